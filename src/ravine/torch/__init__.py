@@ -1,0 +1,13 @@
+"""Momentum for PyTorch networks: an optimizer, a tuner and a monitor."""
+
+from importlib.util import find_spec
+
+if find_spec("torch") is None:
+    raise ModuleNotFoundError(
+        'ravine.torch needs PyTorch. Install it with: pip install "ravine[torch]"', name="torch"
+    )
+
+from ravine.torch.sgd import SGD
+from ravine.torch.statistics import Statistics
+
+__all__ = ["SGD", "Statistics"]

@@ -1,0 +1,172 @@
+"""The compiled update: one loop that reads and writes each value once.
+
+Everything that Numba compiles is in this file, because its disk cache watches this file alone.
+The loop trusts the addresses it is given; `ravine.torch.native` is its only caller.
+"""
+
+import platform
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core.registry import cpu_target
+
+# A job is an array of int64: these fields, then up to four columns with an address for each
+# tensor: parameters, gradients, momentum buffers if any, compensations if any.
+NEXT_PIECE, PIECE_COUNT, TENSOR_COUNT, PIECES, COEFFICIENTS, SUMS, HEADER = range(7)
+
+I16, I32, F32 = ir.IntType(16), ir.IntType(32), ir.FloatType()
+
+
+def _pointer(typing: Any, address: Any, kind: Any) -> Any:
+    """An integer address as a pointer to values of a NumPy type."""
+    result = types.CPointer(kind.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(result))
+
+    return result(address, kind), emit
+
+
+def _claim(typing: Any, counter: Any) -> Any:
+    """Atomically take the counter's next number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+def _add_scaled(typing: Any, x: Any, y: Any, alpha: Any) -> Any:
+    """x + alpha·y, rounded once where the processor can, as in `torch.add`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        real = values[0].type
+        fused = ir.FunctionType(real, [real] * 3)
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.fmuladd", [real], fused), values[::-1]
+        )
+
+    return x(x, x, x), emit
+
+
+def _tally(typing: Any, total: Any, x: Any, y: Any) -> Any:
+    """total + x·y in float64. Only these sums may be reordered, which lets them vectorise."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = ("reassoc", "contract", "nsz")
+        return builder.fadd(values[0], builder.fmul(*values[1:], flags=flags), flags=flags)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+def _widen(typing: Any, stored: Any) -> Any:
+    """A stored value as a real. Numba has no 16-bit floats: see STORED."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if stored == types.uint16:
+            return builder.bitcast(builder.shl(builder.zext(values[0], I32), I32(16)), F32)
+        if stored == types.int16:
+            return builder.fpext(builder.bitcast(values[0], ir.HalfType()), F32)
+        return values[0]
+
+    return (stored if isinstance(stored, types.Float) else types.float32)(stored), emit
+
+
+def _narrow(typing: Any, real: Any, kind: Any) -> Any:
+    """The nearest value of a stored type, ties to even."""
+    stored = kind.instance_type
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        x = values[0]
+        if stored == types.uint16:
+            bits = builder.bitcast(x, I32)
+            odd = builder.and_(builder.lshr(bits, I32(16)), I32(1))
+            rounded = builder.lshr(builder.add(builder.add(bits, I32(0x7FFF)), odd), I32(16))
+            is_nan = builder.fcmp_unordered("uno", x, x)
+            return builder.trunc(builder.select(is_nan, I32(0x7FC0), rounded), I16)
+        if stored == types.int16:
+            return builder.bitcast(builder.fptrunc(x, ir.HalfType()), I16)
+        return x
+
+    return stored(real, kind), emit
+
+
+pointer, claim, add_scaled, tally, widen, narrow = map(
+    extending.intrinsic, (_pointer, _claim, _add_scaled, _tally, _widen, _narrow)
+)
+
+# The two integer types stand for the bits of the two 16-bit floats.
+STORED = {"float64": np.float64, "float32": np.float32, "bfloat16": np.uint16, "float16": np.int16}
+
+
+@cache
+def supports(dtype: str) -> bool:
+    if dtype == "float16":
+        # Without these instructions LLVM calls a conversion routine that may not be linked.
+        _, _, features = cpu_target.target_context.codegen().magic_tuple()
+        return "+f16c" in features or platform.machine() in ("arm64", "aarch64")
+    return dtype in STORED
+
+
+@cache
+def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
+    """A C function that takes pieces from a job until none is left. Threads share the job."""
+    stored = STORED[dtype]
+    real = np.float64 if dtype == "float64" else np.float32
+    compensated = stored is not real
+    width, state_width = np.dtype(stored).itemsize, np.dtype(real).itemsize
+
+    def work(job: Any) -> None:
+        tensors = job[TENSOR_COUNT]
+        pieces = pointer(job[PIECES], np.int64)
+        sums = pointer(job[SUMS], np.float64)
+        # In the order of `ravine.torch.settings.Coefficients`.
+        given = pointer(job[COEFFICIENTS], np.float64)
+        scale, decay, keep, gain = real(given[0]), real(given[1]), real(given[2]), real(given[3])
+        direct, lookahead, lr = real(given[4]), real(given[5]), real(given[6])
+
+        while True:
+            piece = claim(job)
+            if piece >= job[PIECE_COUNT]:
+                return
+            row, start = HEADER + pieces[3 * piece], pieces[3 * piece + 1]
+            params = pointer(job[row] + start * width, stored)
+            grads = pointer(job[row + tensors] + start * width, stored)
+            if buffered:
+                buffers = pointer(job[row + 2 * tensors] + start * state_width, real)
+            if compensated:
+                lost = pointer(job[row + (2 + buffered) * tensors] + start * state_width, real)
+
+            gg = bb = gb = 0.0
+            for i in range(pieces[3 * piece + 2]):
+                p = widen(params[i])
+                if compensated:
+                    # A compensation that no longer rounds away belongs to an overwritten value.
+                    whole = p + lost[i]
+                    p = whole if widen(narrow(whole, stored)) == p else p
+                g = scale * widen(grads[i])
+                g = add_scaled(g, p, decay) if decay != 0 else g
+                b = direction = g
+                if buffered:
+                    b = buffers[i] = add_scaled(keep * buffers[i], g, gain)
+                    direction = add_scaled(direct * g, b, lookahead) if lookahead != 0 else b
+                p = add_scaled(p, direction, -lr)
+                rounded = params[i] = narrow(p, stored)
+                if compensated:
+                    lost[i] = p - widen(rounded)
+                if measured:
+                    gg, bb, gb = tally(gg, g, g), tally(bb, b, b), tally(gb, g, b)
+            if measured:
+                sums[3 * piece], sums[3 * piece + 1], sums[3 * piece + 2] = gg, bb, gb
+
+    # Cached variants that shared a name could be linked to each other's code.
+    work.__qualname__ = f"sgd_{dtype}_{buffered:d}{measured:d}"
+    signature = types.void(types.CPointer(types.int64))
+    try:
+        return numba.cfunc(signature, cache=True)(work)
+    except (RuntimeError, OSError):  # No folder that Numba knows is writable.
+        return numba.cfunc(signature)(work)
