@@ -1,0 +1,3 @@
+from ravine.cli import main
+
+main()

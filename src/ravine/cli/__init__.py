@@ -1,0 +1,29 @@
+"""The `ravine` command. Each subcommand parses its arguments and calls the library."""
+
+import sys
+
+import typer
+
+from ravine.cli.compare import compare
+from ravine.cli.sweep import sweep
+from ravine.render.wording import printable
+
+app = typer.Typer(
+    help="See, tune and use momentum gradient descent. Start with `ravine lab` or `ravine compare`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+# A formula may begin with a minus sign, and is then not an option.
+_FORMULA_FIRST = {"ignore_unknown_options": True}
+app.command(context_settings=_FORMULA_FIRST)(compare)
+app.command(context_settings=_FORMULA_FIRST)(sweep)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="ravine")
+    except (ValueError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

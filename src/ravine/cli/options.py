@@ -1,0 +1,135 @@
+"""What `compare` and `sweep` share: their options, reading numbers, progress and output."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from ravine.checks import Number
+from ravine.engine.problem import ProblemOptions, Progress
+from ravine.objectives import BUILT_IN, Objective
+from ravine.objectives.formula import FormulaError, constant
+from ravine.render.wording import printable
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+
+Loss = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[LOSS]",
+        help=f"A formula in quotes, a table file, or one of {', '.join(BUILT_IN)}.",
+    ),
+]
+Start = Annotated[str | None, typer.Option(metavar="X,Y", help="Where to start, as in -5,-2.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="How many updates to make.")]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Fix a name in the formula. Repeatable."),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LOSS|COLUMN",
+        help="The loss to count steps to; by default a millionth of the way left to the minimum. "
+        "For a table file, the column to predict.",
+    ),
+]
+Noise = Annotated[
+    str, typer.Option(metavar="S", help="Standard deviation of the noise on each gradient.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Seed of the noise.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with every digit.")]
+
+
+def number(option: str, text: str) -> Number:
+    try:
+        return constant(text)
+    except FormulaError as error:
+        why = "It must be finite." if "Unknown word" in error.summary else error.summary
+        raise ValueError(f"{option} {text!r:.60} is not a number. {why}") from None
+    except ValueError as error:
+        raise ValueError(f"{option} {error}") from None
+
+
+def numbers(option: str, text: str) -> list[Number]:
+    """-5,-2 or (-5, -2) or "-5 -2"."""
+    bare = re.sub(r"^\[(.*)\]$|^\((.*,.*)\)$", lambda m: m[1] or m[2] or "", text.strip())
+    parts = bare.split(";") if ";" in bare else bare.split(",") if "," in bare else bare.split()
+    return [number(option, part) for part in parts or [""]]
+
+
+def _assignment(text: str) -> tuple[str, Number]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--set takes NAME=VALUE, as in a=1, not {text!r:.60}.")
+    return name.strip(), number(f"--set {name.strip():.40} =", value)
+
+
+def problem(
+    loss: str,
+    start: str | None,
+    steps: int | None,
+    parameters: list[str] | None,
+    target: str | None,
+    noise: str,
+    seed: int,
+) -> tuple[str | Objective, ProblemOptions]:
+    if re.match(r"--[a-z]{2}", loss):
+        raise ValueError(f"No such option: {loss:.40}. See --help.")
+    objective: str | Objective = loss
+    if loss.lower().endswith(_TABLE_SUFFIXES):
+        from ravine.objectives.table import table
+
+        if target is None:
+            raise ValueError("A table needs --target COLUMN, the column to predict.")
+        objective, target = (fitted := table(Path(loss), target)), None
+        for note in fitted.notes:
+            print(printable(note), file=sys.stderr)
+    assignments = (part for text in parameters or () for part in re.split(r",(?=[^,]*=)", text))
+    return objective, ProblemOptions(
+        start=None if start is None else numbers("--start", start),
+        steps=steps,
+        parameters=dict(map(_assignment, assignments)),
+        target=None if target is None else number("--target", target),
+        noise=number("--noise", noise),
+        seed=seed,
+    )
+
+
+def check_output(json: bool, csv: bool, plot: Path | None, animated: bool = False) -> None:
+    """Refuse before the work is done, not after."""
+    if json and csv:
+        raise ValueError("Choose --json or --csv, not both.")
+    if plot:
+        from ravine.render.style import STILL_FORMATS, check_format
+
+        check_format(plot, (*STILL_FORMATS, ".gif") if animated else STILL_FORMATS)
+        if not plot.parent.is_dir():
+            raise ValueError(f"Cannot save {plot}: there is no folder {plot.parent}.")
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Progress | None]:
+    """A bar on a terminal's standard error, which appears once the work has taken a moment."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import Progress as Bar
+
+    bar = Bar(console=Console(stderr=True), transient=True)
+    task, due = bar.add_task(description), time.monotonic() + 0.3
+    with ExitStack() as stack:
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if not bar.live.is_started and time.monotonic() > due:
+                stack.enter_context(bar)
+
+        yield show

@@ -1,0 +1,85 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from rich.console import Console
+
+import ravine
+from ravine.cli import options
+from ravine.engine import limits
+from ravine.engine.sweep import DEFAULT_SIZE, Axis
+from ravine.render import data
+from ravine.render.sweep_terminal import sweep_report
+from ravine.rules import RULES
+
+
+def _axis(option: str, text: str | None, size: int, spaced: Callable[..., Axis]) -> Axis | None:
+    if text is None:
+        return None
+    if ":" not in text:
+        return options.numbers(option, text)
+    if text.count(":") > 1:
+        raise ValueError(f"{option} takes LOW:HIGH. Set the number of values with --size.")
+    low, high = (float(options.number(option, part)) for part in text.split(":"))
+    limits.check("cells", size, limits.MAX_CELLS, "Use a smaller --size.")
+    return (spaced if min(low, high) > 0 else np.linspace)(low, high, size)
+
+
+def sweep(
+    loss: options.Loss = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(RULES)}.")] = "nesterov",
+    lr: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RANGE",
+            help="Step sizes: LOW:HIGH on a log scale (linear from 0), or a list with commas. "
+            "By default, from the curvature.",
+        ),
+    ] = None,
+    momentum: Annotated[
+        str | None,
+        typer.Option(metavar="RANGE", help="LOW:HIGH, or a list with commas. By default 0:0.99."),
+    ] = None,
+    size: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Values along each range.")
+    ] = DEFAULT_SIZE,
+    start: options.Start = None,
+    steps: options.Steps = None,
+    parameters: options.Parameters = None,
+    target: options.Target = None,
+    noise: options.Noise = "0",
+    seed: options.Seed = 0,
+    json: options.Json = False,
+    csv: options.Csv = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
+    ] = None,
+) -> None:
+    """Try a grid of step sizes and momenta, and draw the stability map.
+
+    The best setting is the one that reaches the target soonest and ends there. With no LOSS it
+    maps the parabola.
+    """
+    options.check_output(json, csv, plot)
+    loss = "parabola" if loss is None else loss
+    objective, problem = options.problem(loss, start, steps, parameters, target, noise, seed)
+    with options.progress_bar("Sweeping") as progress:
+        grid = ravine.sweep(
+            objective,
+            method=method,
+            lr=_axis("--lr", lr, size, np.geomspace),
+            momentum=_axis("--momentum", momentum, size, np.linspace),
+            size=size,
+            progress=progress,
+            **problem,
+        )
+    if plot:
+        grid.plot(plot)
+    if json:
+        print(data.sweep_json(grid))
+    elif csv:
+        print(data.sweep_csv(grid), end="")
+    else:
+        Console(highlight=False).print(sweep_report(grid))

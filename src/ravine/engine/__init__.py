@@ -1,0 +1,1 @@
+"""One run, one sweep, one fit: their results and outcomes."""

@@ -1,0 +1,134 @@
+"""What runs and sweeps share: a loss, a start, a number of steps, noise and a target."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypedDict
+
+import numpy as np
+
+from ravine import checks
+from ravine.checks import Number
+from ravine.engine.curvature import Minimum, nearby_minimum, top_curvature
+from ravine.objectives import Objective, resolve
+from ravine.objectives.objective import Floats
+
+Progress = Callable[[int, int], None]
+"""Called now and then with the work done and the whole work."""
+Start = Number | Sequence[Number] | Floats
+
+DEFAULT_STEPS = 300
+TARGET_SHARE = 1e-6
+"""The default target leaves this share of the gap between the first loss and the minimum."""
+
+
+class ProblemOptions(TypedDict, total=False):
+    start: Start | None
+    steps: int | None
+    parameters: Mapping[str, Number] | None
+    target: Number | None
+    noise: Number
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    objective: Objective
+    given_start: tuple[Number, ...]
+    steps: int
+    noise: float
+    seed: int
+    given_target: float | None
+
+    @cached_property
+    def start(self) -> Floats:
+        return np.array(self.given_start, dtype=float)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.given_start)
+
+    @cached_property
+    def first_loss(self) -> float:
+        return float(self.objective.values(self.start[:, None])[0])
+
+    @cached_property
+    def minimum(self) -> Minimum | None:
+        """The deepest known minimum, the nearest among equals; or else one found from the start."""
+        if not self.objective.preset.minima:
+            return nearby_minimum(self.objective, self.start)
+        known = np.array(self.objective.preset.minima, dtype=float)
+        losses = self.objective.values(known.T)
+        distances = np.abs(known - self.start).sum(axis=1)
+        best = np.argmin(np.where(losses <= losses.min() + 1e-12, distances, np.inf))
+        return Minimum(known[best], float(losses[best]))
+
+    @cached_property
+    def target(self) -> float | None:
+        if self.given_target is not None:
+            return self.given_target
+        if self.minimum is None or not np.isfinite(self.first_loss):
+            return None
+        return self.minimum.loss + TARGET_SHARE * (self.first_loss - self.minimum.loss)
+
+    @cached_property
+    def curvature(self) -> float | None:
+        """The largest curvature at the minimum, which decides what is stable in the end."""
+        return top_curvature(self.objective, self.minimum.position) if self.minimum else None
+
+    @cached_property
+    def steepest(self) -> float:
+        """The larger of the curvatures at the start and the minimum: the scale for a safe step."""
+        known = [c for c in (top_curvature(self.objective, self.start), self.curvature) if c]
+        if known:
+            return max(known)
+        slope = np.abs(self.objective.gradients(self.start[:, None])).max()
+        scale = float(10 * slope / max(1, np.abs(self.start).max()))
+        return scale if 0 < scale < np.inf else 1.0
+
+    def noise_chunks(self, sizes: Iterator[int]) -> Iterator[Floats]:
+        """The draws added to the gradient, (size, d) at a time. They depend on the seed alone."""
+        random = np.random.default_rng(self.seed) if self.noise else None
+        for size in sizes:
+            shape = (size, self.dimension)
+            yield self.noise * random.standard_normal(shape) if random else np.zeros(shape)
+
+
+def pose(
+    objective: str | Objective,
+    *,
+    start: Start | None = None,
+    steps: int | None = None,
+    parameters: Mapping[str, Number] | None = None,
+    target: Number | None = None,
+    noise: Number = 0,
+    seed: int = 0,
+) -> Problem:
+    given = None if start is None else np.array(start, dtype=object, ndmin=1)
+    if given is not None and (given.ndim > 1 or not given.size):
+        raise ValueError("start must be a number, or a flat list with one for each coordinate.")
+    loss = resolve(objective, parameters, None if given is None else given.size)
+    if given is None and not (loss.preset.start or loss.coordinates):
+        raise ValueError("Give a start: it tells how many coordinates your functions take.")
+    names = loss.coordinates
+    position = (loss.preset.start or (1,) * len(names)) if given is None else tuple(given)
+    if names and len(position) != len(names):
+        raise ValueError(
+            f"start has {len(position)} number(s), but {loss.name:.100} has {len(names)} "
+            f"coordinate(s): {', '.join(names):.100}."
+        )
+    for coordinate in position:
+        checks.finite("start", coordinate)
+    problem = Problem(
+        loss,
+        position,
+        checks.count("steps", (loss.preset.steps or DEFAULT_STEPS) if steps is None else steps),
+        checks.non_negative("noise", noise),
+        checks.count("seed", seed),
+        None if target is None else checks.finite("target", target),
+    )
+    # Later on, an exception counts as leaving the domain. Here it shows a faulty function.
+    with np.errstate(all="ignore"):
+        loss.value(problem.start)
+        loss.gradient(problem.start)
+    return problem

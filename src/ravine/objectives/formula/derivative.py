@@ -1,0 +1,70 @@
+"""Symbolic gradients in reverse mode, so that a gradient is about as long as its formula."""
+
+import math
+from collections.abc import Callable
+
+from ravine.objectives.formula.expression import Node, call, if_greater, in_order, lift
+
+
+def _power(d: Node, out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
+    slope = lift(0) if exponent.equals(0) else exponent * base ** (exponent - 1)
+    return d * slope, d * out * call("log", base)
+
+
+def _log(d: Node, a: Node) -> Node:
+    """1/a exists below zero, where the logarithm does not. A lookahead must not use it there."""
+    return if_greater(0, a, math.nan, d / a)
+
+
+def _larger(d: Node, a: Node, b: Node) -> Node:
+    """The share of `d` that goes to `a` in max(a, b). A tie is split evenly, as in PyTorch."""
+    return if_greater(a, b, d, if_greater(b, a, 0, d / 2))
+
+
+# Each takes the derivative with respect to the result, the result and the arguments, and returns
+# the derivative with respect to each argument.
+_CHAIN_RULES: dict[str, Callable[..., tuple[Node, ...]]] = {
+    "add": lambda d, out, a, b: (d, d),
+    "subtract": lambda d, out, a, b: (d, -d),
+    "multiply": lambda d, out, a, b: (d * b, d * a),
+    "divide": lambda d, out, a, b: (d / b, -(d / b * out)),
+    "negate": lambda d, out, a: (-d,),
+    "power": _power,
+    "maximum": lambda d, out, a, b: (_larger(d, a, b), _larger(d, b, a)),
+    "minimum": lambda d, out, a, b: (_larger(d, b, a), _larger(d, a, b)),
+    "abs": lambda d, out, a: (if_greater(a, 0, d, if_greater(0, a, -d, 0)),),
+    "sqrt": lambda d, out, a: (d / (2 * out),),
+    "exp": lambda d, out, a: (d * out,),
+    "log": lambda d, out, a: (_log(d, a),),
+    "log2": lambda d, out, a: (_log(d, a) / math.log(2),),
+    "log10": lambda d, out, a: (_log(d, a) / math.log(10),),
+    "log1p": lambda d, out, a: (_log(d, 1 + a),),
+    "sin": lambda d, out, a: (d * call("cos", a),),
+    "cos": lambda d, out, a: (-d * call("sin", a),),
+    "tan": lambda d, out, a: (d * (1 + out * out),),
+    "asin": lambda d, out, a: (d / call("sqrt", 1 - a * a),),
+    "acos": lambda d, out, a: (-d / call("sqrt", 1 - a * a),),
+    "atan": lambda d, out, a: (d / (1 + a * a),),
+    "sinh": lambda d, out, a: (d * call("cosh", a),),
+    "cosh": lambda d, out, a: (d * call("sinh", a),),
+    # 1 − tanh² would round a plateau's small slope to zero.
+    "tanh": lambda d, out, a: (d / call("cosh", a) ** 2,),
+    "sigmoid": lambda d, out, a: (d * out * call("sigmoid", -a),),
+    "softplus": lambda d, out, a: (d * call("sigmoid", a),),
+}
+
+
+def gradient(value: Node, variables: list[Node]) -> list[Node]:
+    nodes = in_order([value])
+    varying = set(variables)
+    for node in nodes:
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+
+    derivatives = {value: lift(1)}
+    for node in reversed(nodes):
+        if node.args and node in varying:
+            shares = _CHAIN_RULES[node.op](derivatives[node], node, *node.args)
+            for arg, share in zip(node.args, shares, strict=True):
+                derivatives[arg] = derivatives[arg] + share if arg in derivatives else share
+    return [derivatives.get(node, lift(0)) for node in variables]

@@ -1,0 +1,301 @@
+"""Read a formula as people type it. A form with two readings is refused, never guessed."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import IntEnum
+from fractions import Fraction
+from typing import NamedTuple
+
+from ravine.objectives.formula.constants import fold
+from ravine.objectives.formula.errors import FormulaError
+from ravine.objectives.formula.expression import Node, call, lift, variable
+from ravine.objectives.formula.tokens import Lexer, Token
+from ravine.objectives.formula.vocabulary import CONSTANTS, FUNCTIONS, natural_order
+
+MAX_LENGTH = 20_000
+MAX_NESTING = 64
+MAX_EXPONENT = 10_000
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
+
+
+class Binding(IntEnum):
+    SUM = 0
+    PRODUCT = 1
+    POWER = 2
+    ATOM = 3
+
+
+class Term(NamedTuple):
+    node: Node
+    text: str
+    binding: Binding = Binding.ATOM
+
+    def within(self, binding: Binding) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    value: Node
+    text: str
+    """The formula as it was read, with every product and bracket written out."""
+    coordinates: dict[str, Node]
+    parameters: dict[str, Node]
+
+
+def parse(text: str, parameters: Collection[str] = ()) -> Parsed:
+    if len(text) > MAX_LENGTH:
+        summary = f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
+        raise FormulaError(summary, text, MAX_LENGTH, MAX_LENGTH)
+    return _Parser(text, parameters).formula()
+
+
+class _Parser:
+    def __init__(self, text: str, parameters: Collection[str]) -> None:
+        self._lexer = Lexer(text, parameters)
+        self._tokens = list(self._lexer)
+        self._place = 0
+        self._open: list[str] = []
+        self._parameters = parameters
+        self._variables = {name: variable() for name in self._lexer.declared}
+
+    @property
+    def _next(self) -> Token:
+        return self._tokens[self._place]
+
+    @property
+    def _last(self) -> Token:
+        return self._tokens[self._place - 1]
+
+    def _take(self, *kinds: str) -> bool:
+        found = self._next.kind in kinds
+        self._place += found
+        return found
+
+    def _error(self, summary: str, first: Token, last: Token | None = None) -> FormulaError:
+        return FormulaError(summary, self._lexer.text, first.start, (last or first).end)
+
+    def _ambiguous(self, first: Token, one: str, other: str) -> FormulaError:
+        return self._error(f"This has two readings. Write {one} or {other}.", first, self._last)
+
+    @contextmanager
+    def _nested(self, opener: str) -> Iterator[None]:
+        if len(self._open) >= MAX_NESTING:
+            raise self._error(f"The formula nests deeper than {MAX_NESTING} levels.", self._last)
+        self._open.append(opener)
+        yield
+        self._open.pop()
+
+    def formula(self) -> Parsed:
+        term = self._sum()
+        self._close("end", self._next)
+        declared = self._lexer.declared
+        names = [*declared, *sorted(self._variables.keys() - declared, key=natural_order)]
+        return Parsed(
+            term.node,
+            term.text,
+            {name: self._variables[name] for name in names if name not in self._parameters},
+            {name: self._variables[name] for name in names if name in self._parameters},
+        )
+
+    def _close(self, kind: str, opener: Token) -> None:
+        if self._take(kind):
+            return
+        if self._next.kind == "end":
+            raise self._error(f"This {opener.text} is never closed. Add {kind}.", opener)
+        advice = {
+            ",": "Write decimals with a point, as in 0.5.",
+            "=": "A loss is an expression, not an equation.",
+        }.get(self._next.kind, "It closes no bracket.")
+        raise self._error(f"Unexpected {self._next.text!r}. {advice}", self._next)
+
+    def _checked(self, node: Node, first: Token) -> Node:
+        """Work out constant parts now, so that one that cannot be computed is pointed at."""
+        if node.op == "divide" and node.args[1].equals(0):
+            raise self._error("This divides by zero.", first, self._last)
+        node = fold(node)
+        if not node.is_constant:
+            return node
+        if node.value != node.value:
+            raise self._error("This number is undefined.", first, self._last)
+        if node.value and not 1e-308 < abs(node.value) < 1.79e308:
+            summary = "This number is outside floating point's range, 1e-308 to 1e308."
+            raise self._error(summary, first, self._last)
+        return node
+
+    def _sum(self) -> Term:
+        first, left = self._next, self._product()
+        while self._take("+", "-"):
+            sign, right = self._last.kind, self._product()
+            node = left.node + right.node if sign == "+" else left.node - right.node
+            text = f"{left.text} {sign} {right.within(Binding.PRODUCT)}"
+            left = Term(self._checked(node, first), text, Binding.SUM)
+        return left
+
+    def _product(self) -> Term:
+        first, left = self._next, self._signed()
+        bare_bars = False
+        while True:
+            if self._take("/"):
+                left = self._quotient(left, first)
+            elif self._take("*"):
+                left, bare_bars = self._times(left, self._signed(), first), False
+            elif self._juxtaposed():
+                if self._next.kind == "|" and bare_bars and self._last.kind != "|":
+                    raise self._ambiguous(first, "abs(…) for the inner bars", "* between the pairs")
+                bare_bars |= self._last.kind == "|"
+                left = self._times(left, self._power(), first)
+            else:
+                return left
+
+    def _times(self, left: Term, right: Term, first: Token) -> Term:
+        text = f"{left.within(Binding.PRODUCT)}*{right.within(Binding.POWER)}"
+        return Term(self._checked(left.node * right.node, first), text, Binding.PRODUCT)
+
+    def _quotient(self, left: Term, first: Token) -> Term:
+        right = self._signed()
+        over, under = left.within(Binding.PRODUCT), right.within(Binding.POWER)
+        if self._juxtaposed():
+            factor = self._power().within(Binding.POWER)
+            raise self._ambiguous(first, f"({over}/{under})*{factor}", f"{over}/({under}*{factor})")
+        return Term(
+            self._checked(left.node / right.node, first), f"{over}/{under}", Binding.PRODUCT
+        )
+
+    def _juxtaposed(self) -> bool:
+        """Whether a factor follows with no sign between."""
+        kind = self._next.kind
+        if kind == "number":
+            summary = f"An operator is missing before {self._next.text:.20}. Write * or ^."
+            raise self._error(summary, self._last, self._next)
+        if kind == "|":
+            return next((opener for opener in reversed(self._open) if opener), "") != "|"
+        return kind in ("name", "function", *_BRACKETS)
+
+    def _signed(self) -> Term:
+        negative = False
+        while self._take("+", "-"):
+            negative ^= self._last.kind == "-"
+        term = self._power()
+        if negative:
+            return Term(-term.node, f"-{term.within(Binding.POWER)}", Binding.PRODUCT)
+        return term
+
+    def _power(self) -> Term:
+        first, base = self._next, self._atom()
+        if not self._take("^"):
+            return base
+        with self._nested(""):
+            exponent = self._signed()
+        raised, bare = base.within(Binding.ATOM), self._last.kind in ("number", "name")
+        touching = self._next.start == self._last.end and self._next.kind in ("name", "(")
+        # x^2y is x²·y to everyone, but e^2x and 2^xy are not so clear.
+        if bare and touching and (base.node.is_constant or not exponent.node.is_constant):
+            up, factor = exponent.text, self._power().within(Binding.POWER)
+            raise self._ambiguous(first, f"{raised}^({up}*{factor})", f"{raised}^({up})*{factor}")
+        if bare and exponent.text in ("1", "-1") and self._take("/"):
+            under = self._signed().within(Binding.POWER)
+            up = exponent.text
+            raise self._ambiguous(first, f"{raised}^({up}/{under})", f"({raised}^{up})/{under}")
+        return self._raised(base, exponent, first)
+
+    def _raised(self, base: Term, exponent: Term, first: Token) -> Term:
+        if exponent.node.is_constant and abs(exponent.node.value) > MAX_EXPONENT:
+            raise self._error(f"An exponent may be at most {MAX_EXPONENT:,}.", first, self._last)
+        natural = base.node.equals(math.e)
+        node = call("exp", exponent.node) if natural else base.node**exponent.node
+        text = f"{base.within(Binding.ATOM)}^{exponent.within(Binding.ATOM)}"
+        return Term(self._checked(node, first), text, Binding.POWER)
+
+    def _atom(self) -> Term:
+        token = self._next
+        if self._take("number"):
+            return self._number(token)
+        if self._take("name"):
+            return self._name(token)
+        if self._take("function"):
+            with self._nested(""):
+                return self._function(token)
+        if self._take("|", *_BRACKETS):
+            with self._nested(token.kind):
+                inner = self._sum()
+            self._close(_BRACKETS.get(token.kind, "|"), token)
+            return self._applied("abs", [inner], token) if token.kind == "|" else inner
+        if token.kind == "end":
+            problem = "ends too early" if self._place else "is empty"
+            raise self._error(f"The formula {problem}. Add a number or a name.", token)
+        raise self._error(f"A number or a name is missing before {token.text!r}.", token)
+
+    def _number(self, token: Token) -> Term:
+        rough = float(token.text)
+        is_zero = not token.text.lower().partition("e")[0].strip("0.")
+        # 1e999999999 must be refused before it is worked out exactly.
+        exact = Fraction(Decimal(token.text)) if 0 < rough < math.inf else math.inf
+        return Term(self._checked(lift(0 if is_zero else exact), token), token.text)
+
+    def _name(self, token: Token) -> Term:
+        name = token.text
+        if name not in self._variables:
+            if name in CONSTANTS and name not in self._parameters:
+                return Term(lift(CONSTANTS[name]), name)
+            if name == self._lexer.title:
+                raise self._error(f"{name} stands on both sides of =. Give only the loss.", token)
+            twin = name.swapcase()
+            if twin in self._variables and not {name, twin} & set(self._parameters):
+                raise self._error(f"Both {twin} and {name} appear. Use one, or rename one.", token)
+            self._variables[name] = variable()
+        return Term(self._variables[name], name)
+
+    def _function(self, token: Token) -> Term:
+        name, exponent = token.text, None
+        if self._take("^"):
+            negative = self._take("-")
+            exponent = self._atom()
+            if negative or (exponent.node.is_constant and exponent.node.value < 0):
+                raise self._ambiguous(token, "the inverse by name (asin)", f"1/{name}(…)")
+        opener = self._next
+        if self._take(*_BRACKETS):
+            self._open[-1] = opener.kind
+            arguments = [self._sum()]
+            while self._take(","):
+                arguments.append(self._sum())
+            self._close(_BRACKETS[opener.kind], opener)
+        else:
+            arguments = [self._bare_argument(token)]
+        term = self._applied(name, arguments, token)
+        return self._raised(term, exponent, token) if exponent else term
+
+    def _bare_argument(self, function: Token) -> Term:
+        """The `2x` of `sin 2x cos y`: factors up to the next function."""
+        name, argument = function.text, self._signed()
+        while self._juxtaposed() and self._next.kind != "function":
+            joined = self._next.start == self._last.end or argument.node.is_constant
+            clear = joined and self._next.kind == "name" and name != "sqrt"
+            factor = self._power()
+            if not clear:
+                raise self._unclear_reach(function, argument, "*", factor)
+            argument = self._times(argument, factor, function)
+        sign = self._next.kind
+        halved = sign == "/" and self._tokens[self._place + 1].kind == "number"
+        if name != "sqrt" and (halved or (argument.node.is_constant and sign in ("*", "/"))):
+            self._take(sign)
+            raise self._unclear_reach(function, argument, sign, self._signed())
+        return argument
+
+    def _unclear_reach(
+        self, function: Token, argument: Term, sign: str, more: Term
+    ) -> FormulaError:
+        start, rest = f"{function.text}({argument.text}", sign + more.within(Binding.POWER)
+        return self._ambiguous(function, f"{start}{rest})", f"{start}){rest}")
+
+    def _applied(self, name: str, arguments: list[Term], first: Token) -> Term:
+        function = FUNCTIONS[name]
+        if function.takes_many != (len(arguments) > 1):
+            needs = "two or more arguments" if function.takes_many else "one argument"
+            raise self._error(f"{name} takes {needs}, in brackets.", first, self._last)
+        node = function.build(*(argument.node for argument in arguments))
+        text = f"{name}({', '.join(argument.text for argument in arguments)})"
+        return Term(self._checked(node, first), text)

@@ -1,0 +1,147 @@
+"""A loss with its gradient."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ravine.checks import Number
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Good settings for an objective. What is None is chosen from the curvature, or unknown."""
+
+    start: tuple[float, ...] | None = None
+    lr: Number | None = None
+    momentum: Number | None = None
+    steps: int | None = None
+    view: tuple[tuple[float, float], ...] | None = None
+    minima: tuple[tuple[float, ...], ...] | None = None
+    description: str | None = None
+
+
+NO_PRESET = Preset()
+
+
+class Objective:
+    """A loss from two functions of a position, which is a NumPy array of shape (d,).
+
+    >>> bowl = Objective(lambda x: x @ x / 2, lambda x: x)
+    >>> bowl.value([3, 4])
+    12.5
+    """
+
+    def __init__(
+        self,
+        value: Callable[[Floats], Any],
+        gradient: Callable[[Floats], Any],
+        *,
+        name: str = "custom",
+        coordinates: Sequence[str] | None = None,
+        preset: Preset = NO_PRESET,
+    ) -> None:
+        if not (callable(value) and callable(gradient)):
+            raise ValueError("An Objective takes two functions: the value and the gradient.")
+        self._value, self._gradient = value, gradient
+        self.name = self.reading = name
+        self.coordinates = tuple(coordinates or ())
+        """Empty when the start decides the number of coordinates."""
+        self.parameters: Mapping[str, Number] = {}
+        self.preset = preset
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.reading}>"
+
+    def coordinate_names(self, dimension: int) -> tuple[str, ...]:
+        return self.coordinates or default_names(dimension)
+
+    # Both directions copy: a user's function may edit its argument, or reuse its result.
+    def value(self, x: ArrayLike) -> float:
+        value = _real("value", self._value(np.array(x, dtype=float, ndmin=1)))
+        if value.size != 1:
+            raise _ShapeError(f"The value must be one number, but has shape {value.shape}.")
+        return float(value.item())
+
+    def gradient(self, x: ArrayLike) -> Floats:
+        x = np.array(x, dtype=float, ndmin=1)
+        gradient = _real("gradient", self._gradient(x))
+        if gradient.size != x.size:
+            raise _ShapeError(f"The gradient has {gradient.size} entries, but x has {x.size}.")
+        return gradient.reshape(x.shape)
+
+    def values(self, points: Floats) -> Floats:
+        """The loss at each column of `points`, which has shape (d, n). NaN where undefined."""
+        return np.array([_or_non_finite(self.value, x) for x in points.T], dtype=float)
+
+    def gradients(self, points: Floats) -> Floats:
+        gradients = np.empty(points.shape)
+        for column, x in enumerate(points.T):
+            gradients[:, column] = _or_non_finite(self.gradient, x)
+        return gradients
+
+    def hessian(self, x: ArrayLike) -> Floats:
+        hessian: Floats = self.hessians(np.array(x, dtype=float).reshape(-1, 1))[0]
+        return hessian
+
+    def hessians(self, points: Floats, spacing: float = 2.0**-23) -> Floats:
+        """Shape (n, d, d), by central differences of the gradient."""
+        d, n = points.shape
+        # Powers of two, so that x ± h is exact.
+        h = np.ldexp(spacing, np.frexp(np.maximum(np.abs(points), 0.5))[1])
+        shifts = np.eye(d)[:, :, None] * h
+        ahead, behind = (
+            self.gradients((points[:, None] + sign * shifts).reshape(d, -1)) for sign in (1, -1)
+        )
+        with np.errstate(all="ignore"):
+            hessians = ((ahead - behind).reshape(d, d, n) / (2 * h)).T
+            return (hessians + hessians.transpose(0, 2, 1)) / 2
+
+    def undefined_at(self, points: Floats) -> Mask:
+        """Where the loss or its gradient does not exist, as against being too large to hold."""
+        return np.array([self._is_undefined(x) for x in points.T], dtype=bool)
+
+    def _is_undefined(self, x: Floats) -> bool:
+        try:
+            with np.errstate(all="ignore", over="raise"):
+                finite = np.isfinite(self.value(x)) and np.isfinite(self.gradient(x)).all()
+        except (OverflowError, FloatingPointError):
+            return False
+        except (ZeroDivisionError, ValueError):
+            finite = False
+        # Plain Python floats overflow without a sign of it.
+        return not finite and bool(np.abs(x).max() < 1e30)
+
+
+class _ShapeError(ValueError):
+    """A fault in the user's function, which must not pass for a point outside its domain."""
+
+
+def _real(what: str, result: Any) -> Floats:
+    if result is None:
+        raise _ShapeError(f"The {what} function returned None.")
+    return np.array(result, dtype=float)
+
+
+def _or_non_finite(function: Callable[[Floats], Any], x: Floats) -> Any:
+    """`math.exp` and `math.log` raise where NumPy returns infinity and NaN."""
+    try:
+        with np.errstate(all="ignore"):
+            return function(x)
+    except _ShapeError:
+        raise
+    except OverflowError:
+        return np.inf
+    except (ZeroDivisionError, ValueError):
+        return np.nan
+
+
+def default_names(dimension: int) -> tuple[str, ...]:
+    if dimension <= 3:
+        return ("x", "y", "z")[:dimension]
+    return tuple(f"x{index}" for index in range(1, dimension + 1))

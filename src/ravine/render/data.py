@@ -1,0 +1,136 @@
+"""Results as strict JSON and as CSV, with every digit."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ravine.engine.run import Run
+from ravine.engine.sweep import Sweep
+
+
+def fraction_text(number: Fraction) -> str:
+    # By way of Decimal, since Python will not print an int of over 4,300 digits.
+    return f"{Decimal(number.numerator)}/{Decimal(number.denominator)}".removesuffix("/1")
+
+
+def plain(value: Any) -> Any:
+    """What JSON can hold: null for a number that is not finite, "15/16" for a fraction."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype == float and np.isfinite(value).all():
+            return value.tolist()
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, Fraction):
+        return fraction_text(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(plain(value), allow_nan=False)
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@"):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return fraction_text(value) if isinstance(value, Fraction) else value
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _problem_record(result: Run | Sweep) -> dict[str, Any]:
+    problem, objective = result.problem, result.objective
+    return {
+        "objective": objective.name,
+        "reading": objective.reading,
+        "coordinates": objective.coordinate_names(problem.dimension),
+        "parameters": {name: float(value) for name, value in objective.parameters.items()},
+        "start": problem.start,
+        "steps": problem.steps,
+        "noise": problem.noise,
+        "seed": problem.seed,
+        "target": problem.target,
+    }
+
+
+def _run_record(run: Run) -> dict[str, Any]:
+    settings = {"lr": run.lr, "momentum": run.momentum}
+    return {
+        "method": run.method,
+        **{k: None if callable(v) else np.array(v, dtype=float) for k, v in settings.items()},
+        "outcome": run.outcome,
+        "reason": run.reason,
+        "steps_to_target": run.steps_to_target,
+        "overshoots": run.overshoots,
+        "positions": run.positions,
+        "velocities": run.velocities,
+        "lookaheads": run.lookaheads,
+        "gradients": run.gradients,
+        "losses": run.losses,
+    }
+
+
+def runs_json(runs: Sequence[Run]) -> str:
+    return json_text({**_problem_record(runs[0]), "runs": [*map(_run_record, runs)]})
+
+
+def runs_csv(runs: Sequence[Run]) -> str:
+    """A row for each method and step. Its gradient is the one that led to it."""
+    names = runs[0].coordinates
+    quantities = ("position", "velocity", "lookahead", "gradient")
+
+    def rows() -> Iterator[list[object]]:
+        yield ["method", "step", "loss", *(f"{q}_{name}" for q in quantities for name in names)]
+        for run in runs:
+            gradients = [[None] * len(names), *run.gradients.tolist()]
+            motion = np.hstack([run.positions, run.velocities, run.lookaheads]).tolist()
+            for step, loss in enumerate(run.losses.tolist()):
+                yield [run.method, step, loss, *motion[step], *gradients[step]]
+
+    return csv_text(rows())
+
+
+def _steps_to_target(grid: Sweep) -> list[list[int | None]]:
+    return [
+        [int(n) if n < math.inf else None for n in row] for row in grid.steps_to_target.tolist()
+    ]
+
+
+def sweep_json(grid: Sweep) -> str:
+    return json_text(
+        {
+            **_problem_record(grid),
+            "method": grid.method,
+            "best": grid.best and grid.best._asdict(),
+            "lr": grid.lr,
+            "momentum": grid.momentum,
+            "edge": grid.edge,
+            "losses": grid.losses,
+            "steps_to_target": _steps_to_target(grid),
+            "outcomes": grid.outcomes,
+        }
+    )
+
+
+def sweep_csv(grid: Sweep) -> str:
+    def rows() -> Iterator[Sequence[object]]:
+        yield "lr", "momentum", "loss", "steps_to_target", "outcome"
+        columns = grid.losses.tolist(), _steps_to_target(grid), grid.outcomes
+        for momentum, *row in zip(grid.momentum.tolist(), *columns, strict=True):
+            for lr, *cell in zip(grid.lr.tolist(), *row, strict=True):
+                yield lr, momentum, *cell
+
+    return csv_text(rows())

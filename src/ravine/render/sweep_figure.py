@@ -1,0 +1,142 @@
+"""A sweep as two maps over step size and momentum: how soon, and how low."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+
+from ravine import rules
+from ravine.engine.outcome import Outcome
+from ravine.engine.sweep import Sweep
+from ravine.objectives.objective import Floats, Mask
+from ravine.render import style, wording
+from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
+
+_EDGE = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
+_STAR = {"marker": "*", "markersize": 20, "color": "white", "mec": style.INK, "linestyle": ""}
+
+
+def _is_logarithmic(lr: Floats) -> bool:
+    return bool(lr.min() > 0 and np.median(lr) < 0.3 * lr.max())
+
+
+def _borders(centres: Floats, logarithmic: bool) -> Floats:
+    if logarithmic:
+        return np.exp(_borders(np.log(centres), False))
+    if len(centres) == 1:
+        return centres + np.array([-0.5, 0.5]) * (abs(centres[0]) or 1)
+    middles = (centres[1:] + centres[:-1]) / 2
+    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+
+
+class _Panels:
+    def __init__(self, grid: Sweep) -> None:
+        self.grid = grid
+        self.lr, columns = np.unique(grid.lr, return_index=True)
+        self.momentum, self.rows = np.unique(grid.momentum, return_index=True)
+        self.order = np.ix_(self.rows, columns)
+        self.logarithmic = _is_logarithmic(self.lr)
+        self.lr_borders = _borders(self.lr, self.logarithmic)
+        self.is_map = len(self.momentum) > 1
+
+    def draw(self, axes: Axes, values: Floats, shown: Mask, label: str, is_steps: bool) -> None:
+        """`values` where `shown`, and the outcome's colour elsewhere."""
+        grid = self.grid
+        masked = np.ma.masked_array(values, ~shown)[self.order]
+        kinds = sum(k * (grid.outcomes == outcome) for k, outcome in enumerate(Outcome))
+        colours = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
+        axes.set(xlabel="step size", xscale="log" if self.logarithmic else "linear", title=label)
+        borders = _borders(self.momentum, False) if self.is_map else np.array([0, 1])
+        axes.pcolormesh(
+            self.lr_borders,
+            borders,
+            np.ma.masked_array(kinds, shown)[self.order],
+            cmap=colours,
+            clim=(-0.5, len(Outcome) - 0.5),
+            rasterized=True,
+            transform=axes.transData if self.is_map else axes.get_xaxis_transform(),
+        )
+        if not self.is_map:
+            axes.plot(self.lr, masked[0], "o-", color=METHOD_COLOURS[grid.method], markersize=4)
+            scale = axes.yaxis
+            if shown.any():
+                low, high = masked.min(), masked.max()
+                axes.set_ylim(low - 0.05 * (high - low or 1), high + 0.05 * (high - low or 1))
+        elif shown.any():
+            norm = LogNorm(max(1, masked.min()), max(2, masked.max()), True) if is_steps else None
+            mesh = axes.pcolormesh(
+                self.lr_borders, borders, masked, cmap="cividis_r", norm=norm, rasterized=True
+            )
+            scale = axes.figure.colorbar(mesh, ax=axes, pad=0.02).long_axis
+            if is_steps:
+                scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                scale.set_major_formatter(ScalarFormatter())
+                scale.set_minor_formatter(NullFormatter())
+        if shown.any() and label.startswith("Final") and values is not grid.losses:
+            style.powers_of_ten(scale)
+        self._annotate(axes, values)
+
+    def _annotate(self, axes: Axes, values: Floats) -> None:
+        grid, best = self.grid, self.grid.best
+        if grid.edge is not None and self.is_map:
+            axes.plot(grid.edge[self.rows], self.momentum, **_EDGE)  # type: ignore[arg-type]
+        elif grid.edge is not None:
+            axes.axvline(grid.edge[0], **_EDGE)  # type: ignore[arg-type]
+        if best:
+            height = best.momentum if self.is_map else values[0, grid.lr == best.lr][0]
+            axes.plot(best.lr, height, **_STAR)  # type: ignore[arg-type]
+        axes.set_xlim(self.lr_borders[0], self.lr_borders[-1])
+
+
+def _loss_scale(grid: Sweep) -> tuple[Floats, str]:
+    """Log10 of the gap to the minimum where that makes sense, or else the losses themselves."""
+    minimum, kept = grid.problem.minimum, grid.losses[~grid.failed]
+    lowest = min(kept.min(initial=np.inf), minimum.loss if minimum else np.inf)
+    floor = lowest if minimum and abs(lowest) > 1e-12 else 0
+    gaps = grid.losses - floor
+    if floor > lowest + 1e-12 or not (kept > floor).any():
+        return grid.losses, "Final loss"
+    # A gap of zero has no logarithm, and shares the lowest colour with the gaps next to it.
+    least = max(gaps[~grid.failed & (gaps > 0)].min(), 1e-20 * (kept.max() - floor))
+    label = f"Final loss above {floor:.6g}" if floor else "Final loss"
+    return np.log10(np.maximum(gaps, least)), f"{label} (the scale ends at {least:.0e})"
+
+
+def _legend(grid: Sweep) -> list[Artist]:
+    handles: list[Artist] = [
+        Patch(
+            color=OUTCOME_COLOURS[outcome],
+            label="converged higher up" if outcome == Outcome.CONVERGED else outcome,
+        )
+        for outcome in Outcome
+        if ((grid.outcomes == outcome) & ~grid.arrived).any()
+    ]
+    if grid.edge is not None:
+        label = f"theory's edge at curvature {grid.curvature:.4g}"
+        handles.append(Line2D([], [], label=label, **_EDGE))  # type: ignore[arg-type]
+    if best := grid.best:
+        momentum = f", momentum {best.momentum:.3g}" * rules.get(grid.method).uses_momentum
+        label = f"best: step size {best.lr:.3g}{momentum}"
+        handles.append(Line2D([], [], label=label, **_STAR))  # type: ignore[arg-type]
+    return handles
+
+
+def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
+    subtitle = f"{rules.get(grid.method).label}, {wording.conditions(grid.problem)}"
+    with np.errstate(all="ignore"), style.slide(grid.objective.reading, subtitle) as figure:
+        panels = _Panels(grid)
+        left, right = figure.subplots(1, 2)
+        title = "No target" if grid.target is None else f"Steps to a loss of {grid.target:.3g}"
+        panels.draw(left, grid.steps_to_target, grid.arrived, title, is_steps=True)
+        losses, label = _loss_scale(grid)
+        panels.draw(right, losses, ~grid.failed, label, is_steps=False)
+        if panels.is_map:
+            left.set_ylabel("momentum")
+        figure.legend(handles=_legend(grid), loc="outside lower center", ncols=4, fontsize=12)
+    return style.save(figure, path)

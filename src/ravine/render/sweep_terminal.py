@@ -1,0 +1,93 @@
+"""A sweep as a map of characters, which reads without colour too."""
+
+import numpy as np
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from ravine import rules
+from ravine.engine.outcome import Outcome
+from ravine.engine.sweep import Sweep
+from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
+from ravine.render.terminal import heading
+
+_WIDTH, _HEIGHT = 64, 16
+_BLUE = METHOD_COLOURS["nesterov"]
+# For cells that arrived: the mark for up to so many times the best cell's steps.
+_SPEEDS = ((2, "█"), (5, "▓"), (np.inf, "▒"))
+_MARKS = {
+    Outcome.CONVERGED: ("o", OUTCOME_COLOURS["converged"]),
+    Outcome.UNFINISHED: ("·", "dim"),
+    Outcome.CYCLING: ("~", OUTCOME_COLOURS["cycling"]),
+    Outcome.SADDLE: ("s", OUTCOME_COLOURS["saddle"]),
+    Outcome.DIVERGED: ("x", METHOD_COLOURS["heavy-ball"]),
+    Outcome.UNDEFINED: ("?", OUTCOME_COLOURS["undefined"]),
+}
+
+
+def _sample(axis: np.ndarray, most: int, best: float | None) -> list[int]:
+    """Indices in ascending order of value, with the best one's among them."""
+    order = np.argsort(axis)
+    chosen = order[np.linspace(0, len(axis) - 1, min(most, len(axis))).round().astype(int)]
+    if best is not None:
+        chosen[np.argmin(np.abs(axis[chosen] - best))] = np.argmax(axis == best)
+    return [int(index) for index in chosen]
+
+
+def _mark(grid: Sweep, row: int, column: int) -> tuple[str, str]:
+    best = grid.best
+    if best and (best.momentum, best.lr) == (grid.momentum[row], grid.lr[column]):
+        return "★", "bold"
+    if best and grid.arrived[row, column]:
+        slowness = grid.steps_to_target[row, column] / max(1, best.steps_to_target or 0)
+        return next(mark for most, mark in _SPEEDS if slowness <= most), _BLUE
+    return _MARKS[grid.outcomes[row, column]]
+
+
+def _map(grid: Sweep) -> Text:
+    columns = _sample(grid.lr, _WIDTH, grid.best and grid.best.lr)
+    repeat = _WIDTH // len(columns)
+    has_momentum = rules.get(grid.method).uses_momentum
+    text = Text("momentum\n" * has_momentum, no_wrap=True)
+    for row in reversed(_sample(grid.momentum, _HEIGHT, grid.best and grid.best.momentum)):
+        text.append(f"{grid.momentum[row]:8.3g} │" if has_momentum else f"{'':8} │")
+        for column in columns:
+            mark, style = _mark(grid, row, column)
+            text.append(mark.center(repeat) if mark == "★" else mark * repeat, style)
+        text.append("\n")
+    places = range(0, len(columns), -(-12 // repeat))
+    spacing = places.step * repeat
+    ticks = "".join("┬".ljust(spacing, "─") for _ in places)[: len(columns) * repeat]
+    labels = "".join(f"{grid.lr[columns[place]]:<{spacing}.3g}" for place in places)
+    return text.append(f"{'':9}└{ticks}\nstep size {labels.rstrip()}")
+
+
+def _legend(grid: Sweep) -> Text:
+    legend = Text()
+    if grid.arrived.any():
+        legend.append(f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target: ")
+        legend.append_tokens([("█", _BLUE), (" within 2× the best's steps, ", None)])
+        legend.append_tokens([("▓", _BLUE), (" 5×, ", None), ("▒", _BLUE), (" more\n", None)])
+    for outcome, mark in _MARKS.items():
+        if count := np.sum((grid.outcomes == outcome) & ~grid.arrived):
+            elsewhere = outcome == Outcome.CONVERGED and grid.target is not None
+            legend.append(*mark).append(f" {outcome}{' higher up' * elsewhere} {count:,}   ")
+    legend.rstrip()
+    return legend
+
+
+def _best(grid: Sweep) -> Text:
+    if grid.best is None:
+        return Text("Every cell diverged or left the domain. Try smaller steps or another start.")
+    lr, momentum, loss, steps, _ = grid.best
+    # Every digit: on a rugged loss, a rounded setting may end somewhere else.
+    flags = f"--lr {lr!r}" + f" --momentum {momentum!r}" * rules.get(grid.method).uses_momentum
+    result = (
+        f"It reaches the target in {steps:,} steps" if grid.arrived.any() else "It is the lowest"
+    )
+    return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {result}, and ends at loss {loss:.6g}.")
+
+
+def sweep_report(grid: Sweep) -> RenderableType:
+    target = "" if grid.target is None else f", target loss {grid.target:.6g}"
+    title = Text(f"{rules.get(grid.method).label}{target}")
+    return Group(heading(grid.problem), title, "", _map(grid), "", _legend(grid), "", _best(grid))

@@ -1,0 +1,143 @@
+"""Runs as step tables, side by side where the terminal is wide enough."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from rich import box
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ravine import rules
+from ravine.engine.problem import Problem
+from ravine.engine.run import Run
+from ravine.render import wording
+from ravine.render.palette import METHOD_COLOURS
+
+_SHOWN_COORDINATES = 3
+_GAP = 3
+# From most to least detail. The first that fits is shown.
+_DETAILS = (
+    ("gradient", "velocity", "position", "lookahead", "loss"),
+    ("velocity", "position", "lookahead", "loss"),
+    ("position", "lookahead", "loss"),
+)
+Column = tuple[str, list[str]]
+
+
+def as_text(report: RenderableType) -> str:
+    console = Console(width=100, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        console.print(report)
+    return captured.get().rstrip()
+
+
+def heading(problem: Problem) -> Text:
+    objective = problem.objective
+    name = "" if objective.name in objective.reading else f"{objective.name}: "
+    title = Text(wording.printable(name + objective.reading), "bold")
+    return Text.assemble(title, "\n", wording.conditions(problem))
+
+
+def _shown_steps(runs: Sequence[Run], every_step: bool) -> list[int | None]:
+    """The first and last steps, some between, and where each run ended. None marks a gap."""
+    last = max(run.steps for run in runs)
+    if every_step or last <= 24:
+        return list(range(last + 1))
+    ends = {step for run in runs for step in (max(0, run.steps - 1), run.steps)}
+    steps = sorted({*range(6), *(last * k // 4 for k in (1, 2, 3)), *ends})
+    shown: list[int | None] = [0]
+    for before, step in pairwise(steps):
+        shown += [None, step] if step > before + 1 else [step]
+    return shown
+
+
+@dataclass
+class _StepTables:
+    runs: Sequence[Run]
+    steps: list[int | None]
+    digits: int
+
+    def _columns(self, run: Run, quantities: Sequence[str]) -> list[Column]:
+        arrays = {
+            "gradient": run.gradients,
+            "velocity": run.velocities,
+            "position": run.positions,
+            "lookahead": run.lookaheads,
+            "loss": run.losses[:, None],
+        }
+        columns = []
+        for quantity in quantities:
+            if quantity == "lookahead" and not rules.get(run.method).looks_ahead:
+                continue
+            names = run.coordinates[:_SHOWN_COORDINATES]
+            several = len(names) > 1 and quantity != "loss"
+            # A row's gradient is the one that led to it.
+            array, lag = arrays[quantity], int(quantity == "gradient")
+            for k, name in enumerate(names if several else [""]):
+                cells = [
+                    wording.number(array[step - lag, k], self.digits)
+                    if step is not None and 0 <= step - lag < len(array)
+                    else ""
+                    for step in self.steps
+                ]
+                title = name if several and quantity == "position" else f"{quantity} {name}"
+                columns.append((wording.printable(title.strip()), cells))
+        return columns
+
+    def _table(self, run: Run, quantities: Sequence[str], numbered: bool) -> tuple[Table, int]:
+        columns = self._columns(run, quantities)
+        if numbered:
+            columns.insert(0, ("step", ["⋮" if s is None else str(s) for s in self.steps]))
+        label = Text(rules.get(run.method).label, f"bold {METHOD_COLOURS[run.method]}")
+        width = sum(max(map(len, [title, *cells])) + 2 for title, cells in columns) - 2
+        width = max(width, len(label))
+        table = Table(
+            title=label,
+            box=box.SIMPLE_HEAD,
+            show_edge=False,
+            pad_edge=False,
+            padding=(0, 0, 0, 1),
+            min_width=width,
+        )
+        for title, _ in columns:
+            table.add_column(Text(title), justify="right", overflow="fold")
+        for row in zip(*(cells for _, cells in columns), strict=True):
+            table.add_row(*row)
+        return table, width
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        for quantities in _DETAILS:
+            tables = [self._table(run, quantities, run is self.runs[0]) for run in self.runs]
+            if sum(width + _GAP for _, width in tables) - _GAP <= options.max_width:
+                side_by_side = Table.grid(padding=(0, _GAP))
+                side_by_side.add_row(*(table for table, _ in tables))
+                yield from (side_by_side, "")
+                return
+        for run in self.runs:
+            choices = (self._table(run, quantities, True) for quantities in _DETAILS)
+            fitting = (table for table, width in choices if width <= options.max_width)
+            yield from (next(fitting, None) or self._table(run, ("position", "loss"), True)[0], "")
+
+
+def _summary(run: Run) -> Text:
+    label = Text(rules.get(run.method).label, f"bold {METHOD_COLOURS[run.method]}")
+    counts = f"Overshoots: {run.overshoots:,}."
+    if run.target is not None:
+        steps = "not reached" if run.steps_to_target is None else f"{run.steps_to_target:,}"
+        counts += f" Steps to a loss of {run.target:.6g}: {steps}."
+    details = wording.printable(f"\n  {run.reason}\n  {counts}")
+    return Text.assemble(label, f", {wording.settings(run)}: ", (run.outcome, "bold"), details)
+
+
+def runs_report(
+    runs: Sequence[Run], every_step: bool = False, digits: int = wording.DIGITS
+) -> RenderableType:
+    problem = runs[0].problem
+    tables = _StepTables(runs, _shown_steps(runs, every_step), digits)
+    parts: list[RenderableType] = [heading(problem), "", tables]
+    parts += map(_summary, runs)
+    if problem.dimension > _SHOWN_COORDINATES:
+        parts.append(f"\nJSON and CSV hold all {problem.dimension:,} coordinates.")
+    return Group(*parts)

@@ -1,0 +1,122 @@
+"""Closed forms for plain descent, heavy ball and Nesterov on a quadratic ½·a·x²."""
+
+import math
+import sys
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ravine import checks, rules
+
+METHODS = ("gd", "heavy-ball", "nesterov")
+
+
+class Regime(StrEnum):
+    SMOOTH = "smooth"
+    RINGING = "ringing"
+    ALTERNATING = "alternating"
+    UNSTABLE = "unstable"
+
+
+class Optimum(NamedTuple):
+    lr: float
+    momentum: float
+    rate: float
+
+
+def _covered(method: str) -> str:
+    name = rules.get(method).name
+    if name not in METHODS:
+        raise ValueError(f"{name} is not linear, so has no closed form. Use {', '.join(METHODS)}.")
+    return name
+
+
+def _dominant_root(method: str, lr: float, momentum: float, curvature: float) -> complex:
+    """The larger root of r² − trace·r + determinant: the error's factor for each step."""
+    name = _covered(method)
+    z = checks.non_negative("lr", lr) * checks.finite("curvature", curvature)
+    mu = checks.unit_interval("momentum", momentum)
+    if name == "gd":
+        return 1 - z
+    half_trace, determinant = {
+        "heavy-ball": ((1 + mu - z) / 2, mu),
+        "nesterov": ((1 + mu) * (1 - z) / 2, mu * (1 - z)),
+    }[name]
+    discriminant = half_trace * half_trace - determinant
+    # The best settings have a double root, where the square root magnifies rounding to 1e-8.
+    if abs(discriminant) <= 8 * sys.float_info.epsilon * abs(determinant):
+        return half_trace
+    if discriminant < 0:
+        return complex(half_trace, math.sqrt(-discriminant))
+    return half_trace + math.copysign(math.sqrt(discriminant), half_trace)
+
+
+def rate(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> float:
+    """The factor by which the distance to the minimum shrinks each step, in the long run.
+
+    >>> round(rate("heavy-ball", lr=1, momentum=0.81, curvature=1), 12)
+    0.9
+    """
+    return abs(_dominant_root(method, lr, momentum, curvature))
+
+
+def regime(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> Regime:
+    """How the error behaves. A rate of exactly 1 never settles, and counts as unstable."""
+    root = _dominant_root(method, lr, momentum, curvature)
+    if abs(root) >= 1 - 4 * sys.float_info.epsilon:
+        return Regime.UNSTABLE
+    if root.imag:
+        return Regime.RINGING
+    return Regime.ALTERNATING if root.real < 0 else Regime.SMOOTH
+
+
+def stability_bound(method: str, momentum: rules.updates.Value) -> rules.updates.Value:
+    """The largest stable lr × curvature, for one momentum or an array of them."""
+    return {
+        "gd": 2 + 0 * momentum,
+        "heavy-ball": 2 * (1 + momentum),
+        "nesterov": 2 * (1 + momentum) / (1 + 2 * momentum),
+    }[_covered(method)]
+
+
+def max_lr(method: str, momentum: float = 0, curvature: float = 1) -> float:
+    """The step size at which the method turns unstable."""
+    bound: float = stability_bound(method, checks.unit_interval("momentum", momentum))
+    return bound / checks.positive("curvature", curvature)
+
+
+def optimal(method: str, smallest: float, largest: float) -> Optimum:
+    """The settings with the best worst rate over curvatures from `smallest` to `largest`."""
+    name = _covered(method)
+    low, high = checks.positive("smallest", smallest), checks.positive("largest", largest)
+    if low > high:
+        raise ValueError(f"smallest ({low:g}) must not exceed largest ({high:g}).")
+    if name == "gd":
+        return Optimum(2 / (high + low), 0.0, (high - low) / (high + low))
+    if name == "heavy-ball":
+        roots = math.sqrt(high) + math.sqrt(low)
+        best = (math.sqrt(high) - math.sqrt(low)) / roots
+        return Optimum(4 / roots**2, best**2, best)
+    s = math.sqrt(3 * high / low + 1)
+    return Optimum(4 / (3 * high + low), (s - 2) / (s + 2), 1 - 2 / s)
+
+
+def terminal_velocity(lr: float, momentum: float, gradient: float = 1) -> float:
+    """The speed that a constant gradient builds up to: η·|g|/(1 − μ)."""
+    push = checks.non_negative("lr", lr) * abs(checks.finite("gradient", gradient))
+    friction = 1 - checks.unit_interval("momentum", momentum)
+    if not friction:
+        return math.inf if push else 0.0
+    return push / friction
+
+
+def gradient_weights(lr: float, momentum: float, steps: int) -> NDArray[np.float64]:
+    """The weight of each gradient in the velocity after `steps` updates, oldest first.
+
+    >>> gradient_weights(lr=1, momentum=0.5, steps=3).tolist()
+    [0.25, 0.5, 1.0]
+    """
+    ages = np.arange(checks.count("steps", steps), dtype=float)[::-1]
+    return checks.non_negative("lr", lr) * checks.unit_interval("momentum", momentum) ** ages
