@@ -1,0 +1,108 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+import ravine
+from ravine.cli import options
+from ravine.render.wording import printable
+from ravine.rules import RULES
+
+
+def fit(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A CSV, TSV, Parquet or xlsx file.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column to predict.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--columns", "--column", metavar="A,B", help="Use these columns alone."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Leave these columns out.")
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}."),
+    ] = None,
+    lr: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Step size. By default, tuned for each method."),
+    ] = None,
+    momentum: Annotated[
+        str | None, typer.Option(metavar="MU", help="By default, tuned for each method.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="The most updates to make.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Rows in a minibatch. By default, all of them.")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", help="Passes over the table, in place of --steps.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seed of the minibatches.")] = 0,
+    standardize: Annotated[
+        bool, typer.Option(help="Without it, see the ravine that raw units make.")
+    ] = True,
+    decimal: Annotated[
+        str | None,
+        typer.Option(metavar="SIGN", help="The decimal mark, . or , if the file leaves it open."),
+    ] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The sheet of an xlsx workbook.")
+    ] = None,
+    synthetic: Annotated[
+        bool, typer.Option("--synthetic", help="Fit made-up house prices, in place of a FILE.")
+    ] = False,
+    json: options.Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print the coefficients as CSV.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
+    ] = None,
+) -> None:
+    """Fit a table by linear regression, or logistic if the target has two values.
+
+    It compares the methods, each tuned, and shows how they learn the weights of rare features.
+    Coefficients are in the columns' own units.
+    """
+    from ravine.objectives.table import read
+    from ravine.objectives.table.sheet import listing
+    from ravine.render.fit_data import fit_csv, fit_json
+    from ravine.render.fit_terminal import fit_report
+
+    options.check_output(json, csv, plot)
+    if synthetic == (file is not None):
+        raise ValueError("Give either a FILE, or --synthetic for made-up house prices.")
+    if file and target is None:
+        names = listing(read(file, sheet=sheet).columns, 30)
+        raise ValueError(f"Name the column to predict with --target. The columns are {names}.")
+    result = ravine.fit(
+        file or ravine.synthetic_houses(),
+        "price" if target is None else target,
+        columns=columns,
+        exclude=exclude,
+        methods=[name for names in method for name in names.split(",")] if method else None,
+        lr=None if lr is None else float(options.number("--lr", lr)),
+        momentum=None if momentum is None else float(options.number("--momentum", momentum)),
+        steps=steps,
+        batch_size=batch_size,
+        epochs=epochs,
+        seed=seed,
+        standardize=standardize,
+        decimal=decimal,
+        sheet=sheet,
+    )
+    if plot:
+        result.plot(plot)
+    if json:
+        print(fit_json(result))
+    elif csv:
+        print(fit_csv(result), end="")
+        print(*map(printable, (*result.notes, result.verdict)), sep="\n", file=sys.stderr)
+    else:
+        Console(highlight=False).print(fit_report(result))

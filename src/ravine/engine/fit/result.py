@@ -1,0 +1,174 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ravine.engine.fit.training import Settings, Steps, Trace, late_mean
+from ravine.engine.outcome import Outcome
+from ravine.objectives.objective import Floats
+from ravine.objectives.table import Dataset, Feature, Scaling, TableLoss
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class FitRun:
+    """One method's run. Its arrays have a row for each entry of `recorded_steps`."""
+
+    method: str
+    lr: float
+    momentum: float
+    outcome: Outcome
+    steps_to_target: int | None
+    predicted_steps: float | None
+    """What theory expects at the best settings, from the condition number alone."""
+    recorded_steps: Steps = field(repr=False)
+    weights: Floats = field(repr=False)
+    """In the coordinates of the objective that was descended."""
+    coefficients: Floats = field(repr=False)
+    """The same, in the columns' own units. Column 0 is the intercept."""
+    losses: Floats = field(repr=False)
+    excess: Floats = field(repr=False)
+    """The losses less the lowest possible loss."""
+
+    @classmethod
+    def of(
+        cls,
+        loss: TableLoss,
+        method: str,
+        settings: Settings,
+        trace: Trace,
+        outcome: Outcome,
+        predicted_steps: float | None = None,
+    ) -> "FitRun":
+        return cls(
+            method,
+            *settings,
+            outcome,
+            trace.steps_to_target,
+            predicted_steps,
+            trace.steps,
+            trace.weights,
+            loss.coefficients(trace.weights),
+            loss.lowest_loss + trace.excess,
+            trace.excess,
+        )
+
+    @property
+    def steps(self) -> int:
+        return int(self.recorded_steps[-1])
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class RareFeature:
+    feature: Feature
+    index: int
+    """Its column in a run's weights and coefficients."""
+    best: float
+    """The direct solver's coefficient."""
+    progress: dict[str, Floats] = field(repr=False)
+    """By method, the weight as a share of its best value at each recorded step."""
+
+    @property
+    def name(self) -> str:
+        return self.feature.name
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """By method, the root-mean-square miss over the last quarter, as a share of the best."""
+        return {m: float(np.sqrt(late_mean((p - 1) ** 2))) for m, p in self.progress.items()}
+
+    @property
+    def closest(self) -> str:
+        return min(self.errors, key=self.errors.__getitem__)
+
+
+@dataclass(frozen=True, eq=False)
+class RareStudy:
+    """Plain SGD, momentum and AdaGrad on the same minibatches, with indicators left at 0 and 1."""
+
+    objective: TableLoss
+    features: tuple[RareFeature, ...]
+    """The rarest first."""
+    runs: dict[str, FitRun]
+    batch_size: int
+    verdict: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    objective: TableLoss
+    runs: dict[str, FitRun]
+    method: str
+    """The method whose last weights are the result."""
+    weights: Floats
+    converged: bool
+    """Whether every coefficient agrees with a direct solver's to six digits."""
+    verdict: str
+    target_loss: float
+    """The loss that `steps_to_target` counts up to."""
+    batch_size: int | None
+    rare: RareStudy | None
+
+    def __repr__(self) -> str:
+        from ravine.render.fit_terminal import fit_report
+        from ravine.render.terminal import as_text
+
+        return as_text(fit_report(self))
+
+    @property
+    def data(self) -> Dataset:
+        return self.objective.data
+
+    @property
+    def rows(self) -> int:
+        return self.data.rows
+
+    @cached_property
+    def loss(self) -> float:
+        """The mean squared error, or the log loss."""
+        return self.objective.value(self.weights)
+
+    @property
+    def intercept(self) -> float:
+        return float(self.objective.coefficients(self.weights)[0])
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """In the columns' own units. For a two-valued target, in log odds."""
+        values = self.objective.coefficients(self.weights)[1:].tolist()
+        return dict(zip(self.objective.coordinates[1:], values, strict=True))
+
+    @property
+    def condition_number(self) -> float:
+        return self.objective.condition_number
+
+    @cached_property
+    def condition_numbers(self) -> dict[str, float]:
+        """For standardised and for raw columns."""
+        return {
+            scaling.value: self.condition_number
+            if scaling is self.objective.scaling
+            else TableLoss(self.data, scaling).condition_number
+            for scaling in (Scaling.STANDARD, Scaling.RAW)
+        }
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out and why, and how doubtful cells were read."""
+        return self.objective.notes
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """The loss curves and the rare weights' progress. Saved if a path is given."""
+        from ravine.render.fit_figure import plot_fit
+
+        return plot_fit(self, path)

@@ -1,0 +1,140 @@
+"""Settings for each method: a first guess from the curvature, then the same search for all."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ravine import theory
+from ravine.engine.fit.training import Course, Settings, descend, late_mean
+from ravine.objectives.table import TableLoss
+from ravine.rules import Rule
+
+TRIALS = 40
+USUAL_MOMENTUM = 0.9
+_FEWEST_TRIAL_STEPS = 200
+_WIDEST_MOVE, _FINEST_MOVE = 4.0, 1.02
+
+Score = tuple[float, float]
+
+
+def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | None:
+    """The steps in which theory's best settings multiply the excess loss by `reduction`."""
+    if rule.name not in theory.METHODS or loss.separable:
+        return None
+    kappa = loss.condition_number
+    # 1 − rate, written out: the rate itself rounds to 1 on the ravine that raw units make.
+    gain = {
+        "gd": 2 / (kappa + 1),
+        "heavy-ball": 2 / (math.sqrt(kappa) + 1),
+        "nesterov": 2 / math.sqrt(3 * kappa + 1),
+    }[rule.name]
+    return 1 if gain >= 1 else math.ceil(math.log(reduction) / (2 * math.log1p(-gain)))
+
+
+def tune(
+    course: Course,
+    rule: Rule,
+    *,
+    lr: float | None,
+    momentum: float | None,
+    steps: int,
+    reduction: float,
+    work: float,
+) -> Settings:
+    """Search the settings that are None. Full-batch, the best reach the target loss soonest.
+    With minibatches they have the lowest loss over the last quarter of the run."""
+    if not rule.uses_momentum:
+        momentum = 0.0
+    elif momentum is None and course.loss.separable:
+        momentum = USUAL_MOMENTUM  # With no minimum to overshoot, the search would go to 1.
+    guess = _guess(course, rule, lr, momentum)
+    large = course.loss.data.x.size * _FEWEST_TRIAL_STEPS > 2 * work
+    if course.loss.data.logistic and large:
+        if course.loss.separable:
+            return guess
+        course = course.near_the_minimum()
+    limit = min(steps, max(int(work / course.step_cost), _FEWEST_TRIAL_STEPS))
+    target = reduction * course.first_excess
+    predicted = predicted_steps(course.loss, rule, reduction)
+    if not course.batches and (predicted or 0) > limit and not course.table[4]:
+        return guess  # Trials that end this early would favour settings that are worse later.
+
+    slowest_rate = math.sqrt(min(rate(course.loss, rule, guess), 1))
+
+    def score(settings: Settings, best: Score) -> Score:
+        if course.batches:
+            trace = descend(course, rule, settings, limit, target)
+            return math.inf, math.inf if trace.overflowed else late_mean(trace.excess)
+        # Without this the search finds undamped runs that swing through the target by luck.
+        if settings != guess and rate(course.loss, rule, settings) > slowest_rate:
+            return math.inf, math.inf
+        most = int(min(limit, best[0]))
+        trace = descend(course, rule, settings, most, target, lambda _, excess: excess <= target)
+        reached = math.inf if trace.steps_to_target is None else trace.steps_to_target
+        return reached, math.inf if trace.overflowed else float(trace.excess[-1])
+
+    trials = int(np.clip(TRIALS * work / (limit * course.step_cost + 1), 12, TRIALS))
+    with np.errstate(over="ignore"):
+        return _search(score, guess, lr is None, momentum is None, trials)
+
+
+def rate(loss: TableLoss, rule: Rule, settings: Settings) -> float:
+    """Theory's worst rate near the minimum: above 1 is unstable. 0 where it has none."""
+    if rule.adaptive or loss.separable:
+        return 0.0
+    return max(theory.rate(_family(rule), *settings, curvature) for curvature in loss.curvature)
+
+
+def _family(rule: Rule) -> str:
+    return "nesterov" if rule.looks_ahead else rule.name
+
+
+def _guess(course: Course, rule: Rule, lr: float | None, momentum: float | None) -> Settings:
+    loss = course.loss
+    smallest, largest = loss.curvature
+    usual = USUAL_MOMENTUM if momentum is None else momentum
+    if rule.adaptive_lr is not None:
+        # These rules move each weight by about lr a step, so it is set by the weights' own size.
+        size = 2.0 if loss.data.logistic else float(loss.data.y.std())
+        guess = Settings(rule.adaptive_lr * size / np.linalg.norm(loss.root, axis=0).max(), usual)
+    elif course.batches:
+        noise = float((loss.hessian_root**2).sum()) / course.batch_size
+        guess = Settings(0.25 * max(1 - usual, 0.01) / (largest + noise), usual)
+    elif momentum is None or not rule.uses_momentum:
+        # Theory's step size lies 2/κ from the edge of stability, so a margin matters at large κ.
+        guess = Settings(*theory.optimal(_family(rule), smallest, largest * 1.01)[:2])
+    else:
+        guess = Settings(0.75 * theory.max_lr(_family(rule), momentum, largest), momentum)
+    return Settings(float(guess.lr) if lr is None else lr, guess.momentum)
+
+
+def _search(
+    score: Callable[[Settings, Score], Score],
+    guess: Settings,
+    vary_lr: bool,
+    vary_momentum: bool,
+    trials: int,
+) -> Settings:
+    """Compass search on log η and log(1 − μ), in ever finer moves."""
+    moves = [(1, 0), (-1, 0)] * vary_lr + [(0, 1), (0, -1)] * vary_momentum
+    moves += [(1, 1), (-1, -1)] * (vary_lr and vary_momentum)
+    if not moves:
+        return guess
+    best, best_score = guess, score(guess, (math.inf, math.inf))
+    tried = {guess}
+    factor = _WIDEST_MOVE
+    while factor > _FINEST_MOVE and len(tried) < trials:
+        for along_lr, along_friction in moves:
+            friction = (1 - best.momentum) * factor**along_friction
+            momentum = max(0.0, 1 - friction) if along_friction else best.momentum
+            candidate = Settings(best.lr * factor**along_lr, momentum)
+            if candidate in tried or len(tried) == trials:
+                continue
+            tried.add(candidate)
+            if (candidate_score := score(candidate, best_score)) < best_score:
+                best, best_score = candidate, candidate_score
+                break
+        else:
+            factor = math.sqrt(factor)
+    return best

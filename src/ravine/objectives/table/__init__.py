@@ -1,0 +1,40 @@
+"""A user's table as an objective: reading it, encoding it, and the loss of a linear model on it."""
+
+from ravine.objectives.table.dataset import Dataset, Feature, Names, load
+from ravine.objectives.table.loss import Scaling, TableLoss
+from ravine.objectives.table.sheet import Sheet
+from ravine.objectives.table.sources import Upload, read
+from ravine.objectives.table.synthetic import synthetic_houses
+
+__all__ = [
+    "Dataset",
+    "Feature",
+    "Names",
+    "Scaling",
+    "Sheet",
+    "TableLoss",
+    "Upload",
+    "load",
+    "read",
+    "synthetic_houses",
+    "table",
+]
+
+
+def table(
+    source: object,
+    target: str,
+    *,
+    columns: Names = None,
+    exclude: Names = None,
+    standardize: bool = True,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> TableLoss:
+    """The loss of predicting `target` from a file or data frame, for run, compare and sweep.
+
+    >>> table({"x": [0, 1, 2, 3], "y": [1, 3, 5, 8]}, "y").coordinates
+    ('intercept', 'x')
+    """
+    data = load(source, target, columns=columns, exclude=exclude, decimal=decimal, sheet=sheet)
+    return TableLoss(data, Scaling.STANDARD if standardize else Scaling.RAW)

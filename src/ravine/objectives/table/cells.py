@@ -1,0 +1,107 @@
+"""What one cell says: nothing, a number as people type it, yes or no, a date, or a label."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+CURRENCIES = {*"$€£¥₹₩₽₺₪", "us$", "r$", "usd", "eur", "gbp", "chf"}
+YES = {"yes", "y", "true", "t", "1", "1.0", "ja", "wahr", "oui", "vrai"}
+NO = {"no", "n", "false", "f", "0", "0.0", "nein", "falsch", "non", "faux"}
+
+_INVISIBLE = re.compile(
+    r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
+)
+_MISSING = re.compile(
+    r"|n\.?/?a\.?|<na>|\\n|nan|nat|null|[-+]?inf(inity)?|#(n/a|nv|[\w/]+[!?])", re.IGNORECASE
+)
+_CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES)))
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+−–]?) ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-−–]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?P<exponent>e[-+]?\d+)?"
+    rf" ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_]+(?:[ /.][^\W\d_]+)?[23.]?|°)?",
+    re.IGNORECASE,
+)
+# Groups of two are India's lakhs and crores.
+_GROUPED = r"(?:\d*|(?!0)\d{{1,3}}(?:[{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})(?:[{1}]\d*)?"
+_DIGITS = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{{4}}|\d\d)|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?",
+    re.IGNORECASE,
+)
+
+
+class Number(NamedTuple):
+    readings: dict[str, float]
+    """The value under each decimal mark that the digits allow: `1,200` has two, `1,25` one."""
+    unit: str
+
+    @property
+    def ambiguous(self) -> bool:
+        return len(set(self.readings.values())) > 1
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that this cell proves, if any."""
+        if len(self.readings) == 1:
+            return next(iter(self.readings))
+        return None
+
+
+def clean(cell: str) -> str:
+    """The cell as it looks: single spaces, composed accents, no control characters."""
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", cell).split()))
+
+
+def fold(label: str) -> str:
+    """What spellings of one label share: `Gas`, `GAS` and `gas.` are all `gas`."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".") or label
+
+
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell) is not None
+
+
+def is_filler(cell: str) -> bool:
+    """Marks such as `***`, `?` and `-`, which stand in for a value among words or numbers."""
+    return cell in ("–", "—", "…") or (cell.isascii() and not any(map(str.isalnum, cell)))
+
+
+def is_date(cell: str) -> bool:
+    return _DATE.fullmatch(cell) is not None
+
+
+def number(cell: str) -> Number | None:
+    """Read a cleaned cell such as `-1.5e3`, `$1,200`, `1 234,5 €`, `(300)` or `12 kg`."""
+    owed = cell.startswith("(") and cell.endswith(")")
+    match = len(cell) < 60 and _NUMBER.fullmatch(cell[1:-1] if owed else cell)
+    if not match:
+        return None
+    sign = -1 if owed or match["late_sign"] or match["sign"] not in ("", "+") else 1
+    digits, exponent = match["digits"], match["exponent"] or ""
+    readings = {
+        mark: sign * float(re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + exponent)
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits)
+    }
+    currency, unit = match["currency"] or "", match["unit"] or ""
+    # Nobody prices in thousandths of a dollar with a comma, so `$1,200` has one reading.
+    if currency in ("$", "£") and "," in digits and "." in readings:
+        readings = {".": readings["."]}
+    return Number(readings, currency + unit) if readings else None
+
+
+def as_text(value: object) -> str:
+    """A workbook's or a frame's cell as text that reads back to the same value."""
+    if value is None:
+        return ""
+    text = str(value)
+    if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text):
+        return text + "0"  # So that it cannot be taken for thousands.
+    return text
+
+
+def quote(text: str) -> str:
+    """A user's text for a message, cut to a readable length."""
+    return repr(text if len(text) <= 60 else text[:59] + "…")

@@ -1,0 +1,185 @@
+"""What a column holds: numbers, yes and no, or labels. A few stray cells do not change its kind."""
+
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ravine.objectives.table import cells
+from ravine.objectives.table.cells import Number, quote
+from ravine.objectives.table.sheet import Floats, RawColumn, Sheet, listing, unpack
+
+Mask = NDArray[np.bool_]
+
+STRAY_SHARE = 0.05
+_EVIDENCE_BYTES = 2_000
+_GAP = re.compile(rb"^(?:NA)?\n", re.MULTILINE)
+
+
+@dataclass
+class Column:
+    name: str
+    values: Floats
+    """Numbers, or positions in `levels`. Not finite where the cell has no usable value."""
+    levels: tuple[str, ...] = ()
+    yes_no: bool = False
+    strays: list[str] = field(default_factory=list)
+    """Cells such as `***` or `about 12` that were taken as missing."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def present(self) -> Mask:
+        return np.isfinite(self.values)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a table writes numbers, for cells such as `1,200` that cannot say so themselves."""
+
+    mark: str | None
+    lone_point_is_decimal: bool
+
+    @classmethod
+    def of(cls, sheet: Sheet, decimal: str | None) -> "Style":
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {decimal!r:.60}.")
+        marks = {decimal} if decimal else set().union(*map(_shown_marks, sheet.columns.values()))
+        if not marks and sheet.separator == ",":
+            marks = {"."}
+        mark = next(iter(marks)) if len(marks) == 1 else None
+        return cls(mark, mark == "." or (not marks and sheet.separator != ";"))
+
+
+def interpret(name: str, raw: RawColumn, style: Style, rows: Mask | None = None) -> Column:
+    """Read a column, judging its kind by the given rows alone."""
+    if not isinstance(raw, bytearray):
+        return Column(name, raw)
+    if (plain := _plain_numbers(raw, style)) is not None:
+        return Column(name, plain)
+
+    seen: dict[str, int] = {}
+    codes = np.array([seen.setdefault(cell, len(seen)) for cell in unpack(raw)])
+    labels = [cells.clean(cell) for cell in seen]
+    counts: Counter[str] = Counter()
+    tally = np.bincount(codes if rows is None else codes[rows], minlength=len(labels))
+    for label, times in zip(labels, tally.tolist(), strict=True):
+        if times and not cells.is_missing(label):
+            counts[label] += times
+    fillers = [label for label in counts if cells.is_filler(label)]
+    if len(fillers) == len(counts):
+        fillers = []  # With nothing else in the column, `+` and `-` are its labels.
+    for label in fillers:
+        del counts[label]
+
+    column = Column(name, np.empty(0), strays=fillers)
+    numbers = _in_one_unit(counts)
+    if _is_numeric(numbers, counts):
+        value_of = _as_numbers(column, numbers, style)
+        column.strays += [label for label in counts if label not in numbers]
+    else:
+        value_of = _as_labels(column, counts)
+        if not column.yes_no and (bare := [k for k, n in numbers.items() if not n.unit]):
+            word = next(label for label in counts if label not in numbers)
+            column.notes.append(
+                f"{quote(name)} mixes numbers such as {quote(bare[0])} with text such as "
+                f"{quote(word)}, so it was read as categories."
+            )
+    column.values = np.array([value_of.get(label, np.nan) for label in labels])[codes]
+    return column
+
+
+def _shown_marks(raw: RawColumn) -> set[str]:
+    if not isinstance(raw, bytearray):
+        return set()
+    head = [cells.clean(cell) for cell in unpack(raw[:_EVIDENCE_BYTES])]
+    counts = Counter(cell for cell in head if not (cells.is_missing(cell) or cells.is_filler(cell)))
+    numbers = _in_one_unit(counts)
+    return {n.mark for n in numbers.values() if n.mark} if _is_numeric(numbers, counts) else set()
+
+
+def _plain_numbers(raw: bytearray, style: Style) -> Floats | None:
+    """The fast path, for a column of bare numbers and gaps."""
+    if b"." in raw and not style.lone_point_is_decimal:
+        return None
+    text = raw.replace(b",", b".") if style.mark == "," else raw
+    if text.startswith(b"\n") or b"\n\n" in text or b"NA\n" in text:
+        text = bytearray(_GAP.sub(b"nan\n", text))
+    if text.isspace():
+        return None
+    try:
+        values = np.loadtxt(io.BytesIO(text), comments=None, delimiter="\0", ndmin=1)
+    except ValueError:
+        return None
+    return values if values.shape == (raw.count(b"\n"),) else None
+
+
+def _in_one_unit(counts: Counter[str]) -> dict[str, Number]:
+    """The cells that are numbers in the column's usual unit. A currency sign may be left off."""
+    numbers = {label: n for label in counts if (n := cells.number(label))}
+    units: Counter[str] = Counter()
+    for label, number in numbers.items():
+        units[number.unit] += counts[label]
+    ranked = [unit for unit, _ in units.most_common()]
+    allowed = set(ranked[:1])
+    money = [unit for unit in ranked if unit.lower() in cells.CURRENCIES][:1]
+    if allowed <= {"", *money}:
+        allowed = {"", *money}
+    return {label: number for label, number in numbers.items() if number.unit in allowed}
+
+
+def _is_numeric(numbers: dict[str, Number], counts: Counter[str]) -> bool:
+    words = [label for label in counts if label not in numbers]
+    if not words:
+        return True
+    if {cells.fold(label) for label in counts} <= cells.YES | cells.NO:
+        return False
+    in_words, total = sum(counts[word] for word in words), counts.total()
+    few_strays = in_words <= max(2, STRAY_SHARE * total) and 2 * in_words < total
+    # Many different numbers are measurements, however often a word such as `unknown` fills in.
+    measured = len(numbers) > 12 and len(words) <= 5
+    return (few_strays and len(numbers) > 1) or measured
+
+
+def _as_numbers(column: Column, numbers: dict[str, Number], style: Style) -> dict[str, float]:
+    shown = {number.mark for number in numbers.values() if number.mark}
+    mark = shown.pop() if len(shown) == 1 else style.mark
+    if unclear := [label for label, number in numbers.items() if number.ambiguous]:
+        if mark is None and style.lone_point_is_decimal and not any("," in u for u in unclear):
+            mark = "."
+        readings = numbers[unclear[0]].readings
+        if mark is None:
+            raise ValueError(
+                f"In column {quote(column.name)}, {quote(unclear[0])} could be {readings['.']:g} "
+                f"or {readings[',']:g}, and no other cell settles it. Say which sign marks "
+                "decimals: --decimal . or --decimal , (decimal= in Python)."
+            )
+        if readings[mark] == max(readings.values(), key=abs):
+            column.notes.append(
+                f"In {quote(column.name)}, {quote(unclear[0])} was read as {readings[mark]:g}."
+            )
+    if unit := next((number.unit for number in numbers.values() if number.unit), None):
+        column.notes.append(f"{quote(column.name)} was read as numbers in {quote(unit)}.")
+    return {label: number.readings[number.mark or mark or "."] for label, number in numbers.items()}
+
+
+def _as_labels(column: Column, counts: Counter[str]) -> dict[str, float]:
+    keys = {label: cells.fold(label) for label in counts}
+    folded = set(keys.values())
+    if folded & cells.YES and folded & cells.NO and len(folded - cells.YES - cells.NO) <= 1:
+        answers = dict.fromkeys(cells.YES, "yes") | dict.fromkeys(cells.NO, "no")
+        keys = {label: answers.get(key, key) for label, key in keys.items()}
+    spellings: dict[str, list[str]] = {}
+    for label, _ in counts.most_common():
+        spellings.setdefault(keys[label], []).append(label)
+    order = {key: float(position) for position, key in enumerate(sorted(spellings))}
+    column.yes_no = list(order) == ["no", "yes"]
+    column.levels = tuple(order if column.yes_no else (spellings[key][0] for key in order))
+    merged = next((group for group in spellings.values() if len(group) > 1), None)
+    if merged and not column.yes_no:
+        column.notes.append(
+            f"In {quote(column.name)}, spellings such as {listing(merged)} count as one category."
+        )
+    return {label: order[key] for label, key in keys.items()}

@@ -1,0 +1,19 @@
+"""How large a table may be. Past these sizes it is refused before it is read."""
+
+MAX_ROWS = 10_000_000
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 5_000
+MAX_FEATURES = 1_000
+MAX_FILE_BYTES = 2_000_000_000
+# A workbook is zipped XML, and reads about 30 times slower than CSV.
+MAX_WORKBOOK_BYTES = 300_000_000
+# Squares of the values are summed, and must stay finite.
+MAX_MAGNITUDE = 1e100
+
+
+def check_size(rows: int, columns: int, what: str = "The table") -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise ValueError(
+            f"{what} has {rows:,} rows and {columns:,} columns. The limits are {MAX_ROWS:,} rows, "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: fit a part of it."
+        )

@@ -1,0 +1,206 @@
+"""A table as an objective: the mean squared error, or the log loss, of a linear model."""
+
+import math
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ravine.objectives.objective import Mask, Objective, Preset
+from ravine.objectives.table import algebra
+from ravine.objectives.table.dataset import Dataset
+from ravine.objectives.table.sheet import Floats
+
+
+class Scaling(StrEnum):
+    STANDARD = "standard"
+    """Every feature has mean 0 and standard deviation 1."""
+    KEEP_RARITY = "keep-rarity"
+    """Indicators and rare features keep their zeros, and have a size of 1 elsewhere.
+    Standardising one that 1% of rows have would multiply it by 10, and its pace by 100."""
+    RAW = "raw"
+
+
+class TableLoss(Objective):
+    """Its coordinates are the intercept and a weight for each feature, (x − centre) / scale."""
+
+    def __init__(self, data: Dataset, scaling: Scaling = Scaling.STANDARD) -> None:
+        self.data, self.scaling = data, scaling
+        self.centre, self.scale = _centre_and_scale(data, scaling)
+        moments = data.moments
+        to_standard = np.diag(moments.spread / self.scale)
+        to_standard[0, 1:] = ((moments.centre - self.centre) / self.scale)[1:]
+        self.root = moments.triangle[:-1, :-1] @ to_standard
+        """R, where RᵀR is the mean of the scaled rows' outer products."""
+        self.start = data.baseline
+        self.best = np.linalg.solve(to_standard, data.solution[0]).astype(np.float64)
+        """The direct solver's weights."""
+        self.separable = data.solution[1] is not None
+        self.notes = (*data.left_out(), *data.notes)
+        self.measure = "log loss" if data.logistic else "MSE"
+        reach = 0.75 * np.maximum(np.abs(self.best - self.start), 0.1 * self._spread_of_weights())
+        middle = (self.best + self.start) / 2
+        super().__init__(
+            lambda w: self.values(self._column(w)),
+            lambda w: self.gradients(self._column(w)),
+            name=f"{self.measure} of {data.target} in {data.name}",
+            coordinates=("intercept", *(feature.name for feature in data.features)),
+            preset=Preset(
+                start=tuple(self.start.tolist()),
+                steps=500,
+                view=tuple(zip((middle - reach).tolist(), (middle + reach).tolist(), strict=True)),
+                minima=None if self.separable else (tuple(self.best.tolist()),),
+                description=f"{data.rows:,} rows, {len(data.features)} features",
+            ),
+        )
+
+    @cached_property
+    def lowest_loss(self) -> float:
+        if self.data.logistic:
+            return self.value(self.best)
+        return float(self.data.moments.triangle[-1, -1] ** 2)
+
+    def values(self, points: Floats) -> Floats:
+        if not self.data.logistic:
+            return self.lowest_loss + self.excess(points)
+        total = np.zeros(points.shape[1])
+        with np.errstate(all="ignore"):
+            for part in algebra.blocks(self.data.rows, max(points.shape)):
+                signs = 1 - 2 * self.data.y[part, None]
+                total += algebra.softplus(signs * (self._rows(part) @ points)).sum(axis=0)
+        return total / self.data.rows
+
+    def excess(self, points: Floats) -> Floats:
+        """The loss above the lowest. For least squares, without subtracting nearly equal sums."""
+        if self.data.logistic:
+            return np.maximum(self.values(points) - self.lowest_loss, 0)
+        with np.errstate(all="ignore"):
+            result: Floats = ((self.root @ (points - self.best[:, None])) ** 2).sum(axis=0)
+        return result
+
+    def gradients(self, points: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            if not self.data.logistic:
+                target = self.data.moments.triangle[:-1, -1:]
+                return 2 * self.root.T @ (self.root @ points - target)
+            total = np.zeros(points.shape)
+            for part in algebra.blocks(self.data.rows, max(points.shape)):
+                rows = self._rows(part)
+                total += rows.T @ (algebra.sigmoid(rows @ points) - self.data.y[part, None])
+        return total / self.data.rows
+
+    def hessians(self, points: Floats, spacing: float = 0) -> Floats:
+        if not self.data.logistic:
+            hessian = 2 * self.root.T @ self.root
+            return np.broadcast_to(hessian, (points.shape[1], *hessian.shape))
+        roots = map(self._hessian_root, points.T)
+        return np.array([r.T @ r for r in roots]).reshape(-1, *self.root.shape)
+
+    def undefined_at(self, points: Floats) -> Mask:
+        return np.zeros(points.shape[1], dtype=bool)
+
+    @cached_property
+    def hessian_root(self) -> Floats:
+        """F, where FᵀF is the Hessian at the minimum, or its upper bound if there is none."""
+        if self.data.logistic and not self.separable:
+            return self._hessian_root(self.best)
+        return self.root * math.sqrt(0.25 if self.data.logistic else 2)
+
+    @cached_property
+    def curvature(self) -> tuple[float, float]:
+        """The smallest and the largest eigenvalue of that Hessian."""
+        squares = np.linalg.svd(self.hessian_root, compute_uv=False) ** 2
+        # Raw columns can differ by more than rounding resolves, and the smallest is then 0.
+        return float(max(squares[-1], 1e-100 * squares[0])), float(squares[0])
+
+    @property
+    def condition_number(self) -> float:
+        return self.curvature[1] / self.curvature[0]
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """Intercept and coefficients in the columns' own units. Weights run along the last axis."""
+        with np.errstate(all="ignore"):
+            coefficients = weights / self.scale
+            coefficients[..., 0] -= coefficients @ self.centre
+        return coefficients
+
+    def agrees(self, weights: Floats, tolerance: float) -> Mask:
+        """Whether every coefficient is within this share of the direct solver's. One that is
+        zero has no digits to match, so it need only be negligible beside the others."""
+        moments = self.data.moments
+        best = self.coefficients(self.best)
+        typical = (
+            np.abs(self.data.solution[0][1:]).max() + self._spread_of_target
+        ) / moments.spread
+        typical[0] += typical @ np.abs(moments.centre)
+        allowed = tolerance * (np.abs(best) + 1e-5 * typical)
+        close: Mask = (np.abs(self.coefficients(weights) - best) <= allowed).all(axis=-1)
+        return close & (not self.separable)
+
+    def plane(self, first: int, second: int, at: ArrayLike | None = None) -> Objective:
+        """The loss over two weights, with the others held at `at`, or at their best values."""
+        pair = [first, second]
+        if first == second or not all(0 <= j < len(self.best) for j in pair):
+            raise ValueError(f"Choose two different weights out of {len(self.best)}.")
+        return _Plane(self, pair, self.best if at is None else self._column(at)[:, 0])
+
+    @cached_property
+    def _spread_of_target(self) -> float:
+        return float(self.data.y.std())
+
+    def _spread_of_weights(self) -> Floats:
+        """How far each weight must move to change the predictions by the target's spread."""
+        spread: Floats = self._spread_of_target / np.linalg.norm(self.root, axis=0)
+        return spread
+
+    def _rows(self, part: slice) -> Floats:
+        return (self.data.x[part] - self.centre) / self.scale
+
+    def _hessian_root(self, weights: Floats) -> Floats:
+        def weighted(part: slice) -> Floats:
+            rows = self._rows(part)
+            p = algebra.sigmoid(-np.abs(rows @ weights))
+            return rows * np.sqrt(p * (1 - p))[:, None]
+
+        return algebra.qr_triangle(weighted, *self.data.x.shape)
+
+    def _column(self, weights: ArrayLike) -> Floats:
+        column = np.array(weights, dtype=np.float64).reshape(-1, 1)
+        if len(column) != len(self.best):
+            raise ValueError(f"This table has {len(self.best)} weights, not {len(column)}.")
+        return column
+
+
+class _Plane(Objective):
+    def __init__(self, whole: TableLoss, pair: list[int], held: Floats) -> None:
+        self._whole, self._pair, self._held = whole, pair, held
+        view = whole.preset.view or ()
+        super().__init__(
+            lambda w: self.values(w[:, None]),
+            lambda w: self.gradients(w[:, None]),
+            name=whole.name,
+            coordinates=[whole.coordinates[j] for j in pair],
+            preset=Preset(tuple(whole.start[pair].tolist()), view=tuple(view[j] for j in pair)),
+        )
+
+    def values(self, points: Floats) -> Floats:
+        return self._whole.values(self._filled(points))
+
+    def gradients(self, points: Floats) -> Floats:
+        return self._whole.gradients(self._filled(points))[self._pair]
+
+    def _filled(self, points: Floats) -> Floats:
+        filled = np.repeat(self._held[:, None], points.shape[1], axis=1)
+        filled[self._pair] = points
+        return filled
+
+
+def _centre_and_scale(data: Dataset, scaling: Scaling) -> tuple[Floats, Floats]:
+    centre, scale = data.moments.centre.copy(), data.moments.spread.copy()
+    for j, feature in enumerate(data.features, 1):
+        if scaling is Scaling.RAW or (scaling is Scaling.KEEP_RARITY and feature.indicator):
+            centre[j], scale[j] = 0, 1
+        elif scaling is Scaling.KEEP_RARITY and feature.rare:
+            centre[j], scale[j] = 0, np.hypot(centre[j], scale[j]) / np.sqrt(feature.share)
+    return centre, scale

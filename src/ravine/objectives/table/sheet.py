@@ -1,0 +1,142 @@
+"""From rows of cells to named columns: where the header is, and which rows hold data."""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ravine.checks import suggestion
+from ravine.objectives.table import cells
+from ravine.objectives.table.limits import check_size
+
+Floats = NDArray[np.float64]
+# Numbers, or text as UTF-8 with a line for each cell: a tenth of the memory of Python strings.
+RawColumn = Floats | bytearray
+Row = tuple[int, list[str]]
+
+HEAD_ROWS = 100
+_CELLS_AT_ONCE = 20_000
+
+
+@dataclass
+class Sheet:
+    """A table as it was saved, before any column is interpreted."""
+
+    name: str
+    columns: dict[str, RawColumn] = field(repr=False)
+    row_numbers: NDArray[np.int64] = field(repr=False)
+    """As the user sees them: lines of a file, rows of a worksheet, or counted from 1."""
+    separator: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, name: object) -> str:
+        """The column with this name, in any case and with any spacing."""
+        wanted = cells.clean(str(name))
+        found = [wanted] if wanted in self.columns else _matches(wanted, self.columns)
+        if len(found) == 1 and f"{found[0]} (2)" in self.columns:
+            found.append(f"{found[0]} (2)")
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise ValueError(
+                f"More than one column is called {cells.quote(wanted)}: {listing(found)}. "
+                "Rename one of them."
+            )
+        if all(map(_is_number, self.columns)):
+            raise ValueError(f"{self.name} has no header: add a first row that names its columns.")
+        raise ValueError(
+            f"{self.name} has no column {cells.quote(wanted)}.{suggestion(wanted, self.columns)} "
+            f"Its columns are {listing(self.columns, 30)}."
+        )
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(cells.quote, names[:most])) + more
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for position, given in enumerate(names, 1):
+        name = base = cells.clean(given) or f"unnamed column {position}"
+        copy = 1
+        while name in taken:
+            copy += 1
+            name = f"{base} ({copy})"
+        taken[name] = None
+    return list(taken)
+
+
+def pack(texts: Sequence[str]) -> bytes:
+    lines = "\n".join(texts)
+    if lines.count("\n") != len(texts) - 1:
+        lines = "\n".join(text.replace("\n", " ") for text in texts)
+    return lines.encode(errors="replace") + b"\n"
+
+
+def unpack(column: bytearray) -> list[str]:
+    return column.decode(errors="ignore").split("\n")[:-1]
+
+
+def names_column(row: Sequence[str], target: str | None) -> bool:
+    return target is not None and bool(_matches(target, map(cells.clean, row)))
+
+
+def find_header(head: Sequence[Row], target: str | None) -> int:
+    """The header's place among the first rows, past titles and a row of group names."""
+    filled = [[cell for cell in map(cells.clean, row) if cell] for _, row in head]
+    width = max(map(len, filled[len(filled) // 2 :]))
+    if naming := [i for i, row in enumerate(filled) if names_column(row, target)]:
+        return max(naming, key=lambda i: len(set(filled[i])))
+    wide = [i for i, row in enumerate(filled) if 2 * len(row) > width]
+    data = next((i for i in wide if any(map(_is_number, filled[i]))), wide[0])
+    return max((i for i in wide if i < data), key=lambda i: len(set(filled[i])), default=data)
+
+
+def from_rows(name: str, header: Row, rows: Iterator[Row], separator: str | None) -> Sheet:
+    """Collect the rows under a header. Without a separator, cells cannot have slipped sideways."""
+    names = header[1]
+    width = len(names)
+    texts = [bytearray() for _ in names]
+    numbers = array("q")
+    while block := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
+        # Files that were joined end to end repeat their header.
+        block = [(number, row) for number, row in block if row != names]
+        for number, row in block:
+            if len(row) == width:
+                continue
+            if separator and "".join(row[width:]).strip():
+                raise ValueError(
+                    f"Line {number:,} of {name} has {len(row)} cells, but the header on line "
+                    f"{header[0]} has {width}. Name every column, and put quotes around a value "
+                    f"that contains {separator!r}."
+                )
+            row[:] = row[:width] + [""] * (width - len(row))
+        numbers.extend(number for number, _ in block)
+        check_size(len(numbers), width, f"The part of {name} read so far")
+        for text, column in zip(texts, zip(*(row for _, row in block), strict=True), strict=False):
+            text += pack(column)
+    columns: dict[str, RawColumn] = {
+        unique: text
+        for unique, given, text in zip(unique_names(names), names, texts, strict=True)
+        if given.strip() or text.strip()
+    }
+    return Sheet(name, columns, np.array(numbers, dtype=np.int64), separator)
+
+
+def _is_number(cell: str) -> bool:
+    return (number := cells.number(cell)) is not None and number.unit in ("", *cells.CURRENCIES)
+
+
+def _matches(wanted: str, names: Iterable[str]) -> list[str]:
+    key = _name_key(wanted)
+    return [name for name in names if _name_key(name) == key]
+
+
+def _name_key(name: str) -> str:
+    return re.sub(r"[\s_]", "", cells.fold(name))

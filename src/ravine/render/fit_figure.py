@@ -1,0 +1,92 @@
+"""A fit's loss curves, beside the progress of its rarest weights."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from ravine import rules
+from ravine.engine.fit import Fit, RareFeature, RareStudy
+from ravine.engine.fit.rare import LABELS
+from ravine.render import style
+from ravine.render.fit_terminal import loss_text, title
+from ravine.render.palette import METHOD_COLOURS
+
+MOST_WEIGHTS = 12
+
+
+def plot_fit(fit: Fit, path: str | Path | None = None) -> Figure:
+    subtitle = (
+        f"{fit.rows:,} rows, condition number {fit.condition_number:.4g}, "
+        f"{fit.objective.measure} {loss_text(fit.loss)}{'' if fit.converged else ', not converged'}"
+    )
+    with style.slide(title(fit), subtitle) as figure:
+        if fit.rare is None:
+            _losses(figure.subplots(), fit)
+        else:
+            halves = figure.add_gridspec(1, 2, width_ratios=(2, 3), wspace=0.04)
+            left, right = (figure.add_subfigure(halves[side]) for side in (0, 1))
+            _losses(left.subplots(), fit)
+            shown = fit.rare.features[:MOST_WEIGHTS]
+            columns = 1 if len(shown) < 3 else 2 if len(shown) < 7 else 3
+            rows = -(-len(shown) // columns)
+            for place, rare in enumerate(shown, 1):
+                axes = right.add_subplot(rows, columns, place)
+                _progress(axes, fit.rare, rare, 66 // columns)
+                axes.tick_params(labelbottom=place > len(shown) - columns)
+            of_all = f" (the rarest {len(shown)})" * (len(shown) < len(fit.rare.features))
+            right.suptitle(f"Rare weights, as a share of their best value{of_all}", size=14)
+            right.legend(
+                *axes.get_legend_handles_labels(),
+                loc="outside lower center",
+                ncols=3,
+                title=f"steps, in batches of {fit.rare.batch_size:,}",
+            )
+    return style.save(figure, path)
+
+
+def _losses(axes: Axes, fit: Fit) -> None:
+    first = max(next(iter(fit.runs.values())).excess[0], 1e-300)
+    # Below this the excess is rounding, and far above the start a run has plainly diverged.
+    floor, ceiling = np.log10(first) - 14, np.log10(first) + 12
+    for run in fit.runs.values():
+        label = rules.get(run.method).label + ", diverged" * (run.outcome == "diverged")
+        height = np.log10(np.maximum(run.excess, 1e-320))
+        axes.plot(run.recorded_steps, height, color=METHOD_COLOURS[run.method], label=label)
+    if (target := fit.target_loss - fit.objective.lowest_loss) > 0:
+        axes.axhline(np.log10(target), color=style.MUTED, lw=1, ls="--", label="target")
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, floor), max(min(high, ceiling), floor + 1))
+    lengths = [
+        run.recorded_steps[run.excess >= 10**floor].max(initial=1) for run in fit.runs.values()
+    ]
+    if max(lengths) > 30 * min(lengths) or (max(lengths) >= 10_000 and not fit.batch_size):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    axes.set_xlim(0, 1.03 * max(lengths))
+    style.powers_of_ten(axes.yaxis)
+    batches = f"in batches of {fit.batch_size:,}" if fit.batch_size else "full batch"
+    axes.set(title=f"{fit.objective.measure} above the lowest", xlabel=f"steps, {batches}")
+    axes.grid(axis="y")
+    axes.legend()
+
+
+def _progress(axes: Axes, study: RareStudy, rare: RareFeature, width: int) -> None:
+    axes.axhline(1, color=style.MUTED, lw=1, ls="--")
+    for method, progress in rare.progress.items():
+        # Plain SGD is wider, since momentum often lies right on top of it.
+        axes.plot(
+            study.runs[method].recorded_steps,
+            progress,
+            color=METHOD_COLOURS[method],
+            label=LABELS[method],
+            lw=3.5 if method == "gd" else 1.8,
+        )
+    share = f"{100 * rare.feature.share:.2g}% of rows"
+    axes.set_title(f"{style.literal(rare.name, width - 2)}\n{share}", size=11)
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.tick_params(labelsize=11)
