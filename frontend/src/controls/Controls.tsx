@@ -1,0 +1,124 @@
+import { useMemo } from "preact/hooks";
+import { clamp } from "../draw/scale.ts";
+import type { Catalog, SliderSpec } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { numberAt, type Range, type Scenario, withNumber } from "../model/scenario.ts";
+import { IconButton } from "./IconButton.tsx";
+import type { Allowed } from "./NumberBox.tsx";
+import { Slider } from "./Slider.tsx";
+
+export const ALLOWED: Record<string, Allowed> = {
+  lr: { min: 0 },
+  momentum: { min: 0, max: 1 },
+  noise: { min: 0 },
+  seed: { min: 0, max: 2 ** 32 - 1, whole: true },
+  batch_size: { min: 1, whole: true },
+};
+const SYMBOLS: Record<string, string> = { lr: "η", momentum: "μ", noise: "σ" };
+
+const around = (lr: number): Range => [(lr || 1) / 100, (lr || 1) * 30];
+
+/** Without a lesson to choose them, sliders span the scale of the values they open with. */
+function freeSliders({ parameters, lr }: Scenario): SliderSpec[] {
+  const ofParameter = ([name, value]: [string, number]): SliderSpec => {
+    const reach = 10 ** Math.ceil(Math.log10(2 * Math.abs(value) || 1));
+    const range: Range = [value > 0 ? 0 : -reach, reach];
+    return { label: name, setting: ["parameters", name], range, step: reach / 200 };
+  };
+  return [
+    ...Object.entries(parameters).map(ofParameter),
+    { label: "Step size", setting: ["lr"], range: around(lr) },
+    { label: "Momentum", setting: ["momentum"], range: [0, 1], step: 0.005 },
+  ];
+}
+
+function tableSliders({ methods, own }: Scenario, catalog: Catalog): SliderSpec[] {
+  return [
+    ...methods.map((method) => ({
+      label: `${catalog.methods[method].label}'s step`,
+      setting: ["own", method, "lr"],
+      range: around(own[method].lr),
+    })),
+    { label: "Batch size", setting: ["batch_size"], range: [1, 4096] },
+  ];
+}
+
+export function Controls() {
+  const { host, catalog, lesson, scenario, change } = useLab();
+  const { table, methods } = scenario;
+  const sliders = useMemo(() => {
+    if (lesson.sliders.length) return lesson.sliders;
+    return table ? tableSliders(scenario, catalog) : freeSliders(scenario);
+  }, [table && methods.join()]);
+  const own = methods.filter((method) => method in scenario.own);
+  const names = new Intl.ListFormat("en").format(own.map((name) => catalog.methods[name].label));
+  return (
+    <div class="controls">
+      {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
+      <Updates />
+      {host.live && !table && own.length > 0 && (
+        <p class="note">
+          {names}{" "}
+          {own.length > 1 ? "have their own settings" : "has its own setting"}, which these sliders
+          leave alone.{" "}
+          <button type="button" class="link" onClick={() => change({ own: {} })}>
+            Share one setting
+          </button>
+        </p>
+      )}
+      {!host.live && <p class="note">A saved replay: play it, or drag Updates.</p>}
+    </div>
+  );
+}
+
+function SettingSlider({ setting, ...spec }: SliderSpec) {
+  const { scenario, change } = useLab();
+  const value = numberAt(scenario, setting);
+  const isParameter = setting[0] === "parameters";
+  const name = setting.at(-1)!;
+  const allowed = isParameter ? undefined : ALLOWED[name];
+  if (value === undefined) return null;
+  return (
+    <Slider
+      {...spec}
+      symbol={!isParameter ? SYMBOLS[name] : name === spec.label ? undefined : name}
+      value={value}
+      allowed={allowed}
+      onChange={(to) => change(withNumber(scenario, setting, allowed?.whole ? Math.round(to) : to))}
+    />
+  );
+}
+
+function Updates() {
+  const { host, catalog, scenario: { updates, steps }, change, playing, play } = useLab();
+  const most = host.live ? catalog.max_steps : steps;
+  const go = (to: number) => {
+    play(false);
+    change({ updates: to, steps: Math.max(steps, to) });
+  };
+  return (
+    <Slider
+      label="Updates"
+      range={[0, steps]}
+      step={1}
+      value={updates}
+      allowed={{ min: 0, max: most, whole: true }}
+      disabled={false}
+      onChange={go}
+    >
+      <span class="player">
+        <IconButton icon="back" label="Step back" onClick={() => go(Math.max(0, updates - 1))} />
+        <IconButton
+          icon={playing ? "pause" : "play"}
+          label={playing ? "Pause" : "Play"}
+          onClick={() => play(!playing)}
+        />
+        <IconButton
+          icon="forward"
+          label="Step forward"
+          onClick={() => go(clamp(updates + 1, 0, most))}
+        />
+      </span>
+    </Slider>
+  );
+}

@@ -1,0 +1,43 @@
+const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹";
+
+function superscript(exponent: number): string {
+  return String(exponent).replace("-", "⁻").replace(/\d/g, (digit) => SUPERSCRIPTS[+digit]);
+}
+
+/** A number as a book prints it, rounded to `digits` significant digits and no further. */
+export function number(value: number, digits = 7): string {
+  if (Number.isNaN(value)) return "NaN";
+  if (value < 0) return `−${number(-value, digits)}`;
+  if (value === Infinity) return "∞";
+  if (value === 0 || (value >= 1e-4 && value < 1e6)) return String(+value.toPrecision(digits));
+  const [mantissa, exponent] = value.toExponential(digits - 1).split("e");
+  return `${+mantissa === 1 ? "" : `${+mantissa}×`}10${superscript(+exponent)}`;
+}
+
+/** A number as the right-hand operand of a sum or product. */
+export function operand(value: number, digits?: number): string {
+  const text = number(value, digits);
+  return value < 0 || text.includes("×") ? `(${text})` : text;
+}
+
+export function point(values: number[], digits?: number): string {
+  const text = values.map((value) => number(value, digits)).join(", ");
+  return values.length > 1 ? `(${text})` : text;
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function shorten(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}
+
+/** Reads 0.25, 1e-3, −2, 1/9 and 0,25. Anything else is NaN, and so is the ambiguous 1,000. */
+export function parse(text: string): number {
+  const terms = text.replaceAll("−", "-").split("/").map((term) => {
+    if (/^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/.test(term)) return NaN;
+    return term.trim() ? Number(term.replace(",", ".")) : NaN;
+  });
+  return terms.length > 2 ? NaN : terms[0] / (terms[1] ?? 1);
+}

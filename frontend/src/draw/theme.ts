@@ -1,0 +1,75 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Method } from "../model/answers.ts";
+import { clamp } from "./scale.ts";
+
+export type Rgb = number[];
+
+/** The colours that are computed. The fixed ones are variables in page.css. */
+export interface Theme {
+  dark: boolean;
+  toggle(): void;
+  /** A method's colour for lines, and a version with enough contrast for text. */
+  line(method: string): string;
+  text(method: string): string;
+  /** The landscape's colour at a height from 0 to 1. */
+  ground(height: number): string;
+}
+
+export function rgb(hex: string): Rgb {
+  return [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+}
+
+export function ramp(stops: Rgb[], share: number): Rgb {
+  const at = clamp(share, 0, 1) * (stops.length - 1);
+  const i = Math.min(Math.floor(at), stops.length - 2);
+  return stops[i].map((from, channel) => from + (stops[i + 1][channel] - from) * (at - i));
+}
+
+export function blend(stops: string[], share: number): string {
+  const channels = ramp(stops.map(rgb), share);
+  return `#${channels.map((value) => Math.round(value).toString(16).padStart(2, "0")).join("")}`;
+}
+
+function brightness(hex: string): number {
+  const [red, green, blue] = rgb(hex);
+  return (0.3 * red + 0.59 * green + 0.11 * blue) / 255;
+}
+
+const systemDark = matchMedia("(prefers-color-scheme: dark)");
+
+/** JupyterLab and VS Code state their theme on the body; elsewhere the system's holds. */
+function surroundingsAreDark(): boolean {
+  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
+  if (jpThemeLight) return jpThemeLight === "false";
+  return vscodeThemeKind ? !vscodeThemeKind.includes("light") : systemDark.matches;
+}
+
+export function useTheme(methods: Record<string, Method>): Theme {
+  const [surroundings, setSurroundings] = useState(surroundingsAreDark);
+  const [chosen, choose] = useState<boolean>();
+  useEffect(() => {
+    const update = () => setSurroundings(surroundingsAreDark());
+    const observer = new MutationObserver(update);
+    observer.observe(document.body, { attributes: true });
+    systemDark.addEventListener("change", update);
+    return () => {
+      observer.disconnect();
+      systemDark.removeEventListener("change", update);
+    };
+  }, []);
+
+  const dark = chosen ?? surroundings;
+  const towards = (method: string, goal: number) => {
+    const { colour } = methods[method];
+    const now = brightness(colour);
+    return blend([colour, dark ? "#ffffff" : "#000000"], (goal - now) / (+dark - now));
+  };
+  return {
+    dark,
+    toggle: () => choose(!dark),
+    line: (method) => dark ? towards(method, 0.55) : methods[method].colour,
+    text: (method) => towards(method, dark ? 0.65 : 0.38),
+    ground: (height) =>
+      blend(dark ? ["#0c1418", "#1a2a31", "#33464e"] : ["#b7d0cd", "#e2ebe6", "#fdfcf8"], height),
+  };
+}

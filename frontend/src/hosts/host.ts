@@ -1,0 +1,37 @@
+import type { Answers, Kind } from "../model/answers.ts";
+import type { Scenario } from "../model/scenario.ts";
+
+/** Where the lab runs: behind a server, in a notebook, or in a saved file. */
+export interface Host {
+  /** A saved file holds the answers to one scenario and can compute no others. */
+  live: boolean;
+  /** Whether the lab is the whole page, with a URL of its own. */
+  ownsPage: boolean;
+  ask<K extends Kind>(kind: K, request: object): Promise<Answers[K]>;
+  stored(): object;
+  store(scenario: Scenario): void;
+  /** Calls back when something other than this lab changes the stored scenario. */
+  onStored(listener: () => void): () => void;
+  /** Set by the page: hears why Python is not answering, then "" once it does. */
+  onSilence?: (reason: string) => void;
+}
+
+/** Python said no. For a formula, `span` is the place it points at. */
+export class Refusal extends Error {
+  constructor(message: string, readonly span?: [number, number]) {
+    super(message);
+  }
+}
+
+/** Reads what `ravine.lab.wire` writes. */
+export function decode<T>(text: string): T {
+  const reply = JSON.parse(text, (_, value) => {
+    if (typeof value?.float64 !== "string") return value;
+    const binary = atob(value.float64);
+    const bytes = new Uint8Array(binary.length);
+    for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+    return new Float64Array(bytes.buffer);
+  });
+  if ("error" in reply) throw new Refusal(reply.error, reply.span);
+  return reply.answer;
+}

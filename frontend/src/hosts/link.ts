@@ -1,0 +1,57 @@
+/** A scenario in the URL's fragment: one query field each, as JSON unless it is text. */
+
+import type { Scenario } from "../model/scenario.ts";
+
+const TEXT_FIELDS = ["lesson", "objective"];
+/** Changes closer together than this are one gesture, and one entry in the history. */
+const GESTURE_MS = 700;
+/** Browsers refuse more than about ten history writes a second. */
+const WRITE_MS = 150;
+
+export function fragmentOf(scenario: Scenario): string {
+  const fields = Object.entries(scenario).map((
+    [name, value],
+  ) => [name, TEXT_FIELDS.includes(name) ? value : JSON.stringify(value)]);
+  return `#${new URLSearchParams(fields)}`;
+}
+
+export function readLink(): object {
+  const fields = [...new URLSearchParams(location.hash.slice(1))].map(([name, text]) => {
+    try {
+      return [name, TEXT_FIELDS.includes(name) ? text : JSON.parse(text)];
+    } catch {
+      throw new Error(`The link's “${name}” is damaged or cut short.`);
+    }
+  });
+  return Object.fromEntries(fields);
+}
+
+export function linkWriter(): (scenario: Scenario) => void {
+  let changedAt = -Infinity;
+  let latest: Scenario | undefined;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+
+  function flush() {
+    clearTimeout(timer);
+    if (timer) history.replaceState(null, "", fragmentOf(latest!));
+    timer = undefined;
+  }
+
+  addEventListener("beforeunload", flush);
+  addEventListener("popstate", () => {
+    clearTimeout(timer);
+    timer = latest = undefined;
+  });
+
+  return (scenario) => {
+    const fresh = performance.now() - changedAt > GESTURE_MS || scenario.lesson !== latest?.lesson;
+    if (fresh) {
+      flush();
+      history.pushState(null, "", fragmentOf(scenario));
+    } else {
+      timer ??= setTimeout(flush, WRITE_MS);
+    }
+    changedAt = performance.now();
+    latest = scenario;
+  };
+}

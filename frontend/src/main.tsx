@@ -1,0 +1,40 @@
+/*! Ravine's lab (MIT). Bundled with Preact (MIT, © Jason Miller), d3-array, d3-contour and
+ * internmap (ISC, © Mike Bostock), OGL (Unlicense), and the fonts Inter (© The Inter Project
+ * Authors) and Source Serif (© Adobe), both under the SIL Open Font License 1.1. */
+
+import { render } from "preact";
+import { App } from "./App.tsx";
+import type { Host } from "./hosts/host.ts";
+import { type Model, notebookHost } from "./hosts/notebook.ts";
+import { replayHost } from "./hosts/replay.ts";
+import { serverHost } from "./hosts/server.ts";
+import { loadFonts, styleSheet } from "./styles/styles.ts";
+
+/** A shadow root keeps a notebook's styles out, and the lab's styles and ids in. */
+function mount(element: HTMLElement, host: Host): () => void {
+  const root = element.attachShadow({ mode: "open" });
+  root.adoptedStyleSheets = [styleSheet()];
+  loadFonts();
+  render(<App host={host} />, root);
+  return () => render(null, root);
+}
+
+/** On a page of its own the lab is this element. A saved file puts its replies inside it. */
+class LabElement extends HTMLElement {
+  connectedCallback() {
+    const replies = this.querySelector("script")?.textContent;
+    mount(this, replies ? replayHost(JSON.parse(replies)) : serverHost());
+  }
+}
+
+if (!customElements.get("ravine-lab")) customElements.define("ravine-lab", LabElement);
+
+/** In a notebook, anywidget calls this. */
+export default {
+  render({ model, el }: { model: Model; el: HTMLElement }) {
+    const element = el.appendChild(document.createElement("div"));
+    // Otherwise JupyterLab takes keys typed in the lab for its own shortcuts.
+    element.dataset.lmSuppressShortcuts = "true";
+    return mount(element, notebookHost(model));
+  },
+};

@@ -1,0 +1,138 @@
+/** What Python answers. Each kind is computed by a function in `ravine.lab.views`. */
+
+import type { Patch, Scenario, Setting, View } from "./scenario.ts";
+
+export type Column = Float64Array;
+
+export interface Method {
+  label: string;
+  colour: string;
+  uses_momentum: boolean;
+  looks_ahead: boolean;
+  /** The default step size of a rule that rescales its gradient. */
+  adaptive_lr: number | null;
+  in_torch_sgd: boolean;
+}
+
+export interface SliderSpec {
+  label: string;
+  /** The path to a number in the scenario, such as ["parameters", "a"]. */
+  setting: string[];
+  range: [number, number];
+  /** Absent on a logarithmic slider. */
+  step?: number | null;
+}
+
+export interface Experiment {
+  ask: string;
+  change: Patch;
+  answer: string;
+}
+
+export interface Lesson {
+  name: string;
+  tab: string;
+  title: string;
+  text: string;
+  claim: string;
+  experiments: Experiment[];
+  sliders: SliderSpec[];
+  beside: string[];
+  below: string[];
+}
+
+export interface Catalog {
+  lessons: Lesson[];
+  methods: Record<string, Method>;
+  losses: string[];
+  max_steps: number;
+  max_file_bytes: number;
+  /** The fields of a scenario that each answer depends on. */
+  depends: Record<string, (keyof Scenario)[]>;
+}
+
+/** A field that is a list of columns has one for each coordinate on screen. */
+export interface Run extends Setting {
+  method: string;
+  steps: number;
+  outcome: string;
+  reason: string;
+  overshoots: number;
+  restarts: number[];
+  positions: Column[];
+  velocities: Column[];
+  lookaheads: Column[];
+  gradients: Column[];
+  momentum_parts: Column[];
+  gradient_parts: Column[];
+  buffers: Column[] | null;
+  losses: Column;
+  lookahead_losses: Column | null;
+  speeds: Column;
+  /** On a table: the loss above its lowest. Such a run has no velocities, gradients or parts. */
+  excess?: Column;
+}
+
+export interface Landscape {
+  reading: string;
+  coordinates: string[];
+  is_formula: boolean;
+  view: View;
+  columns: number;
+  rows: number;
+  /** Row by row from the bottom left, both edges included. */
+  losses: Column;
+  minima: number[][];
+  slice: string | null;
+}
+
+export interface StabilityMap {
+  method: string;
+  lr: Column;
+  momentum: Column;
+  steps_to_target: Column;
+  losses: Column;
+  failed: Column;
+  edge: Column | null;
+  best: (Setting & { steps_to_target: number | null; loss: number }) | null;
+}
+
+export interface Basins {
+  minima: { position: number; loss: number }[];
+  /** For each start, the index of the minimum where the run ends, or −1. */
+  ends: Record<string, Column>;
+}
+
+export interface TableFile {
+  file: string;
+  name: string;
+  columns: string[];
+}
+
+export interface Weight {
+  name: string;
+  share: number | null;
+  best: number | null;
+  last: Record<string, number | null>;
+  courses: Record<string, Column> | null;
+}
+
+export interface Answers {
+  catalog: Catalog;
+  open: Scenario;
+  runs: Run[];
+  landscape: Landscape;
+  maps: { target: number | null; maps: StabilityMap[] };
+  best: Record<string, Setting>;
+  basins: Basins;
+  seeds: Record<string, Column>;
+  memory: { weights: Column; sums: Column; total: number | null; terminal_speed: number | null };
+  code: Record<string, Record<string, string>>;
+  file: TableFile;
+  columns: TableFile;
+  weights: { summary: string; notes: string[]; weights: Weight[] };
+  csv: string;
+  replay: string;
+}
+
+export type Kind = keyof Answers;

@@ -1,0 +1,66 @@
+/** The one object behind lessons, links and notebooks. `ravine.lab.scenario` defines its fields. */
+
+export type Range = [number, number];
+export type View = [Range, Range];
+
+export interface Setting {
+  lr: number;
+  momentum: number;
+}
+
+export interface TableChoice {
+  file: string;
+  target: string;
+}
+
+export interface Scenario extends Setting {
+  version: number;
+  lesson: string;
+  objective: string;
+  table: TableChoice | null;
+  parameters: Record<string, number>;
+  start: number[];
+  methods: string[];
+  own: Record<string, Setting>;
+  steps: number;
+  noise: number;
+  batch_size: number;
+  seed: number;
+  updates: number;
+  view: View;
+  axes: number[];
+  parts: boolean;
+  torch: boolean;
+  surface: boolean;
+  camera: [number, number];
+}
+
+export type Patch = Partial<Scenario>;
+
+/** Pictures of two scenarios with the same identity can be drawn over each other. */
+export function identity({ lesson, objective, table, parameters, start, axes }: Scenario): string {
+  return JSON.stringify([lesson, objective, table, Object.keys(parameters), start.length, axes]);
+}
+
+export function settingOf(scenario: Scenario, method: string): Setting {
+  return scenario.own[method] ?? { lr: scenario.lr, momentum: scenario.momentum };
+}
+
+export function omit<T>(record: Record<string, T>, ...keys: string[]): Record<string, T> {
+  return Object.fromEntries(Object.entries(record).filter(([key]) => !keys.includes(key)));
+}
+
+type Tree = { [key: string]: Tree };
+
+export function numberAt(scenario: Scenario, path: string[]): number | undefined {
+  return path.reduce<unknown>((node, key) => (node as Tree)?.[key], scenario) as number | undefined;
+}
+
+/** The patch that sets the number at a path. */
+export function withNumber(scenario: Scenario, [field, ...rest]: string[], value: number): Patch {
+  const replaced = (node: unknown, [key, ...deeper]: string[]): unknown =>
+    key === undefined ? value : Object.assign(structuredClone(node as Tree), {
+      [key]: replaced((node as Tree)[key], deeper),
+    });
+  return { [field]: replaced(scenario[field as keyof Scenario], rest) };
+}

@@ -1,0 +1,55 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Host } from "../hosts/host.ts";
+import type { Answers, Catalog, Kind } from "./answers.ts";
+import { useLab } from "./lab.ts";
+import type { Scenario } from "./scenario.ts";
+
+export interface Answered<T> {
+  /** The latest good answer, and the scenario it answers. */
+  value?: T;
+  scenario?: Scenario;
+  error?: string;
+  waiting: boolean;
+}
+
+/**
+ * Keeps one kind of answer up to date with a scenario. One request is out at a time and the
+ * newest scenario goes next, so answers cannot arrive out of order and a drag builds no queue.
+ */
+export function useAnswerFor<K extends Kind>(
+  host: Host,
+  catalog: Catalog,
+  kind: K,
+  scenario: Scenario,
+): Answered<Answers[K]> {
+  const key = JSON.stringify(catalog.depends[kind].map((field) => scenario[field]));
+  const [state, setState] = useState<Partial<Answered<Answers[K]>> & { key?: string }>({});
+  const wanted = useRef({ key, scenario });
+  const busy = useRef(false);
+  wanted.current = { key, scenario };
+
+  async function catchUp() {
+    busy.current = true;
+    for (let asked; asked?.key !== wanted.current.key;) {
+      const request = asked = wanted.current;
+      try {
+        setState({ ...request, value: await host.ask(kind, request.scenario) });
+      } catch (error) {
+        setState((last) => ({ ...last, key: request.key, error: (error as Error).message }));
+      }
+    }
+    busy.current = false;
+  }
+
+  useLayoutEffect(() => {
+    if (!busy.current) catchUp();
+  }, [key]);
+
+  const waiting = state.key !== key;
+  return { ...state, waiting, error: waiting ? undefined : state.error };
+}
+
+export function useAnswer<K extends Kind>(kind: K): Answered<Answers[K]> {
+  const { host, catalog, scenario } = useLab();
+  return useAnswerFor(host, catalog, kind, scenario);
+}

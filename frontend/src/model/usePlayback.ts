@@ -1,0 +1,31 @@
+import { useEffect, useState } from "preact/hooks";
+import type { Patch, Scenario } from "./scenario.ts";
+
+const SECONDS_FOR_A_RUN = 7;
+const SLOWEST_UPDATES_PER_SECOND = 1.5;
+
+/** While playing, moves `updates` to the end of the run, from 0 if it was already there. */
+export function usePlayback(now: () => Scenario, change: (patch: Patch) => void) {
+  const [playing, play] = useState(false);
+
+  useEffect(() => {
+    if (!playing) return;
+    if (now().updates >= now().steps) change({ updates: 0 });
+    let last = performance.now();
+    let due = 0;
+    let frame = requestAnimationFrame(function advance() {
+      const { updates, steps } = now();
+      const pace = Math.max(SLOWEST_UPDATES_PER_SECOND, steps / SECONDS_FOR_A_RUN);
+      // A hidden tab gets no frames; it resumes where it was.
+      due += pace * Math.min(performance.now() - last, 250) / 1000;
+      last = performance.now();
+      if (due >= 1) change({ updates: Math.min(steps, updates + Math.floor(due)) });
+      due %= 1;
+      if (now().updates < steps) frame = requestAnimationFrame(advance);
+      else play(false);
+    });
+    return () => cancelAnimationFrame(frame);
+  }, [playing]);
+
+  return { playing, play };
+}

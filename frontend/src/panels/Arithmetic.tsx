@@ -1,0 +1,123 @@
+import type { ComponentChildren } from "preact";
+import { Switch } from "../controls/Switch.tsx";
+import { number, operand } from "../draw/format.ts";
+import type { Method, Run } from "../model/answers.ts";
+import { updateOf, useLab } from "../model/lab.ts";
+import { Panel } from "./Panel.tsx";
+
+interface Line {
+  symbol: string;
+  formula: ComponentChildren;
+  /** The formula with the numbers filled in. */
+  filled: ComponentChildren;
+  result: number;
+}
+
+function line(
+  symbol: string,
+  formula: ComponentChildren,
+  filled: ComponentChildren,
+  result: number,
+): Line {
+  return { symbol, formula, filled, result };
+}
+
+const momentum = (text: string) => <span class="momentum">{text}</span>;
+const gradient = (text: string) => <span class="gradient">{text}</span>;
+
+/** The numbers of one update, all as Python computed them. */
+function numbersOf(run: Run, update: number) {
+  const pair = (columns: Float64Array[] | null) =>
+    [update - 1, update].map((i) => columns?.[0][i]!);
+  return {
+    x: pair(run.positions),
+    v: pair(run.velocities),
+    p: pair(run.lookaheads),
+    b: pair(run.buffers),
+    g: run.gradients[0][update - 1],
+    lr: operand(run.lr),
+    mu: operand(run.momentum),
+  };
+}
+
+function paperLines(run: Run, method: Method, update: number): Line[] {
+  const { x, v, p, g, lr, mu } = numbersOf(run, update);
+  const carried = momentum(`${mu} × ${operand(v[0])}`);
+  const pushed = gradient(`− ${lr} × ${operand(g)}`);
+  const velocity = method.uses_momentum
+    ? line("v", <>{momentum("μv")} {gradient("− ηg")}</>, <>{carried} {pushed}</>, v[1])
+    : line("v", gradient("− ηg"), pushed, v[1]);
+  const ahead = line("ahead", <>x + {momentum("μv")}</>, <>{number(x[0])} + {carried}</>, p[0]);
+  return [
+    ...method.looks_ahead ? [ahead] : [],
+    line("g", method.looks_ahead ? "f′(ahead)" : "f′(x)", `f′(${number(p[0])})`, g),
+    velocity,
+    line("x", "x + v", `${number(x[0])} + ${operand(v[1])}`, x[1]),
+  ];
+}
+
+function torchLines(run: Run, method: Method, update: number): Line[] {
+  const { p, b, g, lr, mu } = numbersOf(run, update);
+  const [formula, step] = method.looks_ahead
+    ? ["p − η(g + μb)", `(${number(g)} + ${mu} × ${operand(b[1])})`]
+    : ["p − ηb", operand(b[1])];
+  return [
+    line("g", "f′(p)", `f′(${number(p[0])})`, g),
+    line(
+      "b",
+      "μb + g",
+      `${method.uses_momentum ? mu : 0} × ${operand(b[0])} + ${operand(g)}`,
+      b[1],
+    ),
+    line("p", formula, `${number(p[0])} − ${lr} × ${step}`, p[1]),
+  ];
+}
+
+export function Arithmetic() {
+  const { runs, scenario } = useLab();
+  return (
+    <Panel
+      title={scenario.updates ? `Update ${scenario.updates}` : "The rules"}
+      tools={<Switch field="torch" label="What PyTorch stores" />}
+    >
+      {runs.map((run) => <Working key={run.method} run={run} />)}
+      {scenario.updates === 0 && (
+        <p class="note">Move Updates to 1, then to 2, and the numbers fill in.</p>
+      )}
+      {scenario.torch && (
+        <p class="note">
+          PyTorch keeps η outside its buffer, so b = −v/η. With Nesterov on, its parameter p is the
+          next lookahead, not the position.
+        </p>
+      )}
+    </Panel>
+  );
+}
+
+function Working({ run }: { run: Run }) {
+  const { scenario, catalog, theme } = useLab();
+  const method = catalog.methods[run.method];
+  const update = updateOf(run, scenario);
+  const linesOf = scenario.torch && method.in_torch_sgd ? torchLines : paperLines;
+  return (
+    <div class="working" data-method={run.method} style={{ "--method": theme.line(run.method) }}>
+      <h3 style={{ color: theme.text(run.method) }}>
+        {method.label}
+        {update < scenario.updates && <small>stopped at update {update}: {run.outcome}</small>}
+      </h3>
+      {method.adaptive_lr
+        ? <p class="note">This method rescales its gradient. The table has its steps.</p>
+        : linesOf(run, method, update).map(({ symbol, formula, filled, result }) => (
+          <p key={symbol} class="equation">
+            <span class="rule">{symbol} ← {formula}</span>
+            {update > 0 && (
+              <span>
+                = {filled} <b>= {number(result)}</b>
+              </span>
+            )}
+          </p>
+        ))}
+      {run.restarts.includes(update) && <p class="note">It moved uphill, so v restarts at 0.</p>}
+    </div>
+  );
+}

@@ -1,0 +1,124 @@
+import { useMemo } from "preact/hooks";
+import { Axes } from "../draw/Axes.tsx";
+import { type Point, polyline } from "../draw/geometry.ts";
+import { Ball } from "../draw/marks.tsx";
+import { clamp, extent, linear, logarithmic, padded, type Scale } from "../draw/scale.ts";
+import { pointerAt, useWidth } from "../draw/useWidth.ts";
+import type { Column } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import type { Range } from "../model/scenario.ts";
+
+export interface Series {
+  method: string;
+  values: Column;
+  /** Updates to mark with a ring. */
+  marks?: number[];
+}
+
+interface Props {
+  label: string;
+  series: Series[];
+  log?: boolean;
+  height?: number;
+  /** A dashed line across the chart. */
+  level?: { value: number; text: string };
+}
+
+const MARGIN = { left: 46, right: 10, top: 8, bottom: 20 };
+
+/** A range that a diverging run cannot squash the others out of: it leaves by the edge instead. */
+function domainOf({ series, log, level }: Props): Range {
+  const columns = [...series.map(({ values }) => values), level ? [level.value] : []];
+  const [, typical] = extent(series.map(({ values }) => values.subarray(0, 3).map(Math.abs)));
+  const cap = Math.max(typical, Math.abs(level?.value ?? 0)) * (log ? 1e6 : 1e3) || Infinity;
+  const [low, high] = extent(columns, (value) => Math.abs(value) <= cap && (!log || value > 0));
+  if (!log) return padded([low, high], 0.06);
+  const exponents = padded(
+    [Math.max(low, high * 1e-20, 1e-300), high].map(Math.log10) as Range,
+    0.04,
+  );
+  return exponents.map((exponent) => 10 ** Math.min(exponent, 308)) as Range;
+}
+
+/** At most the lowest and the highest value in each column of pixels. */
+function thinned(values: Column, x: Scale, y: Scale): Point[] {
+  const stride = Math.max(1, Math.floor(1 / (x(1) - x(0))));
+  const points: Point[] = [];
+  for (let from = 0; from < values.length; from += stride) {
+    let [low, high] = [from, from];
+    for (let i = from; i < Math.min(values.length, from + stride); i++) {
+      if (values[i] < values[low]) low = i;
+      if (values[i] > values[high]) high = i;
+    }
+    for (const i of new Set([Math.min(low, high), Math.max(low, high)])) {
+      points.push([x(i), clamp(y(values[i]), -3000, 3000)]);
+    }
+  }
+  return points;
+}
+
+/** Values against updates. What is still to come is faint, and dragging across it scrubs. */
+export function Chart(props: Props) {
+  const { label, series, log, level, height: outer = 150 } = props;
+  const { scenario: { steps, updates }, theme, change, play } = useLab();
+  const [ref, width] = useWidth();
+  const size = {
+    width: Math.max(1, width - MARGIN.left - MARGIN.right),
+    height: outer - MARGIN.top - MARGIN.bottom,
+  };
+  const { x, y, lines } = useMemo(() => {
+    const x = linear([0, steps], [0, size.width]);
+    const y = (log ? logarithmic : linear)(domainOf(props), [size.height, 0]);
+    return { x, y, lines: series.map(({ values }) => polyline(thinned(values, x, y))) };
+  }, [series.length, ...series.map(({ values }) => values), steps, width, log, level?.value]);
+
+  function scrub(event: PointerEvent) {
+    if (event.buttons !== 1) return;
+    (event.currentTarget as Element).setPointerCapture(event.pointerId);
+    play(false);
+    change({ updates: clamp(Math.round(x.invert(pointerAt(event)[0] - MARGIN.left)), 0, steps) });
+  }
+
+  const drawn = series.map(({ method, values, marks }, i) => (
+    <g key={method} stroke={theme.line(method)}>
+      <path class="series" d={lines[i]} />
+      {marks?.slice(0, 200).filter((at) =>
+        Number.isFinite(y(values[at]))
+      ).map((at) => <circle key={at} class="touch" cx={x(at)} cy={y(values[at])} r={3} />)}
+    </g>
+  ));
+  return (
+    <div class="chart" ref={ref} onPointerDown={scrub} onPointerMove={scrub}>
+      <svg width={width} height={outer} role="img" aria-label={label}>
+        <g transform={`translate(${MARGIN.left} ${MARGIN.top})`}>
+          <Axes x={x} y={y} size={size} grid wholeX />
+          {level && (
+            <g transform={`translate(0 ${y(level.value)})`}>
+              <path class="level" d={`M0 0H${size.width}`} />
+              <text class="label level-name" x={size.width} y={y(level.value) < 30 ? 16 : -6}>
+                {level.text}
+              </text>
+            </g>
+          )}
+          {updates < steps && <svg {...size} class="to-come">{drawn}</svg>}
+          <svg width={Math.min(x(updates), size.width)} height={size.height}>{drawn}</svg>
+          {updates < steps && <path class="cursor" d={`M${x(updates)} 0V${size.height}`} />}
+          {series.map(({ method, values }) => {
+            const at = Math.min(updates, values.length - 1, steps);
+            const [left, top] = [Math.min(x(at), size.width), y(values[at])];
+            const [colour, off] = [theme.line(method), top < 0 ? -1 : +(top > size.height)];
+            return off
+              ? (
+                <path
+                  key={method}
+                  fill={colour}
+                  d={`M${left - 4} ${clamp(top, 0, size.height) - 4 * off}h8l-4 ${7 * off}z`}
+                />
+              )
+              : <Ball key={method} at={[left, top]} size={size} colour={colour} radius={4} />;
+          })}
+        </g>
+      </svg>
+    </div>
+  );
+}

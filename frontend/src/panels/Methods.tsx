@@ -1,0 +1,116 @@
+import { ALLOWED } from "../controls/Controls.tsx";
+import { NumberBox } from "../controls/NumberBox.tsx";
+import { useLab } from "../model/lab.ts";
+import { omit, type Setting, settingOf } from "../model/scenario.ts";
+import { Panel } from "./Panel.tsx";
+
+/** Which methods run, with what settings, for how long and under what noise. */
+export function Methods() {
+  const { host, scenario, catalog, theme, landscape, change, open } = useLab();
+  const { methods, steps, updates, start } = scenario;
+
+  function toggle(name: string) {
+    const all = Object.keys(catalog.methods);
+    const next = { methods: all.filter((other) => methods.includes(other) !== (other === name)) };
+    // On a table, Python tunes the newcomer. Elsewhere only an adaptive one needs its own setting.
+    if (scenario.table) return open({ ...scenario, ...next });
+    const lr = catalog.methods[name].adaptive_lr;
+    change(lr ? { ...next, own: { [name]: { lr, momentum: 0.9 }, ...scenario.own } } : next);
+  }
+
+  const field = (label: string, name: "noise" | "seed") => (
+    <span>
+      {label}
+      <NumberBox
+        label={label}
+        value={scenario[name]}
+        allowed={ALLOWED[name]}
+        onChange={(value) => change({ [name]: value })}
+      />
+    </span>
+  );
+
+  return (
+    <Panel title="Methods">
+      <div class="chips">
+        {Object.entries(catalog.methods).map(([name, { label }]) => (
+          <button
+            key={name}
+            type="button"
+            aria-pressed={methods.includes(name)}
+            disabled={!host.live || (methods.length === 1 && methods[0] === name)}
+            style={{ "--method": theme.line(name) }}
+            onClick={() => toggle(name)}
+          >
+            <span class="swatch" />
+            {label}
+          </button>
+        ))}
+      </div>
+      <details>
+        <summary>Own settings, start, steps and noise</summary>
+        {methods.map((name) => <OwnSetting key={name} name={name} />)}
+        <div class="fields">
+          {!scenario.table && scenario.axes.map((axis) => (
+            <span key={axis}>
+              Start {landscape.coordinates[axis]}
+              <NumberBox
+                label={`Start ${landscape.coordinates[axis]}`}
+                value={start[axis]}
+                onChange={(value) => change({ start: start.with(axis, value) })}
+              />
+            </span>
+          ))}
+          <span>
+            Steps
+            <NumberBox
+              label="Steps"
+              value={steps}
+              allowed={{ min: 1, max: catalog.max_steps, whole: true }}
+              onChange={(to) =>
+                change({ steps: to, updates: updates < steps ? Math.min(updates, to) : to })}
+            />
+          </span>
+          {!scenario.table && field("Noise", "noise")}
+          {field("Seed", "seed")}
+        </div>
+      </details>
+    </Panel>
+  );
+}
+
+function OwnSetting({ name }: { name: string }) {
+  const { host, scenario, catalog, theme, change } = useLab();
+  const { label, uses_momentum } = catalog.methods[name];
+  const setting = settingOf(scenario, name);
+  const own = name in scenario.own;
+  const set = (patch: Partial<Setting>) =>
+    change({ own: { ...scenario.own, [name]: { ...setting, ...patch } } });
+  const box = (symbol: string, title: string, key: keyof Setting) => (
+    <span>
+      <i>{symbol}</i>
+      <NumberBox
+        label={`${label}'s ${title}`}
+        value={setting[key]}
+        allowed={ALLOWED[key]}
+        onChange={(value) => set({ [key]: value })}
+      />
+    </span>
+  );
+  return (
+    <div class="own">
+      <label style={{ color: theme.text(name) }}>
+        <input
+          type="checkbox"
+          aria-label={`${label} has its own setting`}
+          checked={own}
+          disabled={!host.live || !!scenario.table}
+          onChange={() => own ? change({ own: omit(scenario.own, name) }) : set({})}
+        />
+        {label}
+      </label>
+      {box("η", "step size", "lr")}
+      {uses_momentum && box("μ", "momentum", "momentum")}
+    </div>
+  );
+}

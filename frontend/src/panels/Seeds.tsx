@@ -1,0 +1,61 @@
+import { Axes } from "../draw/Axes.tsx";
+import { number } from "../draw/format.ts";
+import { clamp, extent, logarithmic } from "../draw/scale.ts";
+import { useWidth } from "../draw/useWidth.ts";
+import { useLab } from "../model/lab.ts";
+import { useAnswer } from "../model/useAnswer.ts";
+import { Panel } from "./Panel.tsx";
+
+const ROW = 62;
+
+/** The final loss under many seeds: one lucky run proves nothing. */
+export function Seeds() {
+  const { host, scenario, catalog, theme, change } = useLab();
+  const { value = {}, error, waiting } = useAnswer("seeds");
+  const [ref, width] = useWidth();
+  const rows = Object.entries(value);
+  const size = { width: Math.max(1, width - 24), height: ROW * scenario.methods.length };
+  const [low, high] = extent(Object.values(value), (loss) => loss > 0);
+  const x = logarithmic([(low || 0.1) / 2, Math.min(high * 2, 1e308)], [0, size.width]);
+  return (
+    <Panel
+      title={`Final loss under ${rows[0]?.[1].length ?? "many"} seeds`}
+      tools={host.live && <small>click a dot to see its run</small>}
+      error={error}
+      waiting={waiting}
+    >
+      <div ref={ref}>
+        <svg width={width} height={size.height + 22} role="img" aria-label="A dot for each seed">
+          <g transform="translate(12 0)">
+            <Axes x={x} size={size} />
+            {rows.map(([method, losses], i) => {
+              const lost = losses.filter((loss) => !Number.isFinite(loss)).length;
+              return (
+                <g key={method} transform={`translate(0 ${i * ROW})`}>
+                  <text class="lane-name" x={-12} y={13} fill={theme.text(method)}>
+                    {catalog.methods[method].label}
+                    {lost > 0 && ` (${lost} diverged)`}
+                  </text>
+                  {Array.from(losses, (loss, seed) =>
+                    Number.isFinite(loss) && (
+                      <circle
+                        key={seed}
+                        class={seed === scenario.seed ? "seed chosen" : "seed"}
+                        cx={clamp(x(Math.max(loss, 0)), 0, size.width)}
+                        cy={24 + (seed * 0.618 % 1) * (ROW - 34)}
+                        r={seed === scenario.seed ? 5 : 3.5}
+                        fill={theme.line(method)}
+                        onClick={() => host.live && change({ seed })}
+                      >
+                        <title>Seed {seed}: {number(loss, 3)}</title>
+                      </circle>
+                    ))}
+                </g>
+              );
+            })}
+          </g>
+        </svg>
+      </div>
+    </Panel>
+  );
+}

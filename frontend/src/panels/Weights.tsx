@@ -1,0 +1,72 @@
+import { number, shorten } from "../draw/format.ts";
+import type { Weight } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { useAnswer } from "../model/useAnswer.ts";
+import { Chart } from "./Chart.tsx";
+import { Panel } from "./Panel.tsx";
+
+const rows = ({ share }: Weight) => share === null ? "" : `${number(100 * share, 2)}%`;
+
+/** How each weight gets on, in its column's own units. Rare features come first. */
+export function Weights() {
+  const { catalog, theme } = useLab();
+  const { value, error, waiting } = useAnswer("weights");
+  const methods = Object.keys(value?.weights[0].last ?? {});
+  return (
+    <Panel title="Weights" tools={<small>{value?.summary}</small>} error={error} waiting={waiting}>
+      <div class="multiples">
+        {value?.weights.filter(({ courses }) =>
+          courses
+        ).map((weight) => (
+          <div key={weight.name}>
+            <h3 title={weight.name}>
+              {shorten(weight.name, 30)}
+              {(weight.share ?? 1) < 0.9 && <small>in {rows(weight)} of rows</small>}
+            </h3>
+            <Chart
+              label={`The weight of ${weight.name} by update`}
+              series={Object.entries(weight.courses!).map(([method, values]) => ({
+                method,
+                values,
+              }))}
+              level={weight.best === null
+                ? undefined
+                : { value: weight.best, text: `best fit ${number(weight.best, 4)}` }}
+            />
+          </div>
+        ))}
+      </div>
+      {value?.notes.map((note) => <p key={note} class="note">{note}</p>)}
+      <details>
+        <summary>All {value?.weights.length} weights, after the last update</summary>
+        <div class="scroller" tabIndex={0} role="group" aria-label="All weights">
+          <table class="steps">
+            <thead>
+              <tr>
+                {["weight", "rows not zero", "best fit"].map((heading) => (
+                  <th key={heading} scope="col">{heading}</th>
+                ))}
+                {methods.map((method) => (
+                  <th key={method} scope="col" style={{ color: theme.text(method) }}>
+                    {catalog.methods[method].label}
+                  </th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {value?.weights.map((weight) => (
+                <tr key={weight.name}>
+                  <th scope="row">{weight.name}</th>
+                  <td>{rows(weight)}</td>
+                  {[weight.best, ...Object.values(weight.last)].map((coefficient, i) => (
+                    <td key={i}>{coefficient === null ? "none" : number(coefficient, 6)}</td>
+                  ))}
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </div>
+      </details>
+    </Panel>
+  );
+}

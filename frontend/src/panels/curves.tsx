@@ -1,0 +1,82 @@
+/** The panels that plot a run against its updates. */
+
+import { number, plural } from "../draw/format.ts";
+import { useLab } from "../model/lab.ts";
+import { Chart } from "./Chart.tsx";
+import { Panel } from "./Panel.tsx";
+
+export function Loss() {
+  const { runs } = useLab();
+  const series = runs.map(({ method, losses, excess, restarts }) => ({
+    method,
+    values: excess ?? losses,
+    marks: restarts,
+  }));
+  const log = series.every(({ values }) => values[0] > 0 && !values.some((loss) => loss < 0));
+  const restarted = runs.some(({ restarts }) => restarts.length);
+  return (
+    <Panel
+      title={runs[0].excess ? "Loss above the best fit" : "Loss"}
+      tools={<small>{restarted && "rings mark restarts · "}by update</small>}
+    >
+      <Chart label="Each method's loss by update" series={series} log={log} />
+    </Panel>
+  );
+}
+
+export const Speed = () => <SpeedTowards terminal={null} />;
+
+export function SpeedTowards({ terminal }: { terminal?: number | null }) {
+  const { runs } = useLab();
+  const level = terminal
+    ? { value: terminal, text: `η·g/(1 − μ) = ${number(terminal, 4)}` }
+    : undefined;
+  return (
+    <Panel title="Speed" tools={<small>length of each step</small>}>
+      <Chart
+        label="Each method's speed by update"
+        series={runs.map(({ method, speeds }) => ({ method, values: speeds }))}
+        level={level}
+      />
+    </Panel>
+  );
+}
+
+function PerCoordinate({ title, of }: { title: string; of: "positions" | "velocities" }) {
+  const { runs, scenario, landscape } = useLab();
+  return (
+    <>
+      {scenario.axes.map((axis, i) => {
+        const name = `${title} in ${landscape.coordinates[axis]}`;
+        return (
+          <Panel key={axis} title={name} tools={<small>by update</small>}>
+            <Chart
+              label={`${name} by update`}
+              series={runs.map((run) => ({ method: run.method, values: run[of][i] }))}
+              height={scenario.axes.length > 1 ? 128 : 150}
+            />
+          </Panel>
+        );
+      })}
+    </>
+  );
+}
+
+export const Position = () => <PerCoordinate title="Position" of="positions" />;
+export const Velocity = () => <PerCoordinate title="Velocity" of="velocities" />;
+
+export function Outcomes() {
+  const { runs, catalog, theme, scenario } = useLab();
+  return (
+    <Panel title={`After ${plural(scenario.steps, "update")}`}>
+      <dl class="outcomes">
+        {runs.map(({ method, reason, overshoots }) => (
+          <div key={method}>
+            <dt style={{ color: theme.text(method) }}>{catalog.methods[method].label}</dt>
+            <dd>{reason} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
+          </div>
+        ))}
+      </dl>
+    </Panel>
+  );
+}

@@ -1,0 +1,68 @@
+// @ts-types="@types/d3-contour"
+import { contours } from "d3-contour";
+import { useMemo } from "preact/hooks";
+import { number, shorten } from "../draw/format.ts";
+import { Minimum } from "../draw/marks.tsx";
+import type { Landscape } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { Paths } from "./Paths.tsx";
+import type { Plot } from "./plot.ts";
+import { LEVELS, relief } from "./relief.ts";
+
+/** For each level, the outline of the ground above it, in the grid's units. */
+function bands({ losses, columns, rows }: Landscape): string[] {
+  const heights = Array.from(losses, relief(losses));
+  const levels = Array.from({ length: LEVELS }, (_, level) => level / LEVELS - 1e-9);
+  return contours().size([columns, rows]).thresholds(levels)(heights).map(({ coordinates }) =>
+    coordinates.flat().map((ring) =>
+      `M${ring.map(([x, y]) => `${Math.round(x * 50) / 50} ${Math.round(y * 50) / 50}`).join("L")}z`
+    ).join("")
+  );
+}
+
+/** A loss of two coordinates from above. The ground is a layer of its own, repainted rarely. */
+export function Contours({ plot }: { plot: Plot }) {
+  const { landscape, scenario, theme } = useLab();
+  const { width, height, x, y } = plot;
+  const outlines = useMemo(() => bands(landscape), [landscape]);
+
+  // During a pan the ground last answered slides along until the next arrives.
+  const [[left, right], [bottom, top]] = landscape.view;
+  const across = (x(right) - x(left)) / (landscape.columns - 1);
+  const up = (y(top) - y(bottom)) / (landscape.rows - 1);
+  const names = scenario.axes.map((axis) => shorten(landscape.coordinates[axis], 28));
+  return (
+    <>
+      <svg class="layer" width={width} height={height} aria-hidden="true">
+        <g
+          class="ground"
+          transform={`matrix(${across} 0 0 ${up} ${x(left) - across / 2} ${y(bottom) - up / 2})`}
+        >
+          {outlines.map((outline, level) => (
+            <path key={level} d={outline} fill={theme.ground(level / (LEVELS - 1))} />
+          ))}
+        </g>
+        <g class="axes inner">
+          {x.ticks(width / 110).filter((t) => x(t) > 40 && x(t) < width - 40).map((tick) => (
+            <g key={tick} transform={`translate(${x(tick)} ${height})`}>
+              <path class="rule" d="M0 0v-5" />
+              <text y={-9} text-anchor="middle">{number(tick)}</text>
+            </g>
+          ))}
+          {y.ticks(height / 80).filter((t) => y(t) > 34 && y(t) < height - 24).map((tick) => (
+            <g key={tick} transform={`translate(0 ${y(tick)})`}>
+              <path class="rule" d="M0 0h5" />
+              <text x={9} y={4}>{number(tick)}</text>
+            </g>
+          ))}
+          <text class="title" x={width - 10} y={height - 24} text-anchor="end">{names[0]} →</text>
+          <text class="title" x={9} y={19}>↑ {names[1]}</text>
+        </g>
+        {landscape.minima.map(([a, b], i) => <Minimum key={i} at={[x(a), y(b)]} />)}
+      </svg>
+      <svg class="layer" width={width} height={height} aria-hidden="true">
+        <Paths size={plot} project={(a, b) => [x(a), y(b)]} flat />
+      </svg>
+    </>
+  );
+}

@@ -1,0 +1,116 @@
+import { Axes } from "../draw/Axes.tsx";
+import { number } from "../draw/format.ts";
+import { dots, inside, type Point } from "../draw/geometry.ts";
+import { textWidth } from "../draw/Labels.tsx";
+import { Arrow, Ball, Ghost } from "../draw/marks.tsx";
+import { clamp } from "../draw/scale.ts";
+import type { Run } from "../model/answers.ts";
+import { updateOf, useLab } from "../model/lab.ts";
+import type { Plot } from "./plot.ts";
+
+const TICKS_HEIGHT = 20;
+
+function laneHeight(parts: boolean): number {
+  return parts ? 66 : 34;
+}
+
+export function lanesHeight(count: number, parts: boolean): number {
+  return TICKS_HEIGHT + count * laneHeight(parts) + 4;
+}
+
+/** How far below the curve's plot a lane's line runs. */
+export function laneMiddle(lane: number, parts: boolean): number {
+  return TICKS_HEIGHT + lane * laneHeight(parts) + (parts ? 33 : 23);
+}
+
+/** A number line for each method: a dot for every update, and the parts of the latest step. */
+export function Lanes({ plot }: { plot: Plot }) {
+  const { runs, scenario } = useLab();
+  return (
+    <g>
+      <Axes x={plot.x} size={plot} />
+      {runs.map((run, i) => (
+        <g
+          key={run.method}
+          transform={`translate(0 ${plot.height + laneMiddle(i, scenario.parts) - 20})`}
+        >
+          <Lane run={run} plot={plot} />
+        </g>
+      ))}
+    </g>
+  );
+}
+
+function Lane({ run, plot }: { run: Run; plot: Plot }) {
+  const { scenario, catalog, theme } = useLab();
+  const method = catalog.methods[run.method];
+  const colour = theme.line(run.method);
+  const update = updateOf(run, scenario);
+  const size = { width: plot.width, height: 40 };
+  const at = (x: number, above = 0): Point => [plot.x(x), 20 - above];
+  const xs = run.positions[0];
+  const stored = at(run.lookaheads[0][update]);
+  return (
+    <g>
+      <path class="lane" d={`M0 20H${plot.width}`} />
+      <text class="lane-name" x={9} y={13} fill={theme.text(run.method)}>{method.label}</text>
+      <path
+        class="dots"
+        stroke={colour}
+        d={dots(Array.from(xs.subarray(0, update + 1), (x) => at(x)), size)}
+      />
+      {scenario.parts && update > 0 && (
+        <>
+          {method.looks_ahead && (
+            <Ghost at={at(run.lookaheads[0][update - 1])} size={size} colour={colour} />
+          )}
+          <Part
+            part="momentum"
+            from={xs[update - 1]}
+            length={run.momentum_parts[0][update - 1]}
+            plot={plot}
+          />
+          <Part
+            part="gradient"
+            from={xs[update - 1] + run.momentum_parts[0][update - 1]}
+            length={run.gradient_parts[0][update - 1]}
+            plot={plot}
+          />
+        </>
+      )}
+      <Ball at={at(xs[update])} size={size} colour={colour} radius={6} />
+      {scenario.torch && method.in_torch_sgd && inside(stored, size) && (
+        <g transform={`translate(${stored})`}>
+          <path class="stored" d="M0-9l9 9-9 9-9-9z" stroke={colour} />
+          <text class="label stored-name" x={-13} y={4}>
+            PyTorch: {number(run.lookaheads[0][update])}
+          </text>
+        </g>
+      )}
+    </g>
+  );
+}
+
+/** An arrow and its length: momentum above the lane's line, the gradient below. */
+function Part(
+  { part, from, length, plot }: { part: string; from: number; length: number; plot: Plot },
+) {
+  const above = part === "momentum";
+  const [tail, tip] = [plot.x(from), plot.x(from + length)];
+  if (Math.max(tail, tip) < 0 || Math.min(tail, tip) > plot.width) return null;
+  const text = `${part} ${number(length, 5)}`;
+  const [y, half] = [above ? 9 : 31, textWidth(text) / 2];
+  const middle = (clamp(tail, 0, plot.width) + clamp(tip, 0, plot.width)) / 2;
+  return (
+    <g>
+      <Arrow part={part} from={[tail, y]} to={[tip, y]} />
+      <text
+        class={`label ${part}`}
+        x={clamp(middle, half + 4, plot.width - half - 4)}
+        y={above ? y - 9 : y + 17}
+      >
+        {text}
+      </text>
+    </g>
+  );
+}

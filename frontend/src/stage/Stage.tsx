@@ -1,0 +1,144 @@
+import { IconButton } from "../controls/IconButton.tsx";
+import { point } from "../draw/format.ts";
+import { inside, type Point } from "../draw/geometry.ts";
+import { clamp, extent, padded } from "../draw/scale.ts";
+import { useWidth } from "../draw/useWidth.ts";
+import { updateOf, useLab } from "../model/lab.ts";
+import { Contours } from "./Contours.tsx";
+import { Curve } from "./Curve.tsx";
+import { tidy, useDrag, useViewGestures } from "./gestures.ts";
+import { lanesHeight } from "./Lanes.tsx";
+import { type Plot, plotOf } from "./plot.ts";
+import { Surface } from "./Surface.tsx";
+
+/** The main picture: a curve, contours or a surface, with the paths on it. */
+export function Stage() {
+  const { host, scenario, landscape, runs, change } = useLab();
+  const [ref, width] = useWidth();
+  const isCurve = scenario.axes.length === 1;
+  const isSurface = !isCurve && scenario.surface;
+  const lanes = isCurve ? lanesHeight(runs.length, scenario.parts) : 0;
+  const ground = Math.round(clamp(width * 0.54, 330, 500));
+  const plot = plotOf(scenario.view, { width: width || 1, height: Math.max(ground - lanes, 230) });
+  const height = plot.height + lanes;
+  const { handlers, zoom, show } = useViewGestures(plot, isSurface);
+
+  function fit() {
+    const columns = runs.map((run) =>
+      (isCurve ? [run.positions[0], run.losses] : run.positions).map((column) =>
+        column.subarray(0, Math.max(2, updateOf(run, scenario) + 1))
+      )
+    );
+    const range = (axis: number) =>
+      padded(extent(columns.map((pair) => pair[axis]), (value) => Math.abs(value) < 1e90), 0.15);
+    show([range(0), range(1)]);
+  }
+
+  async function reset() {
+    const { lesson, objective, table, parameters, axes, start } = scenario;
+    const fresh = await host.ask("open", { lesson, objective, table, parameters, axes, start });
+    change({ view: fresh.view, camera: fresh.camera });
+  }
+
+  return (
+    <div class="stage" ref={ref}>
+      <div
+        class="picture"
+        style={{ height }}
+        role="group"
+        tabIndex={0}
+        aria-label={`The paths on ${landscape.reading}. Arrow keys ${
+          isSurface ? "rotate" : "pan"
+        }.`}
+        {...handlers}
+      >
+        {width > 0 &&
+          (isCurve
+            ? <Curve plot={plot} height={height} />
+            : isSurface
+            ? <Surface size={plot} />
+            : <Contours plot={plot} />)}
+        {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
+      </div>
+      <div class="stage-tools">
+        {!isCurve && (
+          <button
+            type="button"
+            aria-pressed={isSurface}
+            onClick={() => change({ surface: !isSurface })}
+          >
+            3D
+          </button>
+        )}
+        {host.live && (
+          <>
+            <IconButton icon="plus" label="Zoom in" onClick={() => zoom(1.5)} />
+            <IconButton icon="minus" label="Zoom out" onClick={() => zoom(1 / 1.5)} />
+            <IconButton icon="fit" label="Fit the paths" onClick={fit} />
+            <IconButton icon="reset" label="Reset the view" onClick={reset} />
+          </>
+        )}
+      </div>
+      {landscape.slice && <SliceCaption />}
+    </div>
+  );
+}
+
+function StartHandle({ plot }: { plot: Plot }) {
+  const { scenario: { start, axes, view }, runs, change } = useLab();
+  const shown = axes.map((axis) => start[axis]);
+  const at: Point = [plot.x(shown[0]), plot.y(shown[1] ?? runs[0].losses[0])];
+  const drag = useDrag(() => ([dx, dy]) => {
+    const to = [
+      plot.x.invert(clamp(at[0] + dx, 1, plot.width - 1)),
+      plot.y.invert(clamp(at[1] + dy, 1, plot.height - 1)),
+    ];
+    const moved = (value: number, axis: number) => {
+      const i = axes.indexOf(axis);
+      return i < 0 || ![dx, dy][i] ? value : tidy(to[i], view[i]);
+    };
+    change({ start: start.map(moved) });
+  }, 6);
+  // On a curve the handle follows the loss, and stays within reach when that leaves the view.
+  const top = axes.length === 1 ? clamp(at[1] || 0, 0, plot.height) : at[1];
+  if (!inside([at[0], top], plot)) return null;
+  return (
+    <button
+      type="button"
+      class="start-handle"
+      style={{ left: at[0], top }}
+      title="Drag the start"
+      aria-label={`Start, at ${point(shown)}. Drag it or use the arrow keys.`}
+      {...drag}
+    />
+  );
+}
+
+function SliceCaption() {
+  const { host, scenario, landscape, open } = useLab();
+  const choose = (i: number, axis: number) => {
+    const axes = scenario.axes.includes(axis)
+      ? scenario.axes.toReversed()
+      : scenario.axes.with(i, axis);
+    open({ ...scenario, axes, view: undefined });
+  };
+  return (
+    <p class="slice">
+      {["Across", "Up"].map((label, i) => (
+        <label key={label}>
+          {label}
+          <select
+            disabled={!host.live}
+            value={scenario.axes[i]}
+            onChange={({ currentTarget }) => choose(i, +currentTarget.value)}
+          >
+            {landscape.coordinates.map((name, axis) => (
+              <option key={axis} value={axis}>{name}</option>
+            ))}
+          </select>
+        </label>
+      ))}
+      <span>{landscape.slice}</span>
+    </p>
+  );
+}

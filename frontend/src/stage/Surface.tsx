@@ -1,0 +1,74 @@
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { number, shorten } from "../draw/format.ts";
+import { type Point, polyline, type Size } from "../draw/geometry.ts";
+import { linear } from "../draw/scale.ts";
+import { useLab } from "../model/lab.ts";
+import { Paths, type Project } from "./Paths.tsx";
+import { relief } from "./relief.ts";
+import { projection, Terrain } from "./terrain.ts";
+
+const CORNERS = [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]];
+
+export function Surface({ size }: { size: Size }) {
+  const { landscape, scenario, theme } = useLab();
+  const { width, height } = size;
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const [terrain, setTerrain] = useState<Terrain | null>();
+  const heightOf = useMemo(() => relief(landscape.losses), [landscape]);
+  const rows = projection(scenario.camera, size);
+
+  useLayoutEffect(() => {
+    const made = Terrain.on(canvas.current!);
+    setTerrain(made);
+    return () => made?.release();
+  }, []);
+  useLayoutEffect(
+    () => terrain?.shape(landscape, landscape.losses.map(heightOf)),
+    [terrain, landscape],
+  );
+  useLayoutEffect(
+    () => terrain?.draw(rows, size, theme.dark),
+    [terrain, landscape, scenario.camera, width, height, theme.dark],
+  );
+
+  const pixel = (u: number, v: number, z: number): Point => {
+    const [x, y] = rows.map((row) => row[0] * u + row[1] * v + row[2] * z + row[3]);
+    return [(x + 1) * width / 2, (1 - y) * height / 2];
+  };
+  const [u, v] = landscape.view.map((range) => linear(range, [-1, 1]));
+  const project: Project = (a, b, loss) => pixel(u(a), v(b), heightOf(loss!));
+  // Each coordinate is named along whichever of its two edges is nearer to the viewer.
+  const near = [-Math.sign(rows[2][1]) || -1, -Math.sign(rows[2][0]) || -1];
+  const names = scenario.axes.map((axis, i) => {
+    const edge = (along: number, out: number) =>
+      i ? pixel(near[i] * out, along, 0) : pixel(along, near[i] * out, 0);
+    const scale = [u, v][i];
+    const ticks = scale.ticks(4).map((tick) => ({
+      at: edge(scale(tick), 1.09),
+      text: number(tick),
+    }));
+    return [...ticks, { at: edge(0, 1.27), text: shorten(landscape.coordinates[axis], 20) }];
+  });
+
+  return (
+    <>
+      <svg class="layer" width={width} height={height} aria-hidden="true">
+        <path class="floor" d={polyline(CORNERS.map(([a, b]) => pixel(a, b, 0)))} />
+        <g class="axes">
+          {names.flat().map(({ at, text }, i) => (
+            <text key={i} x={at[0]} y={at[1] + 4} text-anchor="middle">{text}</text>
+          ))}
+          <text x={9} y={19}>
+            {terrain === null
+              ? "This browser has no WebGL 2, so only the paths are drawn."
+              : "Height is the loss on a log scale. Drag to rotate."}
+          </text>
+        </g>
+      </svg>
+      <canvas class="layer" ref={canvas} />
+      <svg class="layer" width={width} height={height} aria-hidden="true">
+        <Paths size={size} project={project} />
+      </svg>
+    </>
+  );
+}

@@ -1,0 +1,31 @@
+"""Bundles the lab's front end with Deno, which pip installs as a build requirement.
+
+`python hatch_build.py` does the same by hand.
+"""
+
+import subprocess
+from pathlib import Path
+
+from deno import find_deno_bin
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parent
+BUNDLE = ROOT / "src" / "ravine" / "lab" / "static" / "lab.js"
+
+
+def bundle() -> None:
+    BUNDLE.parent.mkdir(exist_ok=True)
+    options = ["--quiet", "--minify", "--platform=browser", f"--output={BUNDLE}"]
+    command = [find_deno_bin(), "bundle", *options, "src/main.tsx"]
+    subprocess.run(command, cwd=ROOT / "frontend", check=True)
+
+
+class BundleHook(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, object]) -> None:
+        # An sdist carries the sources, and its wheel is bundled like any other.
+        if self.target_name == "wheel":
+            bundle()
+
+
+if __name__ == "__main__":
+    bundle()

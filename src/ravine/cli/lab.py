@@ -1,0 +1,31 @@
+"""`ravine lab`: the interactive lessons and the explorer, in the browser."""
+
+from contextlib import suppress
+from threading import Thread
+from typing import Annotated
+
+import typer
+
+
+def lab(
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="Port on 127.0.0.1.", show_default="8765, or a free one"
+        ),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open the lab: lessons on momentum, and an explorer for any loss or table."""
+    import webbrowser
+
+    from ravine.lab import server
+
+    app = server.create_app()
+    with server.listen(port) as listener, suppress(KeyboardInterrupt):
+        address = f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/"
+        typer.echo(f"The lab is at {address}  (Ctrl-C stops it)")
+        if browser:
+            # Some browsers keep their caller waiting until they close.
+            Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        server.serve(app, listener)

@@ -1,0 +1,69 @@
+"""From the name in a scenario to its loss. Holds what a link cannot: files and Python functions."""
+
+import hashlib
+from functools import lru_cache
+from threading import Lock
+
+from ravine.lab.scenario import Draft, TableChoice
+from ravine.objectives import BUILT_IN, Formula, Objective, resolve
+from ravine.objectives.table import Scaling, Sheet, TableLoss, Upload, load, synthetic_houses
+
+HOUSES = "houses"
+PYTHON_PREFIX = "python:"
+MAX_FILE_BYTES = 20_000_000
+FILES_KEPT = 20
+
+
+class Losses:
+    def __init__(self) -> None:
+        self._functions: dict[str, Objective] = {}
+        self._files: dict[str, Upload] = {}
+        self._lock = Lock()
+        self.table = lru_cache(maxsize=4)(self._table)
+
+    def of(self, scenario: Draft) -> Objective:
+        if scenario.table:
+            return self.table(scenario.table)
+        name = scenario.objective or ""
+        if not name.startswith(PYTHON_PREFIX):
+            return resolve(name, scenario.parameters, len(scenario.start or ()) or None)
+        if name not in self._functions:
+            raise ValueError(
+                "This loss is a Python function, known only to the lab it was given to."
+            )
+        return resolve(self._functions[name], scenario.parameters)
+
+    def naming(self, objective: Objective) -> dict[str, object]:
+        """The fields of a scenario that stand for this objective."""
+        if isinstance(objective, Formula):
+            text = objective.name if objective.name in BUILT_IN else objective.text
+            return {"objective": text, "parameters": dict(objective.parameters)}
+        name = f"{PYTHON_PREFIX}{len(self._functions) + 1}"
+        self._functions[name] = objective
+        return {"objective": name}
+
+    def add_file(self, upload: Upload) -> str:
+        if len(upload.data) > MAX_FILE_BYTES:
+            raise ValueError(
+                f"The lab takes files of up to {MAX_FILE_BYTES / 1e6:g} MB. Use `ravine fit`."
+            )
+        digest = hashlib.sha256(upload.data).hexdigest()[:16]
+        with self._lock:
+            self._files.pop(digest, None)
+            self._files[digest] = upload
+            if len(self._files) > FILES_KEPT:
+                del self._files[next(iter(self._files))]
+        return digest
+
+    def source(self, file: str) -> Sheet | Upload:
+        if file == HOUSES:
+            return synthetic_houses()
+        if upload := self._files.get(file):
+            return upload
+        raise ValueError(
+            "A link holds no data, and the lab forgets files when it stops. Drop the file in "
+            "again under Your table, and the link will work."
+        )
+
+    def _table(self, choice: TableChoice) -> TableLoss:
+        return TableLoss(load(self.source(choice.file), choice.target), Scaling.KEEP_RARITY)

@@ -1,0 +1,36 @@
+"""What the page can ask about a scenario. `frontend/src/model/answers.ts` has each one's type."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ravine.lab.scene import Scene
+from ravine.lab.views import code, ensembles, landscape, maps, paths, tables
+
+
+class View(NamedTuple):
+    compute: Callable[[Scene], object]
+    depends: tuple[str, ...]
+    """The page asks again only when one of these fields of the scenario changes."""
+
+
+_LOSS = ("lesson", "objective", "table", "parameters")
+_PROBLEM = (*_LOSS, "start", "steps", "noise", "seed", "batch_size")
+_RUNS = (*_PROBLEM, "methods", "lr", "momentum", "own")
+
+
+def _without(fields: tuple[str, ...], field: str) -> tuple[str, ...]:
+    return tuple(other for other in fields if other != field)
+
+
+VIEWS = {
+    "runs": View(paths.runs, (*_RUNS, "axes")),
+    "csv": View(paths.csv, _RUNS),
+    "memory": View(paths.memory, _RUNS),
+    "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "start")),
+    "maps": View(maps.maps, _PROBLEM),
+    "best": View(maps.best, (*_PROBLEM, "methods")),
+    "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
+    "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
+    "weights": View(tables.weights, (*_RUNS, "axes")),
+    "code": View(code.snippets, _RUNS),
+}

@@ -1,0 +1,57 @@
+"""The same scenario many times over: from every start, and under many seeds."""
+
+import numpy as np
+
+from ravine import rules
+from ravine.engine import limits
+from ravine.engine.problem import pose
+from ravine.lab.scene import Scene
+from ravine.objectives.objective import Floats
+from ravine.rules.step import advance
+
+STARTS = 400
+SEEDS = 50
+MAX_SEEDED_VALUES = 100_000
+_SEARCH_POINTS = 4001
+# A run has come to rest when its position and velocity are within this share of the view.
+_AT_REST = 0.01
+
+
+def basins(scene: Scene) -> dict[str, object]:
+    """The minima in view, deepest first, and for each start the one where a method ends."""
+    if len(scene.scenario.start) != 1:
+        raise ValueError("The map of basins is for a loss of one coordinate.")
+    low, high = scene.scenario.view[0]
+    line = np.linspace(low, high, _SEARCH_POINTS)
+    losses = scene.objective.values(line[None])
+    dips = 1 + np.flatnonzero((losses[1:-1] < losses[:-2]) & (losses[1:-1] <= losses[2:]))
+    dips = dips[np.argsort(losses[dips], kind="stable")]
+    starts = low + (high - low) * (np.arange(STARTS) + 0.5) / STARTS
+    ends = {}
+    for method in scene.scenario.methods:
+        x, v = _last_state(scene, method, starts)
+        # The first column stands for no minimum, and wins unless one is within reach.
+        gaps = np.abs(x[:, None] - line[dips]) + np.abs(v[:, None])
+        reach = np.full((STARTS, 1), _AT_REST * (high - low))
+        ends[method] = np.hstack([reach, np.nan_to_num(gaps, nan=np.inf)]).argmin(axis=1) - 1
+    return {"minima": [{"position": line[i], "loss": losses[i]} for i in dips], "ends": ends}
+
+
+@np.errstate(all="ignore")
+def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floats]:
+    rule, setting = rules.get(method), scene.scenario.setting(method)
+    problem = pose(scene.objective, **scene.options)
+    x, v, state = starts[None], np.zeros((1, len(starts))), rule.initial_state
+    for noise in next(problem.noise_chunks(iter([problem.steps]))):
+        g = problem.objective.gradients(rule.probe(x, v, setting.momentum)) + noise
+        x, v, state = advance(rule, x, v, state, g, setting.lr, setting.momentum)
+    return x[0], v[0]
+
+
+def seeds(scene: Scene) -> dict[str, Floats]:
+    """Each method's final loss under seeds 0, 1, 2, …"""
+    values = scene.scenario.steps * len(scene.scenario.start)
+    limits.check("steps × coordinates", values, MAX_SEEDED_VALUES, "Take fewer steps.")
+    methods = scene.scenario.methods
+    last = [[run.losses[-1] for run in scene.compare(seed).runs] for seed in range(SEEDS)]
+    return dict(zip(methods, np.transpose(last), strict=True))

@@ -1,0 +1,55 @@
+"""The loss over the view: along a line, or over a plane through two coordinates."""
+
+import numpy as np
+
+from ravine.lab.scene import Scene
+from ravine.objectives import BUILT_IN, Formula, Objective
+from ravine.objectives.table import TableLoss
+
+CURVE_POINTS = 700
+COLUMNS, ROWS = 200, 130
+# Where one value is dear, the grid is coarser: this many numbers are read for one picture.
+_WORK = 5e7
+_HELD_VALUES_NAMED = 4
+
+
+def landscape(scene: Scene) -> dict[str, object]:
+    scenario, objective = scene.scenario, scene.objective
+    axes, (across, up) = scenario.axes, scenario.view
+    minima = objective.preset.minima or ()
+    held = np.array(minima[0] if minima else scenario.start, dtype=float)
+    if len(axes) == 1:
+        columns, rows = CURVE_POINTS, 1
+    else:
+        share = min(1, (_WORK / _cost(objective, len(held)) / (COLUMNS * ROWS)) ** 0.5)
+        columns, rows = (max(12, round(share * count)) for count in (COLUMNS, ROWS))
+    grid = np.meshgrid(np.linspace(*across, columns), np.linspace(*up, rows))
+    points = np.repeat(held[:, None], columns * rows, axis=1)
+    points[axes] = np.reshape(grid, (2, -1))[: len(axes)]
+    return {
+        "reading": objective.reading,
+        "coordinates": scene.coordinates,
+        "is_formula": isinstance(objective, Formula) and scenario.objective not in BUILT_IN,
+        "view": scenario.view,
+        "columns": columns,
+        "rows": rows,
+        "losses": objective.values(points),
+        "minima": [[minimum[axis] for axis in axes] for minimum in minima],
+        "slice": _slice_label(scene, held, bool(minima)) if len(held) > 2 else None,
+    }
+
+
+def _cost(objective: Objective, dimension: int) -> int:
+    if isinstance(objective, TableLoss) and objective.data.logistic:
+        return objective.data.rows + 20 * dimension
+    return 20 * dimension
+
+
+def _slice_label(scene: Scene, held: np.ndarray, at_minimum: bool) -> str:
+    others = [axis for axis in range(len(held)) if axis not in scene.scenario.axes]
+    if len(others) <= _HELD_VALUES_NAMED and not scene.scenario.table:
+        where = ", ".join(f"{scene.coordinates[axis]} = {held[axis]:.4g}" for axis in others)
+    else:
+        noun = "weights" if scene.scenario.table else "coordinates"
+        where = f"the other {noun} held at the {'minimum' if at_minimum else 'start'}"
+    return f"A slice with {where}. The paths are projected onto it."

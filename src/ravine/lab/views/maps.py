@@ -1,0 +1,61 @@
+"""Stability maps for the loss on screen, and each method's best cell."""
+
+import math
+
+import numpy as np
+
+from ravine.engine.sweep import Sweep, sweep
+from ravine.lab.scenario import Setting
+from ravine.lab.scene import Scene
+from ravine.lab.views import tables
+from ravine.objectives import Formula
+
+MAPPED = ("heavy-ball", "nesterov")
+SIZE = 128
+MAX_COORDINATES = 50
+# Cells × steps × coordinates in one map. Past it the grid gets coarser, down to a point.
+_COMPILED_WORK, _PYTHON_WORK = 1e9, 2e5
+_SMALLEST_SIZE = 8
+
+
+def _sweep(scene: Scene, method: str) -> Sweep:
+    dimension = len(scene.scenario.start)
+    if dimension > MAX_COORDINATES:
+        raise ValueError(f"The lab maps up to {MAX_COORDINATES} coordinates. Use `ravine sweep`.")
+    work = _COMPILED_WORK if isinstance(scene.objective, Formula) else _PYTHON_WORK
+    size = math.isqrt(int(work / (scene.scenario.steps * dimension)))
+    size = max(_SMALLEST_SIZE, min(SIZE, size, 4 * SIZE // dimension))
+    # The engine's own ranges, with each cell rounded to a value that reads well on a slider.
+    corners = sweep(scene.objective, method=method, size=2, start=scene.scenario.start, steps=1)
+    lr = [float(f"{value:.3g}") for value in np.geomspace(corners.lr[0], corners.lr[-1], size)]
+    momentum = np.unique(np.linspace(corners.momentum[0], corners.momentum[-1], size).round(3))
+    return sweep(scene.objective, method=method, lr=lr, momentum=momentum, **scene.options)
+
+
+def maps(scene: Scene) -> dict[str, object]:
+    grids = [_sweep(scene, method) for method in MAPPED]
+    return {"target": grids[0].target, "maps": [_described(grid) for grid in grids]}
+
+
+def _described(grid: Sweep) -> dict[str, object]:
+    return {
+        "method": grid.method,
+        "lr": grid.lr,
+        "momentum": grid.momentum,
+        "steps_to_target": np.where(grid.arrived, grid.steps_to_target, np.inf).ravel(),
+        "losses": grid.losses.ravel(),
+        "failed": grid.failed.ravel(),
+        "edge": grid.edge,
+        "best": grid.best and grid.best._asdict(),
+    }
+
+
+def best(scene: Scene) -> dict[str, Setting]:
+    """Each method's best setting, from searches of equal size."""
+    scenario = scene.scenario
+    if scenario.table:
+        return tables.tuned(scenario, scene.objective, scenario.methods, scenario.steps)
+    cells = {method: _sweep(scene, method).best for method in scenario.methods}
+    if not any(cells.values()):
+        raise ValueError("No setting on the map stays finite.")
+    return {m: Setting(lr=cell.lr, momentum=cell.momentum) for m, cell in cells.items() if cell}

@@ -1,0 +1,116 @@
+"""The lab in a notebook."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import traitlets
+
+from ravine.engine.compare import Comparison
+from ravine.engine.run import Run
+from ravine.lab import page, wire
+from ravine.lab.opening import complete
+from ravine.lab.scenario import Scenario
+from ravine.lab.workbench import Workbench
+from ravine.objectives import Objective
+
+# What a new loss or lesson chooses afresh, and so what changing one of these resets.
+_RESETTING = {"lesson", "objective", "table"}
+# Replies are computed off the kernel's thread, so that compiling a map holds up nothing else.
+_THREADS = ThreadPoolExecutor(4, "ravine-lab")
+
+
+class Lab(anywidget.AnyWidget):
+    """The lab as a widget: `Lab()`, `Lab("beale", lr=0.002)` or `Lab(lesson="saddle")`.
+
+    The loss is a built-in name, a formula or an `Objective`. Every field of a scenario is both a
+    keyword and an attribute, which follows the page and sets it: `lab.momentum = 0.9`.
+    """
+
+    _esm = page.bundle()
+    scenario = traitlets.Dict().tag(sync=True)
+    """All the settings as a plain dict. `Lab(**scenario)` opens them again."""
+
+    def __init__(self, objective: str | Objective | None = None, **settings: Any) -> None:
+        self._workbench = Workbench()
+        super().__init__(scenario=self._completed({"objective": objective, **settings}))
+        self.on_msg(self._on_request)
+
+    def update(self, **settings: Any) -> None:
+        """Change several settings at once. A new lesson or objective starts from its preset."""
+        kept = {} if settings.keys() & _RESETTING else dict(self.scenario)
+        if kept and "parameters" in settings:
+            settings["parameters"] = kept["parameters"] | dict(settings["parameters"])
+        if kept and "steps" in settings:
+            at_end = kept["updates"] == kept["steps"]
+            kept["updates"] = None if at_end else min(kept["updates"], settings["steps"])
+        if kept and "updates" in settings:
+            kept["steps"] = max(kept["steps"], settings["updates"])
+        self.scenario = kept | settings
+
+    @property
+    def runs(self) -> Comparison:
+        """The runs on screen, to their last step. Assign a `Run` or `Comparison` to show it."""
+        if self.scenario["table"]:
+            raise ValueError("For the runs on a table, use ravine.fit.")
+        return self._workbench.scene(Scenario.read(self.scenario)).compare()
+
+    @runs.setter
+    def runs(self, runs: Run | Comparison) -> None:
+        listed = [runs] if isinstance(runs, Run) else list(runs.values())
+        first, problem = listed[-1], listed[-1].problem
+        shared = {"lr": first.lr, "momentum": first.momentum}
+        own = {run.method: {"lr": run.lr, "momentum": run.momentum} for run in listed}
+        self.update(
+            objective=first.objective,
+            start=problem.start,
+            steps=problem.steps,
+            noise=problem.noise,
+            seed=problem.seed,
+            methods=list(own),
+            own={method: setting for method, setting in own.items() if setting != shared},
+            **shared,
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write one HTML file that replays this scenario with no Python."""
+        replay = self._workbench.replay(Scenario.read(self.scenario))
+        Path(path).write_text(replay, encoding="utf-8")
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Scenario.model_fields:
+            raise AttributeError(f"Lab has no attribute {name!r}")
+        # A copy: editing the stored lists in place would bypass the checks and the page.
+        return Scenario.read(self.scenario).model_dump(mode="json")[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Scenario.model_fields:
+            self.update(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *Scenario.model_fields]
+
+    @traitlets.validate("scenario")
+    def _validated(self, proposal: Mapping[str, Any]) -> dict[str, Any]:
+        return self._completed(proposal["value"])
+
+    def _completed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        losses = self._workbench.losses
+        if isinstance(objective := settings.get("objective"), Objective):
+            settings = {**settings, **losses.naming(objective)}
+        return complete(settings, losses).model_dump(mode="json")
+
+    def _on_request(self, _: object, message: Mapping[str, str], __: object) -> None:
+        def respond() -> None:
+            try:
+                _, reply = self._workbench.reply(message["kind"], message["request"])
+            except Exception as error:  # A user's own function can raise anything.
+                reply = wire.refusal(ValueError(f"{type(error).__name__}: {error}"))
+            self.send({"id": message["id"], "reply": reply})
+
+        self.send({"id": message["id"]})
+        _THREADS.submit(respond)

@@ -1,0 +1,98 @@
+"""Answers the page's requests. The server and the widget differ only in how they carry them."""
+
+import base64
+import json
+from typing import Any
+
+from pydantic import Field
+
+from ravine import rules, theory
+from ravine.lab import lessons, page, wire
+from ravine.lab.losses import MAX_FILE_BYTES, Losses
+from ravine.lab.opening import complete
+from ravine.lab.scenario import MAX_STEPS, Model, Scenario
+from ravine.lab.scene import Scene
+from ravine.lab.views import VIEWS, tables
+from ravine.objectives import BUILT_IN
+from ravine.objectives.table import Upload
+from ravine.render.palette import METHOD_COLOURS
+
+_ALWAYS_REPLAYED = ("runs", "landscape", "code", "csv")
+
+
+class DroppedFile(Model):
+    name: str = Field(max_length=255)
+    base64: str
+
+
+def catalog() -> dict[str, object]:
+    methods = {
+        name: {
+            "label": rule.label,
+            "colour": METHOD_COLOURS[name],
+            "uses_momentum": rule.uses_momentum,
+            "looks_ahead": rule.looks_ahead,
+            "adaptive_lr": rule.adaptive_lr,
+            "in_torch_sgd": name in theory.METHODS,
+        }
+        for name, rule in rules.RULES.items()
+    }
+    return {
+        "lessons": list(lessons.LESSONS.values()),
+        "methods": methods,
+        "losses": BUILT_IN,
+        "max_steps": MAX_STEPS,
+        "max_file_bytes": MAX_FILE_BYTES,
+        "depends": {kind: view.depends for kind, view in VIEWS.items()},
+    }
+
+
+class Workbench:
+    """Safe to call from many threads. A request carries its whole scenario, so tabs share nothing
+    but the files that were dropped in."""
+
+    def __init__(self) -> None:
+        self.losses = Losses()
+
+    def reply(self, kind: str, body: str | bytes) -> tuple[bool, str]:
+        """Whether the request was good, and the text to send back."""
+        try:
+            request = json.loads(body)
+            if not isinstance(request, dict):
+                raise ValueError("A request must be a JSON object.")
+            return True, wire.answer(self._answer(kind, request))
+        except (ValueError, RecursionError) as error:
+            return False, wire.refusal(error)
+
+    def scene(self, scenario: Scenario) -> Scene:
+        return Scene(scenario, self.losses.of(scenario))
+
+    def replay(self, scenario: Scenario) -> str:
+        lesson = lessons.get(scenario.lesson)
+        panels = [name for name in (*lesson.beside, *lesson.below) if name in VIEWS]
+        request = scenario.model_dump_json()
+        replies = {kind: self.reply(kind, request)[1] for kind in (*_ALWAYS_REPLAYED, *panels)}
+        replies |= {"catalog": wire.answer(catalog()), "open": wire.answer(scenario)}
+        return page.replay(lesson.title, replies)
+
+    def _answer(self, kind: str, request: dict[str, Any]) -> object:
+        match kind:
+            case "catalog":
+                return catalog()
+            case "open":
+                return complete(request, self.losses)
+            case "file":
+                dropped = DroppedFile.read(request)
+                upload = Upload(dropped.name, base64.b64decode(dropped.base64, validate=True))
+                return {"file": self.losses.add_file(upload), **tables.columns(upload)}
+            case "columns":
+                table = Scenario.read(request).table
+                return table and {
+                    "file": table.file,
+                    **tables.columns(self.losses.source(table.file)),
+                }
+            case "replay":
+                return self.replay(Scenario.read(request))
+        if kind not in VIEWS:
+            raise ValueError(f"Unknown request {kind!r:.40}.")
+        return VIEWS[kind].compute(self.scene(Scenario.read(request)))
