@@ -98,20 +98,23 @@ class Sorter:
         return batches
 
     def _recall(
-        self, all_params: list[Tensor], all_grads: list[Any], settings: Settings, state: State
+        self, params: list[Tensor], grads: list[Any], settings: Settings, state: State
     ) -> list[Batch] | None:
         batches = []
         for kind, positions, native_pass, guards in self._known:
-            params = [all_params[i] for i in positions]
-            stateful = settings.buffered or kind.compensated
-            entries = [state.get(param, {}) for param in params] if stateful else []
-            tensors = Tensors(
-                params,
-                [all_grads[i] for i in positions],
-                [entry.get(BUFFER) for entry in entries] if settings.buffered else [],
-                [entry.get(COMPENSATION) for entry in entries] if kind.compensated else [],
-            )
-            if not guards.check(*chain(*tensors)):
+            everything = len(positions) == len(params)
+            own = params if everything else [params[i] for i in positions]
+            entries = list(map(state.get, own)) if settings.buffered or kind.compensated else []
+            try:
+                tensors = Tensors(
+                    own,
+                    grads if everything else [grads[i] for i in positions],
+                    [entry[BUFFER] for entry in entries] if settings.buffered else [],
+                    [entry[COMPENSATION] for entry in entries] if kind.compensated else [],
+                )
+            except (KeyError, TypeError):  # The user has cleared some state.
+                return None
+            if not guards.check(*own, *tensors.grads, *tensors.buffers, *tensors.compensations):
                 return None
             batches.append(Batch(kind, positions, tensors, native_pass))
         return batches

@@ -121,7 +121,7 @@ def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
     width, state_width = np.dtype(stored).itemsize, np.dtype(real).itemsize
 
     def work(job: Any) -> None:
-        tensors = job[TENSOR_COUNT]
+        tensors, count = job[TENSOR_COUNT], job[PIECE_COUNT]
         pieces = pointer(job[PIECES], np.int64)
         sums = pointer(job[SUMS], np.float64)
         # In the order of `ravine.torch.settings.Coefficients`.
@@ -131,7 +131,7 @@ def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
 
         while True:
             piece = claim(job)
-            if piece >= job[PIECE_COUNT]:
+            if piece >= count:
                 return
             row, start = HEADER + pieces[3 * piece], pieces[3 * piece + 1]
             params = pointer(job[row] + start * width, stored)
@@ -161,7 +161,7 @@ def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
                 if measured:
                     gg, bb, gb = tally(gg, g, g), tally(bb, b, b), tally(gb, g, b)
             if measured:
-                sums[3 * piece], sums[3 * piece + 1], sums[3 * piece + 2] = gg, bb, gb
+                sums[piece], sums[count + piece], sums[2 * count + piece] = gg, bb, gb
 
     # Cached variants that shared a name could be linked to each other's code.
     work.__qualname__ = f"sgd_{dtype}_{buffered:d}{measured:d}"

@@ -66,41 +66,42 @@ class Pass:
         for row, size in enumerate(sizes):
             for start in range(0, size, PIECE):
                 self._pieces.extend((row, start, min(PIECE, size - start)))
-        self._sums = np.zeros((len(self._pieces) // 3, 3))
-        self._sums_address = self._sums.ctypes.data
+        self._sums = np.zeros((3, len(self._pieces) // 3))
         self._lengths = np.array([tensor.nbytes for tensor in chain(*tensors)])
+        self._coefficients = np.zeros(len(Coefficients._fields))
         self._addresses: list[int] = []
         self._overlapping = False
+        self._job = job = np.zeros(kernel.HEADER + len(self._lengths), np.int64)
+        self._job_address = job.ctypes.data
+        job[kernel.PIECE_COUNT] = self._sums.shape[1]
+        job[kernel.TENSOR_COUNT] = len(sizes)
+        job[kernel.PIECES] = self._pieces.buffer_info()[0]
+        job[kernel.COEFFICIENTS] = self._coefficients.ctypes.data
+        job[kernel.SUMS] = self._sums.ctypes.data
 
     def locate(self, tensors: Tensors) -> int | None:
         """Note where the tensors are now. Returns the row of one whose memory was freed."""
         addresses = list(map(Tensor.data_ptr, chain(*tensors)))
         if addresses != self._addresses:
-            if 0 in addresses:
-                for i, address in enumerate(addresses):
-                    if address == 0 and self._lengths[i]:
-                        return i % len(tensors.params)
-            self._overlapping = self._threaded and _overlap(np.array(addresses), self._lengths)
+            starts = np.fromiter(addresses, np.int64)
+            if not starts.all() and (freed := (starts == 0) & (self._lengths > 0)).any():
+                return int(freed.argmax()) % len(tensors.params)
+            self._overlapping = self._threaded and _overlap(starts, self._lengths)
+            self._job[kernel.HEADER :] = starts
             self._addresses = addresses
         return None
 
     def update(self, tensors: Tensors, coefficients: Coefficients, measure: bool) -> Sums | None:
         """Step the tensors that were last located."""
-        given = array("d", coefficients)
-        job = array("q", bytes(8 * kernel.HEADER))
-        job[kernel.PIECE_COUNT] = len(self._sums)
-        job[kernel.TENSOR_COUNT] = len(tensors.params)
-        job[kernel.PIECES] = self._pieces.buffer_info()[0]
-        job[kernel.COEFFICIENTS] = given.buffer_info()[0]
-        job[kernel.SUMS] = self._sums_address
-        job.fromlist(self._addresses)
         work = kernel.compiled(self._dtype, bool(tensors.buffers), measure)
+        self._coefficients[:] = coefficients
+        self._job[kernel.NEXT_PIECE] = 0
         # Parameters that share memory are updated one after the other, as torch does.
         count = torch.get_num_threads() if self._threaded and not self._overlapping else 1
         # Autograd cannot see these writes, and must still refuse a graph built before them.
         torch.autograd.graph.increment_version(tensors.params + tensors.buffers)
-        threads.run(work.address, job.buffer_info()[0], count)
-        return Sums(*np.einsum("ij->j", self._sums).tolist()) if measure else None
+        threads.run(work, self._job_address, count)
+        return Sums(*self._sums.sum(axis=1).tolist()) if measure else None
 
 
 def _overlap(starts: np.ndarray, lengths: np.ndarray) -> bool:

@@ -17,16 +17,15 @@ if _openmp_parallel is not None:
     _openmp_parallel.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
     _openmp_parallel.restype = None
 _pool_owner = os.getpid()
-_Worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
-def run(function: int, argument: int, threads: int) -> None:
-    """Call the C function at this address once on each thread, and wait for them all."""
-    worker: Any = _Worker(function)
+def run(function: Any, argument: int, threads: int) -> None:
+    """Call a Numba `cfunc` with one pointer on each thread, and wait for them all."""
+    worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function.address)
     if threads == 1:
         worker(argument)
     elif _openmp_parallel is not None and os.getpid() == _pool_owner:
-        _openmp_parallel(function, argument, threads, 0)
+        _openmp_parallel(worker, argument, threads, 0)
     else:
         # No OpenMP, or a forked child, which would wait for ever for its parent's pool.
         with ThreadPoolExecutor(threads - 1) as pool:
