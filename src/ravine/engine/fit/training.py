@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ class Course:
         per_row = len(self.loss.start) + (20 if self.table[4] else 0)
         return self.batch_size * per_row + _STEP_OVERHEAD
 
-    @property
+    @cached_property
     def first_excess(self) -> float:
         return float(self.excess(self.loss.start[:, None])[0])
 

@@ -168,8 +168,10 @@ def _as_numbers(column: Column, numbers: dict[str, Number], style: Style) -> dic
 def _as_labels(column: Column, counts: Counter[str]) -> dict[str, float]:
     keys = {label: cells.fold(label) for label in counts}
     folded = set(keys.values())
-    if folded & cells.YES and folded & cells.NO and len(folded - cells.YES - cells.NO) <= 1:
+    if folded & cells.YES and folded & cells.NO:
         answers = dict.fromkeys(cells.YES, "yes") | dict.fromkeys(cells.NO, "no")
+        if not folded <= answers.keys():  # Beside other labels, `N` and `F` may mean anything.
+            answers = {"true": "yes", "false": "no"}
         keys = {label: answers.get(key, key) for label, key in keys.items()}
     spellings: dict[str, list[str]] = {}
     for label, _ in counts.most_common():

@@ -91,10 +91,13 @@ def find_header(head: Sequence[Row], target: str | None) -> int:
     """The header's place among the first rows, past titles and a row of group names."""
     filled = [[cell for cell in map(cells.clean, row) if cell] for _, row in head]
     width = max(map(len, filled[len(filled) // 2 :]))
-    if naming := [i for i, row in enumerate(filled) if names_column(row, target)]:
-        return max(naming, key=lambda i: len(set(filled[i])))
     wide = [i for i, row in enumerate(filled) if 2 * len(row) > width]
-    data = next((i for i in wide if any(map(_is_number, filled[i]))), wide[0])
+    words = [i for i in wide if not any(map(_is_number, filled[i]))]
+    naming = [i for i in words if names_column(filled[i], target)]
+    # A name that many rows have is a value, not a header.
+    if 0 < len(naming) < 3:
+        return max(naming, key=lambda i: len(set(filled[i])))
+    data = next((i for i in wide if i not in words), wide[0])
     return max((i for i in wide if i < data), key=lambda i: len(set(filled[i])), default=data)
 
 

@@ -29,6 +29,7 @@ from ravine.objectives.table.sheet import (
 )
 
 _BLOCK = 1 << 20
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _FORMATS = "Ravine reads CSV, TSV, Parquet and xlsx."
 
 
@@ -83,29 +84,25 @@ def _read_text(path: Path, name: str, target: str | None) -> Sheet:
         head = list(islice(rows, HEAD_ROWS))
         if not head:
             raise ValueError(f"{name} is empty.")
+        limits.check_size(lines - 1, max(len(row) for _, row in head), name)
         at = find_header(head, target)
-        limits.check_size(lines - head[at][0], len(head[at][1]), name)
         return from_rows(name, head[at], chain(head[at + 1 :], rows), separator)
 
 
 def _survey(path: Path, name: str) -> tuple[int, str]:
     """The file's line count and encoding, without holding the file in memory."""
-    import charset_normalizer
+    import chardet
 
     lines, sample = 0, b""
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
-            while block[-1] > 127 and (rest_of_character := file.read(2)):
-                block += rest_of_character
             lines += block.count(b"\n")
             if not sample and not block.isascii():
                 sample = block
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
-    if match is None:
+    encoding = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
         raise ValueError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. {_FORMATS}")
-    return lines, "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+    return lines, encoding
 
 
 def _csv_rows(file: TextIO, separator: str, name: str) -> Iterator[Row]:

@@ -1,0 +1,84 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ravine.objectives.table import cells, load
+from tests.objectives.table.samples import ROWS, names, read, rows, text
+
+
+def values(column, separator=";", **options):
+    table = [["price", "x"], *([3**i, cell] for i, cell in enumerate(column))]
+    return read(text(table, delimiter=separator), **options).x[:, 1].tolist()
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (["$1,200", "-$5.50", "($300)", "$-7"], [1200, -5.5, -300, -7]),
+        (["1.234,5", "1.200", "−3"], [1234.5, 1200, -3]),
+        (["1,234.5", "1,200", "3"], [1234.5, 1200, 3]),
+        (["0,125", "1,250", "3"], [0.125, 1.25, 3]),
+        (["1.250", "2.5", "3"], [1.25, 2.5, 3]),
+        (["1,5", "2.5", "3"], [1.5, 2.5, 3]),
+        (["1,200,000", "1,200", "12,34,567"], [1_200_000, 1200, 1_234_567]),
+        (["1'200", "1 300", "１２"], [1200, 1300, 12]),
+        (["1,5E3", "2e-2", "+3"], [1500, 0.02, 3]),
+        (["5%", "12,5 %", "7%"], [5, 12.5, 7]),
+        (["1", "2", "3 kg", "4", "120¹", "5"], [1, 2, 4, 5]),
+    ],
+)
+def test_numbers_as_typed(column, expected):
+    assert values(column) == expected
+
+
+@pytest.mark.parametrize(("cell", "separator"), [("1.200", ";"), ("1,200", ";"), ("1,200", "\t")])
+def test_an_ambiguous_number_is_refused_until_the_mark_is_given(cell, separator):
+    column = [cell, "950", "7"]
+    with pytest.raises(ValueError, match=f"'x', '{cell}' could be .* --decimal"):
+        values(column, separator)
+    other = "." if cell[1] == "," else ","
+    assert values(column, separator, decimal=cell[1])[0] == 1.2
+    assert values(column, separator, decimal=other)[0] == 1200
+
+
+def test_commas_between_cells_imply_a_decimal_point():
+    assert values(["1.200", "950", "7"], ",")[0] == 1.2
+    assert values(["1,200", "950", "7"], ",")[0] == 1200
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.decimals(-(10**12), 10**12, places=2), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_any_grouped_amount_reads_back(amount, marks):
+    typed = f"{amount:,}".translate(str.maketrans(",.", marks))
+    assert cells.number(typed).readings == {marks[1]: float(amount)}
+
+
+@pytest.mark.parametrize("stray", ["NA", "", "***", "#DIV/0!", "-", "inf", "about 12", "unknown"])
+def test_stray_cells_cost_their_rows_and_leave_the_column_numeric(stray):
+    data = read(text(rows(Größe=lambda i, v: stray if i in (3, 7) else v)))
+    assert (data.rows, names(data)[0]) == (ROWS - 2, "Größe")
+    [lost] = data.rows_left_out
+    assert lost.rows.tolist() == [5, 9]
+    assert "'Größe'" in lost.reason
+
+
+def test_a_stray_word_is_quoted():
+    [lost] = read(text(rows(Größe=lambda i, v: "ask" if i % 5 == 0 else v))).rows_left_out
+    assert str(lost) == (
+        "Left out 8 rows (2, 7, 12, 17, 22, …): no usable value for 'Größe' (it has 'ask')."
+    )
+
+
+def test_labels_that_look_like_numbers_are_categories_with_a_note():
+    data = load({"y": range(20), "form": ["2.5", "m.2", "2.5", "mSATA"] * 5}, "y")
+    assert names(data) == ["form=m.2", "form=mSATA"]
+    assert "mixes numbers such as '2.5' with text such as 'm.2'" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("None", "Brick", "Stone"), ("1st", "2nd", "3rd"), ("*", "**", "***"), ("No", "Yes", "Maybe")],
+)
+def test_three_labels_stay_three(labels):
+    data = load({"y": range(12), "x": labels * 4}, "y")
+    assert (data.rows, len(data.features)) == (12, 2)

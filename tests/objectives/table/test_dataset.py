@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+from ravine.objectives.table import limits, load, synthetic, synthetic_houses
+from tests.objectives.table.samples import HOUSES, ROWS, assert_is_the_clean_table, names
+
+AREA = np.array(HOUSES["Größe"])
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "reason"),
+    [
+        ("PassengerId", range(ROWS), "identifier"),
+        ("index", range(ROWS), "row index"),
+        ("code", [f"A{i}X" for i in range(ROWS)], "identifier"),
+        ("remark", [f"a fine house on plot {i}" for i in range(ROWS)], "free text"),
+        ("sold", ["31/01/2024", "01/02/2024"] * 20, "dates"),
+        ("town", ["Ames"] * ROWS, "constant"),
+        ("tenth", [0.1] * ROWS, "constant"),
+        ("blank", [None] * ROWS, "empty"),
+        ("pool", [None] * 36 + [1, 2, 3, 4], "missing in 36 of 40 rows"),
+        ("mass", [f"{i} {'kg' if i % 2 else 'lb'}" for i in range(ROWS)], "several units"),
+        ("feet", 10.7639 * AREA + 5, "collinear with 'Größe'"),
+        ("gas", np.equal(HOUSES["heating"], "gas"), "collinear with 'heating=oil', 'heating=wood"),
+    ],
+)
+def test_a_useless_column_is_left_out_with_its_reason_and_costs_no_rows(name, column, reason):
+    data = load({**HOUSES, name: column}, "price")
+    assert_is_the_clean_table(data)
+    assert reason in data.columns_left_out[name]
+
+
+@pytest.mark.parametrize("name", ["x", "year", "humid", "number of rooms", "price index"])
+def test_a_column_that_counts_up_is_not_an_identifier(name):
+    assert names(load({**HOUSES, name: range(ROWS)}, "price"))[-1] == name
+
+
+def test_gaps_spread_over_many_columns_do_not_cost_most_rows():
+    random = np.random.default_rng(0)
+    table = {f"x{j}": random.normal(size=100) for j in range(6)}
+    for j, column in enumerate(table.values()):
+        column[15 * j : 15 * j + 15] = np.nan
+    data = load({**table, "y": random.normal(size=100)}, "y")
+    assert (data.rows, len(data.features), len(data.columns_left_out)) == (70, 2, 4)
+
+
+def test_columns_can_be_chosen_or_excluded():
+    table = {**HOUSES, "id": range(ROWS), "a,b": AREA**2}
+    assert names(load(table, "price", columns=["ID", "größe"])) == ["Größe", "id"]
+    assert names(load(table, "price", columns="a,b")) == ["a,b"]
+    assert names(load(table, "price", exclude="heating, garden")) == ["Größe", "a,b"]
+
+
+def test_nearly_collinear_columns_are_kept_and_named():
+    data = load({**HOUSES, "feet": (10.7639 * AREA).round(1)}, "price")
+    assert "feet" in names(data)
+    assert data.notes[0].startswith("'feet' is nearly collinear with 'Größe'")
+
+
+def test_more_columns_than_rows():
+    random = np.random.default_rng(0)
+    data = load({f"x{j}": random.normal(size=5) for j in range(9)}, "x0")
+    assert names(data) == ["x1", "x2", "x3", "x4"]
+    assert "passes through every one" in data.notes[-1]
+
+
+def test_a_feature_cannot_take_the_intercepts_name():
+    assert names(load({"y": [1, 2, 4], "intercept": [1, 5, 2]}, "y")) == ["intercept (2)"]
+
+
+@pytest.mark.parametrize(
+    ("target", "classes"),
+    [(["TRUE", "no", "yes", "No"], ("no", "yes")), ([2, 1, 2, 1], ("1", "2")), ([*"babA"], None)],
+)
+def test_a_two_valued_target_is_logistic(target, classes):
+    data = load({"y": target, "x": [1, 2, 3, 4]}, "y")
+    assert data.classes == (classes or ("a", "b"))
+    assert data.y.tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"price": [5] * ROWS}, {}, "same value in every usable row"),
+        ({"price": ["NA"] * ROWS}, {}, "no value in any usable row"),
+        ({"price": HOUSES["heating"]}, {}, "text with 3 values: 'gas', 'oil'"),
+        ({"Größe": AREA * 1e200}, {}, "Rescale the column"),
+        ({}, {"columns": ["price"]}, "is the target"),
+        ({}, {"exclude": ["gardn"]}, "Did you mean 'garden'"),
+        ({}, {"exclude": list(HOUSES)}, "No column is left .*'garden': excluded"),
+        ({}, {"decimal": ";"}, "decimal must be"),
+    ],
+)
+def test_refusals_name_the_cause(changes, options, message):
+    with pytest.raises(ValueError, match=message):
+        load(HOUSES | changes, "price", **options)
+
+
+def test_too_many_features_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_FEATURES", 3)
+    with pytest.raises(ValueError, match="make 4 features"):
+        load(HOUSES, "price")
+
+
+def test_the_synthetic_table_is_labelled_seeded_and_follows_its_recipe():
+    houses = synthetic_houses(rows=50_000, seed=3)
+    data = load(houses, "price")
+    assert "synthetic" in data.name
+    assert [f.name for f in data.features if f.rare] == ["mall_nearby", "waterfront"]
+    found = np.linalg.lstsq(data.x, data.y)[0][1:]
+    assert found == pytest.approx(list(synthetic.PRICE_PER_UNIT.values()), rel=0.1)
+    assert np.array_equal(load(houses, "price").y, synthetic_houses(50_000, 3).columns["price"])
+    assert not np.array_equal(data.y, synthetic_houses(50_000, 4).columns["price"])

@@ -1,0 +1,211 @@
+import csv
+import io
+import zipfile
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from ravine.objectives.table import Upload, limits, load, sources
+from tests.objectives.table.samples import (
+    HOUSES,
+    ROWS,
+    assert_is_the_clean_table,
+    names,
+    read,
+    rows,
+    text,
+)
+
+HEADER, *BODY = rows()
+CLEAN = text()
+GERMAN = text(rows(Größe=lambda _, v: str(v).replace(".", ",")), delimiter=";")
+INDEXED = [[i, *row] for i, row in enumerate(BODY)]
+
+
+def german(value):
+    return f"{value:,}".translate(str.maketrans(",.", ".,"))
+
+
+SAME_TABLE = {
+    "clean": CLEAN,
+    "tabs": text(delimiter="\t"),
+    "bars": text(delimiter="|"),
+    "decimal commas": GERMAN,
+    "decimal commas under a title": "House price, 2024\nExported 1 May\n\n" + GERMAN,
+    "thousands points": text(
+        rows(price=lambda _, v: german(v), Größe=lambda _, v: german(v)), delimiter=";"
+    ),
+    "thousands spaces": text(rows(price=lambda _, v: f"{v:,} €".replace(",", "\u202f"))),
+    "dollars": text(rows(price=lambda i, v: f"${v:,}" if i else v)),
+    "units": text(rows(Größe=lambda _, v: f"{v} m²")),
+    "byte-order mark": text(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "Windows": text(lineterminator="\r\n").encode("cp1252"),
+    "UTF-16": text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "old Mac": text(lineterminator="\r"),
+    "separate accents": CLEAN.replace("ö", "o\u0308"),
+    "Excel's hint": "sep=;\n" + GERMAN,
+    "title as wide as the table": text([["price", "", "", ""], [""] * 4, HEADER, *BODY]),
+    "group names": text([["a", "a", "b", "b"], HEADER, *BODY]),
+    "units row": text([HEADER, ["$", "m²", "y/n", "kind"], *BODY]),
+    "empty rows": text([HEADER, [], *BODY[:5], ["  "], [""] * 4, *BODY[5:], [""] * 4]),
+    "repeated header": text([HEADER, *BODY[:5], HEADER, *BODY[5:]]),
+    "total": text([HEADER, *BODY, [sum(HOUSES["price"]), 5000, "yes", "gas"]]),
+    "average": text([HEADER, *BODY, [500_000, 1000, "yes", "Average"]]),
+    "footnote": CLEAN + "Source: made up\n",
+    "index": text([["", *HEADER], *INDEXED]),
+    "pandas index": text([["Unnamed: 0", *HEADER], *INDEXED]),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "space after separator": text(delimiter="|")
+    .replace("wood, split", '"wood, split"')
+    .replace("|", ", "),
+    "stray spaces": text([[f" {cell}\xa0" for cell in row] for row in rows()]),
+    "target's case": CLEAN.replace("price", "PRICE"),
+    "mixed answers": text(
+        rows(
+            garden=lambda i, v: {"yes": ["Yes", "TRUE", "y", 1], "no": ["No", "false", "N", 0]}[v][
+                i % 4
+            ]
+        )
+    ),
+    "a label in capitals": text(rows(heating=lambda i, v: v if i % 9 else v.upper())),
+    "line break in a cell": CLEAN.replace("wood, split", "wood,\nsplit"),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_a_file_as_people_save_it_is_the_clean_table(form):
+    assert_is_the_clean_table(read(SAME_TABLE[form]))
+
+
+@pytest.mark.parametrize(
+    "form", ["decimal commas under a title", "group names", "units row", "index"]
+)
+def test_the_header_is_found_without_a_target(form):
+    assert list(sources.read(Upload("x", SAME_TABLE[form].encode())).columns)[-4:] == HEADER
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("label", ["é", "£ ½ ±", "Ærø", "año", "“°”", "ÄÖÜß"])
+def test_accents_survive_wherever_they_first_appear(encoding, label, monkeypatch):
+    monkeypatch.setattr(sources, "_BLOCK", 64)
+    for padding in ("", " "):
+        content = "y,kind\n" + "1,a\n2,a\n" * 14 + f"3,{padding}x{label}\n" * 20
+        assert names(read(content.encode(encoding), "y")) == [f"kind=x{label}"]
+
+
+def test_a_value_that_equals_the_target_does_not_make_its_row_the_header():
+    with pytest.raises(ValueError, match="has no column 'oil'"):
+        read(CLEAN, "oil")
+    assert read(",x,y\n1,5,y\n2,7,n\n3,8,y\n", "y").y.tolist() == [1, 0, 1]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, table in sheets.items():
+        page = book.create_sheet(title)
+        for row in table:
+            page.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def test_a_workbook_is_read_from_the_sheet_with_the_target():
+    answers = rows(garden=lambda _, v: v == "yes")
+    book = workbook(About=[["price"], ["in dollars"]], Data=[["Houses"], [], *answers])
+    assert_is_the_clean_table(data := read(book))
+    assert data.notes == ("Read sheet 'Data', one of 2.",)
+
+
+def test_a_sheet_can_be_named():
+    book = workbook(Old=rows()[:20], New=rows())
+    assert read(book).rows == 19
+    assert read(book, sheet="new").rows == ROWS
+    with pytest.raises(ValueError, match="has 'Old', 'New'"):
+        read(book, sheet="Other")
+
+
+def test_a_workbooks_own_numbers_are_never_thousands():
+    book = workbook(Data=[["y", "x", "z"], [1, 1.234, "1,5"], [2, 2.345, "2,5"], [4, 7.125, "2,5"]])
+    assert read(book, "y").x[:, 1:].tolist() == [[1.234, 1.5], [2.345, 2.5], [7.125, 2.5]]
+
+
+def test_parquet_with_decimals_nulls_and_a_pattern_for_a_name(tmp_path):
+    database = duckdb.connect().register("houses", pd.DataFrame(HOUSES))
+    database.sql(
+        "SELECT price::DECIMAL(12, 2) AS price, * EXCLUDE price FROM houses "
+        "UNION ALL SELECT 5, NULL, 'no', 'gas' UNION ALL SELECT 5, 1, 'no', NULL"
+    ).write_parquet(str(tmp_path / "a[1]*.parquet"))
+    (tmp_path / "a1.parquet").write_bytes(b"PAR1")
+    assert_is_the_clean_table(load(tmp_path / "a[1]*.parquet", "price"))
+
+
+def test_frames_and_dicts():
+    assert_is_the_clean_table(load(HOUSES, "Price"))
+    frame = pd.DataFrame(HOUSES).convert_dtypes().astype({"heating": "category"})
+    frame["sold"] = pd.date_range("2020-01-01", periods=ROWS)
+    frame.loc[ROWS] = [1, pd.NA, "yes", "gas", pd.NaT]
+    before = frame.copy()
+    assert_is_the_clean_table(data := load(frame, "price"))
+    assert data.columns_left_out == {"sold": "dates or times"}
+    assert frame.equals(before)
+
+
+def test_frames_with_numbered_columns():
+    assert names(load(pd.DataFrame(np.random.default_rng(0).random((9, 3))), 2)) == ["0", "1"]
+
+
+def test_rows_are_numbered_as_in_the_file():
+    table = [["Title"], [], HEADER, *BODY[:2], ["", 1, "no", "gas"], *BODY[2:]]
+    for content in (text(table), workbook(Data=table)):
+        assert [lost.rows.tolist() for lost in read(content).rows_left_out] == [[6]]
+
+
+def zipped():
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("houses.csv", CLEAN)
+    return saved.getvalue()
+
+
+REFUSALS = {
+    "is empty": "\n\n",
+    "a header but no rows": "price,area\n",
+    "has no header": "1,2\n3,4\n",
+    "Did you mean 'prices'": "prices,area\n1,2\n",
+    "More than one column is called 'price'": "price,price,area\n1,2,3\n",
+    "Line 3 .* has 3 cells, but the header on line 1 has 2": "price,area\n1,2\n1,200,5\n",
+    "quote on line 3 .* never closed": 'price,kind\n1,a\n2,"b\n3,a\n4,b\n',
+    "another format": b"\xd0\xcf\x11\xe0 an old workbook",
+    "not an xlsx workbook": zipped(),
+    "damaged Parquet": b"PAR1 and no more",
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_a_file_that_cannot_be_read_gets_the_cause(message):
+    with pytest.raises(ValueError, match=message):
+        read(REFUSALS[message])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [([1, 2], "a data frame"), ({"y": [1, 2], "x": [1]}, "'x' is not a list of 2 values")],
+)
+def test_what_is_not_a_table(source, message):
+    with pytest.raises(ValueError, match=message):
+        load(source, "y")
+
+
+def test_a_large_table_is_refused_before_its_rows_are_read(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(sources, "from_rows", None)
+    with pytest.raises(ValueError, match="has 40 rows and 4 columns"):
+        read(CLEAN)
+    with pytest.raises(ValueError, match="has 40 rows and 4 columns"):
+        load(HOUSES, "price")
+    with pytest.raises(ValueError, match="Save it as CSV"):
+        read(workbook(Data=rows()))
