@@ -5,11 +5,13 @@ import sys
 import typer
 
 from ravine.cli.compare import compare
+from ravine.cli.fit import fit
+from ravine.cli.lab import lab
 from ravine.cli.sweep import sweep
 from ravine.render.wording import printable
 
 app = typer.Typer(
-    help="See, tune and use momentum gradient descent. Start with `ravine lab` or `ravine compare`.",
+    help="See, tune and use momentum gradient descent. Start with `ravine lab`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -17,8 +19,10 @@ app = typer.Typer(
 )
 # A formula may begin with a minus sign, and is then not an option.
 _FORMULA_FIRST = {"ignore_unknown_options": True}
+app.command()(lab)
 app.command(context_settings=_FORMULA_FIRST)(compare)
 app.command(context_settings=_FORMULA_FIRST)(sweep)
+app.command()(fit)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -25,7 +25,7 @@ def spectra(objective: Objective, points: Floats) -> tuple[Floats, Floats]:
 
 
 def _eigen(hessians: Floats) -> tuple[Floats, Floats]:
-    finite = np.isfinite(hessians).all(axis=(1, 2))
+    finite = np.asarray(np.isfinite(hessians).all(axis=(1, 2)))
     curvatures, directions = np.linalg.eigh(np.where(finite[:, None, None], hessians, 0))
     curvatures[~finite] = np.nan
     return curvatures, directions

@@ -119,8 +119,8 @@ def _is_unstable(objective: Objective, rule: Rule, end: Endings, travel: Floats)
     """
     if rule.adaptive:
         return np.zeros(len(travel), dtype=bool)
-    # A restart falls back on plain descent, whose bound is the looser of the two.
-    bound = theory.stability_bound("gd" if rule.restarts else rule.name, end.momentum)
+    # Alternating growth never triggers a restart: each move is downhill from its lookahead.
+    bound = theory.stability_bound("nesterov" if rule.restarts else rule.name, end.momentum)
     g = objective.gradients(end.x)
     step = np.where(_size(end.v) > 0, end.v, -end.lr * g)
     length = _size(step)

@@ -21,7 +21,8 @@ def _point(problem: Problem, x: Floats) -> str:
 def explain(
     verdict: Verdict, problem: Problem, rule: Rule, end: Endings, losses: Floats, period: int
 ) -> str:
-    steps, loss, first = len(losses) - 1, end.loss[0], problem.first_loss
+    losses = losses + 0.0  # No negative zero.
+    steps, loss, first = len(losses) - 1, losses[-1], losses[0]
     at = _point(problem, end.x[:, 0])
     match verdict:
         case Verdict.MINIMUM:

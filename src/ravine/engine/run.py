@@ -81,7 +81,7 @@ class Run:
 
     @cached_property
     def overshoots(self) -> int:
-        """How many steps passed the lowest point on their way: they began downhill, ended uphill."""
+        """How many steps passed the lowest point on their way: downhill first, then uphill."""
         x = as_floats(self.positions).T
         with np.errstate(all="ignore"):
             moves, g = np.diff(x), self.objective.gradients(x)

@@ -40,7 +40,7 @@ def check_momentum(rule: Rule, name: str, value: object) -> None:
 
 
 def is_schedule(setting: Setting) -> bool:
-    return callable(setting) or np.ndim(setting) > 0
+    return callable(setting) or np.asarray(setting).ndim > 0
 
 
 def _expand(

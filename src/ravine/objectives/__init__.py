@@ -26,7 +26,7 @@ def resolve(
         return objective
     if not isinstance(objective, str):
         raise ValueError(
-            "The objective must be a built-in name, a formula or ravine.Objective(value, gradient), "
+            "The objective must be a name, a formula or ravine.Objective(value, gradient), "
             f"not a {type(objective).__name__}."
         )
     name = re.sub(r"[ _]", "-", objective.strip().lower())

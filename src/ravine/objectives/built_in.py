@@ -96,10 +96,10 @@ SURFACES = {
         Preset(
             description="Steep walls around a long, curved, shallow valley.",
             start=(1, 1.5),
-            lr=0.003,
+            lr=0.002,
             momentum=0.9,
-            steps=1500,
-            view=((-1, 4), (-1.5, 2)),
+            steps=500,
+            view=((-0.5, 4), (-1.75, 2)),
             minima=((3, 0.5),),
         ),
     ),
@@ -138,7 +138,7 @@ SURFACES = {
         "x^2 + 10*(1 - cos(2*π*x)) + y^2 + 10*(1 - cos(2*π*y))",
         Preset(
             description="A bowl covered in local minima, one near each whole-numbered point.",
-            start=(3.48, 2.48),
+            start=(4.5, 4.4),
             lr=0.001,
             momentum=0.97,
             steps=1000,

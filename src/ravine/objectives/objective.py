@@ -100,7 +100,7 @@ class Objective:
         )
         with np.errstate(all="ignore"):
             hessians = ((ahead - behind).reshape(d, d, n) / (2 * h)).T
-            return (hessians + hessians.transpose(0, 2, 1)) / 2
+            return np.asarray((hessians + hessians.transpose(0, 2, 1)) / 2)
 
     def undefined_at(self, points: Floats) -> Mask:
         """Where the loss or its gradient does not exist, as against being too large to hold."""

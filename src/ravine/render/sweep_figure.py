@@ -1,11 +1,13 @@
 """A sweep as two maps over step size and momentum: how soon, and how low."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -18,8 +20,15 @@ from ravine.objectives.objective import Floats, Mask
 from ravine.render import style, wording
 from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
 
-_EDGE = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
-_STAR = {"marker": "*", "markersize": 20, "color": "white", "mec": style.INK, "linestyle": ""}
+_BLUES = LinearSegmentedColormap.from_list("blues", ["#071f4a", "#0072b2", "#a6d8f2"])
+_EDGE: dict[str, Any] = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
+_STAR: dict[str, Any] = {
+    "marker": "*",
+    "markersize": 20,
+    "color": "white",
+    "mec": style.INK,
+    "linestyle": "",
+}
 
 
 def _is_logarithmic(lr: Floats) -> bool:
@@ -30,7 +39,7 @@ def _borders(centres: Floats, logarithmic: bool) -> Floats:
     if logarithmic:
         return np.exp(_borders(np.log(centres), False))
     if len(centres) == 1:
-        return centres + np.array([-0.5, 0.5]) * (abs(centres[0]) or 1)
+        return centres + np.array([-0.5, 0.5]) * float(abs(centres[0]) or 1)
     middles = (centres[1:] + centres[:-1]) / 2
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
@@ -45,9 +54,10 @@ class _Panels:
         self.lr_borders = _borders(self.lr, self.logarithmic)
         self.is_map = len(self.momentum) > 1
 
-    def draw(self, axes: Axes, values: Floats, shown: Mask, label: str, is_steps: bool) -> None:
+    def draw(self, axes: Axes, values: Floats, shown: Mask, label: str) -> None:
         """`values` where `shown`, and the outcome's colour elsewhere."""
         grid = self.grid
+        is_steps = values is grid.steps_to_target
         masked = np.ma.masked_array(values, ~shown)[self.order]
         kinds = sum(k * (grid.outcomes == outcome) for k, outcome in enumerate(Outcome))
         colours = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
@@ -64,33 +74,33 @@ class _Panels:
         )
         if not self.is_map:
             axes.plot(self.lr, masked[0], "o-", color=METHOD_COLOURS[grid.method], markersize=4)
-            scale = axes.yaxis
+            scale: Axis = axes.yaxis
             if shown.any():
                 low, high = masked.min(), masked.max()
                 axes.set_ylim(low - 0.05 * (high - low or 1), high + 0.05 * (high - low or 1))
         elif shown.any():
             norm = LogNorm(max(1, masked.min()), max(2, masked.max()), True) if is_steps else None
             mesh = axes.pcolormesh(
-                self.lr_borders, borders, masked, cmap="cividis_r", norm=norm, rasterized=True
+                self.lr_borders, borders, masked, cmap=_BLUES, norm=norm, rasterized=True
             )
             scale = axes.figure.colorbar(mesh, ax=axes, pad=0.02).long_axis
             if is_steps:
                 scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 scale.set_major_formatter(ScalarFormatter())
                 scale.set_minor_formatter(NullFormatter())
-        if shown.any() and label.startswith("Final") and values is not grid.losses:
+        if shown.any() and not is_steps and values is not grid.losses:
             style.powers_of_ten(scale)
         self._annotate(axes, values)
 
     def _annotate(self, axes: Axes, values: Floats) -> None:
         grid, best = self.grid, self.grid.best
         if grid.edge is not None and self.is_map:
-            axes.plot(grid.edge[self.rows], self.momentum, **_EDGE)  # type: ignore[arg-type]
+            axes.plot(grid.edge[self.rows], self.momentum, **_EDGE)
         elif grid.edge is not None:
-            axes.axvline(grid.edge[0], **_EDGE)  # type: ignore[arg-type]
+            axes.axvline(grid.edge[0], **_EDGE)
         if best:
             height = best.momentum if self.is_map else values[0, grid.lr == best.lr][0]
-            axes.plot(best.lr, height, **_STAR)  # type: ignore[arg-type]
+            axes.plot(best.lr, height, **_STAR)
         axes.set_xlim(self.lr_borders[0], self.lr_borders[-1])
 
 
@@ -119,11 +129,11 @@ def _legend(grid: Sweep) -> list[Artist]:
     ]
     if grid.edge is not None:
         label = f"theory's edge at curvature {grid.curvature:.4g}"
-        handles.append(Line2D([], [], label=label, **_EDGE))  # type: ignore[arg-type]
+        handles.append(Line2D([], [], label=label, **_EDGE))
     if best := grid.best:
         momentum = f", momentum {best.momentum:.3g}" * rules.get(grid.method).uses_momentum
         label = f"best: step size {best.lr:.3g}{momentum}"
-        handles.append(Line2D([], [], label=label, **_STAR))  # type: ignore[arg-type]
+        handles.append(Line2D([], [], label=label, **_STAR))
     return handles
 
 
@@ -133,9 +143,9 @@ def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
         panels = _Panels(grid)
         left, right = figure.subplots(1, 2)
         title = "No target" if grid.target is None else f"Steps to a loss of {grid.target:.3g}"
-        panels.draw(left, grid.steps_to_target, grid.arrived, title, is_steps=True)
+        panels.draw(left, grid.steps_to_target, grid.arrived, title)
         losses, label = _loss_scale(grid)
-        panels.draw(right, losses, ~grid.failed, label, is_steps=False)
+        panels.draw(right, losses, ~grid.failed, label)
         if panels.is_map:
             left.set_ylabel("momentum")
         figure.legend(handles=_legend(grid), loc="outside lower center", ncols=4, fontsize=12)

@@ -64,9 +64,13 @@ def _map(grid: Sweep) -> Text:
 def _legend(grid: Sweep) -> Text:
     legend = Text()
     if grid.arrived.any():
-        legend.append(f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target: ")
-        legend.append_tokens([("█", _BLUE), (" within 2× the best's steps, ", None)])
-        legend.append_tokens([("▓", _BLUE), (" 5×, ", None), ("▒", _BLUE), (" more\n", None)])
+        legend.append(
+            f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target.\n"
+        )
+        legend.append_tokens([("█", _BLUE), (" within 2× the best cell's steps   ", None)])
+        legend.append_tokens(
+            [("▓", _BLUE), (" within 5×   ", None), ("▒", _BLUE), (" slower\n", None)]
+        )
     for outcome, mark in _MARKS.items():
         if count := np.sum((grid.outcomes == outcome) & ~grid.arrived):
             elsewhere = outcome == Outcome.CONVERGED and grid.target is not None

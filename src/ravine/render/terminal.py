@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -18,7 +19,7 @@ from ravine.render.palette import METHOD_COLOURS
 _SHOWN_COORDINATES = 3
 _GAP = 3
 # From most to least detail. The first that fits is shown.
-_DETAILS = (
+_DETAILS: tuple[tuple[str, ...], ...] = (
     ("gradient", "velocity", "position", "lookahead", "loss"),
     ("velocity", "position", "lookahead", "loss"),
     ("position", "lookahead", "loss"),
@@ -115,20 +116,23 @@ class _StepTables:
                 side_by_side.add_row(*(table for table, _ in tables))
                 yield from (side_by_side, "")
                 return
-        for run in self.runs:
-            choices = (self._table(run, quantities, True) for quantities in _DETAILS)
-            fitting = (table for table, width in choices if width <= options.max_width)
-            yield from (next(fitting, None) or self._table(run, ("position", "loss"), True)[0], "")
+        for quantities in (*_DETAILS, ("position", "loss")):
+            tables = [self._table(run, quantities, True) for run in self.runs]
+            if all(width <= options.max_width for _, width in tables):
+                break
+        for table, _width in tables:
+            yield from (table, "")
 
 
-def _summary(run: Run) -> Text:
+def _summary(run: Run) -> Group:
     label = Text(rules.get(run.method).label, f"bold {METHOD_COLOURS[run.method]}")
     counts = f"Overshoots: {run.overshoots:,}."
     if run.target is not None:
         steps = "not reached" if run.steps_to_target is None else f"{run.steps_to_target:,}"
         counts += f" Steps to a loss of {run.target:.6g}: {steps}."
-    details = wording.printable(f"\n  {run.reason}\n  {counts}")
-    return Text.assemble(label, f", {wording.settings(run)}: ", (run.outcome, "bold"), details)
+    details = Text(wording.printable(f"{run.reason}\n{counts}"))
+    title = Text.assemble(label, f", {wording.settings(run)}: ", (run.outcome, "bold"))
+    return Group(title, Padding.indent(details, 2))
 
 
 def runs_report(

@@ -155,7 +155,7 @@ def sweep(
     size = checks.count("size", checks.positive("size", size))
     if momentum is None and not rule.uses_momentum:
         momentum = 0
-    width, height = (size if axis is None else np.size(axis) for axis in (lr, momentum))
+    width, height = (size if axis is None else np.asarray(axis).size for axis in (lr, momentum))
     updates = width * height * problem.steps * problem.dimension
     limits.check("cells", width * height, limits.MAX_CELLS, "Use a coarser grid.")
     limits.check("steps", problem.steps, limits.MAX_SWEEP_STEPS, "Take fewer.")
@@ -187,5 +187,7 @@ def _fill(
         tell = partial(report, first, len(losses[batch]))
         end, reached[batch] = cells.run(cell_lrs[batch], cell_momenta[batch], tell)
         losses[batch], verdicts[batch] = end.loss, judge(problem, rule, end)
-    arrays = (array.reshape(shape) for array in (losses, reached, _OUTCOME_OF_VERDICT[verdicts]))
-    return Sweep(problem, rule.name, lrs, momenta, *arrays)
+    outcomes = _OUTCOME_OF_VERDICT[verdicts.reshape(shape)]
+    return Sweep(
+        problem, rule.name, lrs, momenta, losses.reshape(shape), reached.reshape(shape), outcomes
+    )

@@ -48,7 +48,7 @@ class Cells:
         self.problem, self.rule = problem, rule
         self.initial = [*problem.start, *initial_values(rule, problem.dimension)]
         self.rows = Rows.after(len(self.initial))
-        self.target = -np.inf if problem.target is None else problem.target
+        self.target = np.nan if problem.target is None else problem.target
         self.kernel: Kernel | None = None
         self.parameters = np.empty(0)
         if isinstance(formula := problem.objective, Formula):
@@ -66,16 +66,16 @@ class Cells:
         table = np.empty((len(self.initial) + len(rows), len(lr)))
         table[: rows.lr] = np.array(self.initial)[:, None]
         table[rows.lr], table[rows.momentum] = lr, momentum
-        table[[rows.reached, rows.nearest]], table[rows.alive], table[rows.stride] = np.inf, 1, 0
+        table[rows.waiting], table[rows.waited : rows.health + 1] = 1, 0
+        table[rows.nearest], table[rows.stride] = np.inf, 0
         if self.kernel:
             table = self._compiled(self.kernel, table, report)
         else:
             self._uncompiled(table, report)
         loss = self.problem.objective.values(table[:d])
-        reached = np.minimum(
-            table[rows.reached], np.where(loss <= self.target, self.problem.steps, np.inf)
-        )
-        stopped, distances = table[rows.alive] == 0, table[rows.nearest :]
+        never = (table[rows.waiting] == 1) & ~(loss <= self.target)
+        reached = np.where(never, np.inf, table[rows.waited])
+        stopped, distances = ~np.isfinite(table[rows.health]), table[rows.nearest :]
         return Endings(
             table[:d], table[d : 2 * d], loss, lr, momentum, stopped, *distances
         ), reached
@@ -88,13 +88,13 @@ class Cells:
         threads = numba.config.NUMBA_NUM_THREADS
         size = max(1, min(_BLOCKS_PER_TASK, len(flat) // (4 * threads)))
 
-        def work(first_step: int, noise: Floats, watch: bool, first_block: int) -> None:
+        def work(noise: Floats, watch: bool, first_block: int) -> None:
             task, scratch = flat[first_block : first_block + size], np.empty(kernel.scratch_size)
-            kernel.advance(task, scratch, noise, self.parameters, first_step, self.target, watch)
+            kernel.advance(task, scratch, noise, self.parameters, self.target, watch)
 
         with ThreadPoolExecutor(threads) as pool:
             for first, noise, watch in _segments(self.problem):
-                list(pool.map(partial(work, first, noise, watch), range(0, len(flat), size)))
+                list(pool.map(partial(work, noise, watch), range(0, len(flat), size)))
                 report(first + len(noise))
         return blocks.swapaxes(0, 1).reshape(height, -1)[:, :count]
 
@@ -108,16 +108,17 @@ class Cells:
         for first, noise, watch in _segments(self.problem):
             watched = table[: 2 * d].copy()
             for step, draws in enumerate(noise, first):
-                if not (live := np.flatnonzero(table[rows.alive])).size:
+                if not (live := np.flatnonzero(np.isfinite(table[rows.health]))).size:
                     return
                 x, v, *state = table[: rows.lr, live].reshape(-1, d, len(live))
                 lr, momentum = table[rows.lr, live], table[rows.momentum, live]
                 loss = objective.values(x)
                 g = objective.gradients(rule.probe(x, v, momentum)) + draws[:, None]
                 x, v, next_state = advance(rule, x, v, tuple(state), g, lr, momentum)
-                hit = live[loss <= self.target]
-                table[rows.reached, hit] = np.minimum(table[rows.reached, hit], step)
-                table[rows.alive, live] = ok = np.isfinite(x.sum(axis=0) + loss)
+                table[rows.waiting, live[loss <= self.target]] = 0
+                table[rows.waited] += table[rows.waiting]
+                table[rows.health, live] = health = loss + x.sum(axis=0)
+                ok = np.isfinite(health)
                 table[: rows.lr, live[ok]] = np.concatenate([x, v, *next_state])[:, ok]
                 if watch:
                     distance = np.abs(table[: 2 * d] - watched).sum(axis=0)

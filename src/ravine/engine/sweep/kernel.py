@@ -22,7 +22,7 @@ LANES = 32
 # That is exact, and covers blocks that have diverged, converged or are cycling.
 _ROUND = 32
 _SHIFTS = {"sin": 0.0, "cos": 1.0}
-_SIGNATURE = "void(f8[:, ::1], f8[::1], f8[:, ::1], f8[::1], f8, f8, b1)"
+_SIGNATURE = "void(f8[:, ::1], f8[::1], f8[:, ::1], f8[::1], f8, b1)"
 _FUNCTIONS = SCALAR_FUNCTIONS | {
     "shifted_sine": numba.njit(error_model="numpy", forceinline=True)(sine.shifted_sine),
     "fabs": math.fabs,
@@ -30,7 +30,7 @@ _FUNCTIONS = SCALAR_FUNCTIONS | {
 _compiling = threading.Lock()
 
 _TEMPLATE = """\
-def kernel(blocks, w, noise, parameters, first_step, target, watch):
+def kernel(blocks, w, noise, parameters, target, watch):
 {parameters}
     steps = len(noise)
     for block in range(len(blocks)):
@@ -40,7 +40,6 @@ def kernel(blocks, w, noise, parameters, first_step, target, watch):
             w[{earlier} + j] = w[{watched} + j] = w[j]
         step = 0
         while step < steps:
-            now = first_step + step
 {noise}
 {update}
             step += 1
@@ -69,8 +68,11 @@ class Rows(NamedTuple):
 
     lr: int
     momentum: int
-    reached: int
-    alive: int
+    waiting: int
+    """1 until the loss has come down to the target, then 0."""
+    waited: int
+    health: int
+    """The loss plus the next position's coordinates: not finite once the cell has failed."""
     nearest: int
     stride: int
 
@@ -172,16 +174,23 @@ class _Writer:
         return lines
 
     def _update(self) -> list[str]:
+        """Results go to spare rows and are copied back.
+
+        Written in place, each choice would compile to a masked store, which is very slow on AMD.
+        """
         loss, *carried = (f"t{slot}" for slot in self.program.outputs)
-        reached = _cell(self.rows.reached)
-        return _over_lanes(
-            [
-                *self._compute([*self.program.outputs, *range(self.carried)]),
-                f"hit = now if {loss} <= target else inf",
-                f"{reached} = hit if hit < {reached} else {reached}",
-                # A cell that fails keeps its last state, so that the cause can be found.
-                f"ok = fabs({' + '.join([*carried[: self.dimension], loss])}) < inf",
-                f"{_cell(self.rows.alive)} = 1.0 if ok else 0.0",
-                *(f"{_cell(row)} = {new} if ok else t{row}" for row, new in enumerate(carried)),
-            ]
-        )
+        spare, waiting = self.row_count, _cell(self.rows.waiting)
+        self.row_count += self.carried
+        update = [
+            *self._compute([*self.program.outputs, *range(self.carried)]),
+            f"waiting = 0.0 if {loss} <= target else 1.0",
+            f"{waiting} *= waiting",
+            f"{_cell(self.rows.waited)} += {waiting}",
+            f"health = {loss} + {' + '.join(carried[: self.dimension])}",
+            f"{_cell(self.rows.health)} = health",
+            # A cell that fails keeps its last state, so that the cause can be found.
+            "ok = health - health == 0.0",
+            *(f"{_cell(spare + row)} = {new} if ok else t{row}" for row, new in enumerate(carried)),
+        ]
+        copy = [f"for j in range({self.carried * LANES}):", f"    w[j] = w[{spare * LANES} + j]"]
+        return [*_over_lanes(update), *copy]

@@ -22,12 +22,12 @@ def fold(node: Node) -> Node:
         return node
     values = [arg.value for arg in node.args]
     if node.op == "abs":
-        return lift(abs(values[0]))
+        return lift(max(values[0], -values[0]))
     if node.op in ("maximum", "minimum"):
         return lift(max(values) if node.op == "maximum" else min(values))
     if node.op == "power" and all(isinstance(value, Fraction) for value in values):
         base, exponent = values
-        if base and exponent % 1 == 0 and _bits(base) * abs(exponent) <= _MAX_BITS:
+        if base and exponent % 1 == 0 and _bits(base) * abs(int(exponent)) <= _MAX_BITS:
             return lift(base ** int(exponent))
     inputs = [Node("variable") for _ in values]
     program = Program(inputs, [Node(node.op, tuple(inputs))])

@@ -121,7 +121,7 @@ class _Parser:
             return node
         if node.value != node.value:
             raise self._error("This number is undefined.", first, self._last)
-        if node.value and not 1e-308 < abs(node.value) < 1.79e308:
+        if node.value and not 1e-308 < max(node.value, -node.value) < 1.79e308:
             summary = "This number is outside floating point's range, 1e-308 to 1e308."
             raise self._error(summary, first, self._last)
         return node
@@ -203,7 +203,7 @@ class _Parser:
         return self._raised(base, exponent, first)
 
     def _raised(self, base: Term, exponent: Term, first: Token) -> Term:
-        if exponent.node.is_constant and abs(exponent.node.value) > MAX_EXPONENT:
+        if exponent.node.is_constant and not -MAX_EXPONENT <= exponent.node.value <= MAX_EXPONENT:
             raise self._error(f"An exponent may be at most {MAX_EXPONENT:,}.", first, self._last)
         natural = base.node.equals(math.e)
         node = call("exp", exponent.node) if natural else base.node**exponent.node

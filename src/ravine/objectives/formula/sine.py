@@ -31,6 +31,7 @@ def shifted_sine(angle: float, shift: float) -> float:
     quarters += shift
     quadrant = quarters - 4 * ((quarters * 0.25 - 0.375 + _ROUND) - _ROUND)
     z = r * r
+    value: float
     if abs(quadrant - 2) == 1:
         tail = _C5 + z * (_C6 + z * (_C7 + z * _C8))
         value = 1 + z * (_C1 + z * (_C2 + z * (_C3 + z * (_C4 + z * tail))))

@@ -121,9 +121,12 @@ class Lexer:
             return
         pieces = [letters] if "_" in letters else self._split(letters)
         called = following in ("(", "{")
-        if not self._is_product(pieces, called, following == "^") or (called and word == "f"):
+        if not self._is_product(pieces, called, following in ("^", *_SUPERSCRIPTS)) or (
+            called and word == "f"
+        ):
             mistyped = get_close_matches(letters.lower(), FUNCTIONS, cutoff=0.8)
-            if called or mistyped or following.isalnum() or letters.lower() in ("nan", "inf"):
+            operand_follows = following.isalnum() and following not in _SUPERSCRIPTS
+            if called or mistyped or operand_follows or letters.lower() in ("nan", "inf"):
                 hint = suggestion(letters, FUNCTIONS) or (
                     f" Put * between factors. The functions are {', '.join(sorted(FUNCTIONS))}."
                 )

@@ -1,0 +1,90 @@
+import math
+
+import numpy as np
+import pytest
+
+import ravine
+
+GD = {"method": "gd"}
+CASES = [
+    ("converged", "x^2", {}),
+    ("converged", "x^2", {"start": 0, "steps": 0}),
+    ("converged", "1e-12*(x - 3)^2", {}),
+    ("converged", "1e9 + (x - 1e6)^2", {}),
+    ("converged", "(x + y - 1)^2", {}),
+    ("converged", "(x^2 + y^2 - 1)^2", {"start": (1, 0.5), "steps": 900}),
+    ("converged", "max(x, 0)^2", {"lr": 0.6, **GD}),
+    ("converged", "x^4", {"start": 0}),
+    ("converged", "x - ln x", {"start": 2, "lr": 0.1}),
+    ("converged", "sin(1000x)", {"start": 0.001}),
+    ("saddle", "saddle", {"start": (1.5, 0), "steps": 400}),
+    ("saddle", "x^2 - y^2", {"start": (1, 0)}),
+    ("saddle", "x^2 - 1e-5y^2", {"start": (1, 0)}),
+    ("saddle", "1 + x^2 - y^4", {"start": (1, 0)}),
+    ("saddle", "cos x", {"start": 0}),
+    ("saddle", "x^3", {"start": 0}),
+    ("saddle", "xyz", {"start": (0, 0, 0)}),
+    ("cycling", "parabola", {"lr": 2, "steps": 4, **GD}),
+    ("cycling", "parabola", {"method": "heavy-ball", "lr": 1, "momentum": 1}),
+    ("cycling", "|x|", {"lr": 0.3, **GD}),
+    ("diverged", "parabola", {"lr": 2.001, "steps": 5, **GD}),
+    ("diverged", "parabola", {"lr": 3, "steps": 5000, **GD}),
+    ("diverged", "parabola", {"method": "nesterov-restart", "lr": 1.5, "momentum": 0.9}),
+    ("diverged", "limit-cycle", {}),
+    ("diverged", "x^4", {"start": 2, "lr": 1, "steps": 3}),
+    ("diverged", "beale", {"lr": 1}),
+    ("diverged", "e^(x^2)", {"start": 2, "lr": 1}),
+    ("diverged", "x^2 + sqrt(1 + x^2)", {"lr": 9, "steps": 999}),
+    ("diverged", "x^2 - y^2", {"start": (1, 0.01), "lr": 0.1, "steps": 60, **GD}),
+    ("diverged", "rastrigin", {"lr": 1.5, "steps": 100, **GD}),
+    ("undefined", "log(x)", {"start": -1}),
+    ("undefined", "log(x)", {"lr": 0.1, **GD}),
+    ("undefined", "log(x)", {"lr": 0.6, "momentum": 0.9, "steps": 2}),
+    ("undefined", "1/x", {"start": 0}),
+    ("undefined", "sqrt(x)", {"start": 0}),
+    ("undefined", "x^2 + 1/x", {"start": 0, "exact": True}),
+    ("unfinished", "plateau", {"start": 7, **GD}),
+    ("unfinished", "plateau", {"start": 50}),
+    ("unfinished", "e^-x", {"start": 30, "lr": 0.1}),
+    ("unfinished", "x^2 + 1e-9y^2", {}),
+    ("unfinished", "x^2", {"lr": 0}),
+    ("unfinished", "x^2", {"lr": 1e-12}),
+    ("unfinished", "x^2", {"noise": 0.1}),
+    ("unfinished", "rastrigin", {"start": (0.1, 0.1), "lr": 0.5, **GD}),
+]
+
+
+@pytest.mark.parametrize(("outcome", "loss", "settings"), CASES)
+def test_outcome(outcome, loss, settings):
+    run = ravine.run(loss, **settings)
+    assert run.outcome == outcome, run.reason
+
+
+def test_a_transient_rise_is_not_divergence_wherever_the_run_stops():
+    best = ravine.theory.optimal("heavy-ball", 1, 1000)
+    settings = {"method": "heavy-ball", "lr": best.lr, "momentum": best.momentum}
+    runs = [ravine.run("(x^2 + 1000y^2)/2", steps=n, **settings) for n in (*range(1, 40), 500)]
+    assert [run.outcome for run in runs] == ["unfinished"] * 39 + ["converged"]
+    assert round(runs[-1].losses.max() / runs[-1].losses[0]) == 135
+
+
+def test_a_diverging_run_keeps_its_true_numbers_to_the_first_that_is_not_finite():
+    run = ravine.run(method="gd", lr=3, steps=5000)
+    assert run.positions[:, 0].tolist() == [2 * (-2.0) ** k for k in range(512)]
+    assert np.isfinite(run.losses[:-1]).all()
+    assert run.losses[-1] == math.inf
+    assert len(run.gradients) == len(run.velocities) - 1 == len(run.lookaheads) - 1 == 511
+
+
+def test_functions_that_raise_end_like_formulas():
+    root = ravine.Objective(lambda x: math.sqrt(x[0]), lambda x: 0.5 / math.sqrt(x[0]))
+    steep = ravine.Objective(lambda x: math.cosh(x[0]), lambda x: math.sinh(x[0]))
+    assert ravine.run(root, start=1, lr=0.5).outcome == "undefined"
+    assert ravine.run(steep, start=3, lr=2).outcome == "diverged"
+
+
+@pytest.mark.parametrize(("last", "outcome"), [(1, "converged"), (-1, "saddle")])
+def test_a_thousand_coordinates(last, outcome):
+    a = np.append(np.linspace(1, 5, 999), last)
+    bowl = ravine.Objective(lambda x: x @ (a * x) / 2, lambda x: a * x)
+    assert ravine.run(bowl, start=np.append(np.ones(999), 0)).outcome == outcome

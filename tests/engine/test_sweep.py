@@ -1,0 +1,115 @@
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.optimize import rosen, rosen_der
+
+import ravine
+from ravine.rules import RULES
+
+
+def assert_cells_match_runs(loss, lr, momentum=(0, 0.44, 0.9), rtol=0, **settings):
+    grid = ravine.sweep(loss, lr=lr, momentum=momentum, **settings)
+    runs = [[ravine.run(loss, lr=a, momentum=m, **settings) for a in lr] for m in momentum]
+    np.testing.assert_allclose(grid.losses, [[r.losses[-1] for r in row] for row in runs], rtol)
+    assert grid.outcomes.tolist() == [[run.outcome for run in row] for row in runs]
+    reached = [
+        [np.inf if r.steps_to_target is None else r.steps_to_target for r in row] for row in runs
+    ]
+    assert grid.steps_to_target.tolist() == reached
+    return set(grid.outcomes.flat)
+
+
+@pytest.mark.parametrize("method", RULES)
+def test_every_method_bit_for_bit(method):
+    outcomes = assert_cells_match_runs("himmelblau", np.geomspace(1e-4, 3, 13), method=method)
+    assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize(
+    ("loss", "settings", "outcome"),
+    [
+        ("rastrigin", {"steps": 300}, "diverged"),
+        ("limit-cycle", {"method": "heavy-ball", "steps": 300}, "cycling"),
+        ("saddle", {"start": (1.5, 0)}, "saddle"),
+        ("x - ln x + sin(cos x)", {"start": 9}, "undefined"),
+        ("himmelblau", {"noise": 0.3, "seed": 5, "steps": 2200, "target": 0.01}, "unfinished"),
+        ("himmelblau", {"steps": 0, "target": 1e9}, "unfinished"),
+    ],
+)
+def test_every_outcome_and_chaos_too(loss, settings, outcome):
+    assert outcome in assert_cells_match_runs(loss, [1 / 9, *np.geomspace(1e-3, 3, 12)], **settings)
+
+
+def test_a_block_that_stops_changing_is_skipped_without_changing_the_result():
+    assert assert_cells_match_runs("limit-cycle", [0.01], [0], method="heavy-ball", steps=5003)
+    flipping = ravine.sweep("|x|", method="gd", lr=0.75, start=1, steps=1001, target=0)
+    assert flipping.losses[0, 0] == 0.25
+    assert flipping.steps_to_target[0, 0] == np.inf
+
+
+@pytest.mark.parametrize("method", ["nesterov-restart", "adam"])
+def test_python_functions(method):
+    own, settings = ravine.Objective(rosen, rosen_der), {"start": (0, 0), "steps": 60, "noise": 0.1}
+    assert_cells_match_runs(own, [1e-4, 1e-3, 1], method=method, target=0.5, **settings)
+
+
+def test_a_formula_too_large_to_compile():
+    outcomes = assert_cells_match_runs("rosenbrock", [1e-4, 1], start=[0.5] * 100, steps=30)
+    assert outcomes == {"unfinished", "diverged"}
+
+
+@pytest.mark.parametrize("curvature", [1e-6, 1, 1e6])
+def test_default_ranges_span_the_edge_and_the_map_agrees_with_theory(curvature):
+    grid = ravine.sweep("a*x^2/2", parameters={"a": curvature}, size=40, steps=3000)
+    edge = [ravine.theory.max_lr("nesterov", mu, curvature) for mu in grid.momentum]
+    assert grid.edge == pytest.approx(edge)
+    assert (grid.failed == (grid.lr > grid.edge[:, None])).all()
+    assert grid.failed[:, -1].all()
+    assert not grid.failed[:, 0].any()
+
+
+def test_best_is_the_quickest_and_none_when_all_fail():
+    grid = ravine.sweep(lr=[0.5, 1, 3], momentum=[0.5, 0])
+    assert (grid.best.lr, grid.best.steps_to_target, grid.best.loss) == (1, 1, 0)
+    assert ravine.sweep(lr=[0.1, 0.2, 3], momentum=0, steps=3).best.lr == 0.2
+    assert ravine.sweep(lr=[30, 40]).best is None
+
+
+def test_threads_may_sweep_at_once():
+    def losses(a):
+        return ravine.sweep(parameters={"a": a}, lr=0.01, momentum=0, steps=9).losses[0, 0]
+
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(losses, range(1, 25)))
+    assert results == pytest.approx([2 * a * (1 - 0.01 * a) ** 18 for a in range(1, 25)])
+
+
+def test_memory_does_not_grow_with_steps():
+    def peak(steps):
+        tracemalloc.start()
+        ravine.sweep(size=4, steps=steps, noise=0.1)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    ravine.sweep(size=1)
+    assert peak(500_000) < 2 * peak(5_000)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"lr": [0.1, np.nan]}, "finite"),
+        ({"lr": []}, "flat list"),
+        ({"lr": lambda t: 0.1}, "flat list"),
+        ({"momentum": [0.5, 2]}, "between 0 and 1"),
+        ({"size": 0}, "positive"),
+        ({"size": 10**9}, "Too many cells"),
+        ({"size": 2000, "steps": 10**6}, "Too many cells × steps"),
+    ],
+)
+def test_bad_input(settings, message):
+    with pytest.raises(ValueError, match=message):
+        ravine.sweep(**settings)
