@@ -73,7 +73,7 @@ def test_sweep(ravine_command):
     assert grid["lr"] == pytest.approx([0.01, 0.1, 1, 10, 100])
     assert grid["outcomes"][0][2:] == ["converged", "diverged", "diverged"]
     assert grid["steps_to_target"][0][2:] == [1, None, None]
-    assert ravine_command(*arguments, "--csv")[1].splitlines()[3] == "1.0,0.0,0.0,1,converged"
+    assert ravine_command(*arguments, "--csv")[1].splitlines()[3] == "1.0,0.0,0.0,1,1,converged"
     drawn = ravine_command(*arguments)[1]
     assert "Best: --lr 1.0 --momentum 0.0" in drawn
     assert "★" in row(drawn, 0)

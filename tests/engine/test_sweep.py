@@ -18,6 +18,9 @@ def assert_cells_match_runs(loss, lr, momentum=(0, 0.44, 0.9), rtol=0, **setting
         [np.inf if r.steps_to_target is None else r.steps_to_target for r in row] for row in runs
     ]
     assert grid.steps_to_target.tolist() == reached
+    for cell in zip(*np.nonzero(grid.arrived), strict=True):
+        above = np.flatnonzero(runs[cell[0]][cell[1]].losses > grid.target)
+        assert grid.steps_to_settle[cell] == above.max(initial=-1) + 1
     return set(grid.outcomes.flat)
 
 
@@ -75,6 +78,15 @@ def test_best_is_the_quickest_and_none_when_all_fail():
     assert (grid.best.lr, grid.best.steps_to_target, grid.best.loss) == (1, 1, 0)
     assert ravine.sweep(lr=[0.1, 0.2, 3], momentum=0, steps=3).best.lr == 0.2
     assert ravine.sweep(lr=[30, 40]).best is None
+
+
+def test_a_lucky_swing_through_the_minimum_is_not_best():
+    grid = ravine.sweep(method="heavy-ball", lr=[1, 0.3], momentum=[0.9, 0.2], steps=300)
+    assert grid.steps_to_target[0, 0] == 1
+    assert grid.best.momentum == 0.2
+    ravine_grid = ravine.sweep("x^2/2 + 50y^2", method="heavy-ball", size=150)
+    optimum = ravine.theory.optimal("heavy-ball", 1, 100)
+    assert ravine_grid.best[:2] == pytest.approx(optimum[:2], rel=0.12)
 
 
 def test_threads_may_sweep_at_once():

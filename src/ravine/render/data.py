@@ -13,6 +13,7 @@ import numpy as np
 
 from ravine.engine.run import Run
 from ravine.engine.sweep import Sweep
+from ravine.objectives.objective import Floats
 
 
 def fraction_text(number: Fraction) -> str:
@@ -103,10 +104,8 @@ def runs_csv(runs: Sequence[Run]) -> str:
     return csv_text(rows())
 
 
-def _steps_to_target(grid: Sweep) -> list[list[int | None]]:
-    return [
-        [int(n) if n < math.inf else None for n in row] for row in grid.steps_to_target.tolist()
-    ]
+def _counts(steps: Floats) -> list[list[int | None]]:
+    return [[int(n) if n < math.inf else None for n in row] for row in steps.tolist()]
 
 
 def sweep_json(grid: Sweep) -> str:
@@ -119,7 +118,8 @@ def sweep_json(grid: Sweep) -> str:
             "momentum": grid.momentum,
             "edge": grid.edge,
             "losses": grid.losses,
-            "steps_to_target": _steps_to_target(grid),
+            "steps_to_target": _counts(grid.steps_to_target),
+            "steps_to_settle": _counts(grid.steps_to_settle),
             "outcomes": grid.outcomes,
         }
     )
@@ -127,8 +127,9 @@ def sweep_json(grid: Sweep) -> str:
 
 def sweep_csv(grid: Sweep) -> str:
     def rows() -> Iterator[Sequence[object]]:
-        yield "lr", "momentum", "loss", "steps_to_target", "outcome"
-        columns = grid.losses.tolist(), _steps_to_target(grid), grid.outcomes
+        yield "lr", "momentum", "loss", "steps_to_target", "steps_to_settle", "outcome"
+        counts = map(_counts, (grid.steps_to_target, grid.steps_to_settle))
+        columns = grid.losses.tolist(), *counts, grid.outcomes
         for momentum, *row in zip(grid.momentum.tolist(), *columns, strict=True):
             for lr, *cell in zip(grid.lr.tolist(), *row, strict=True):
                 yield lr, momentum, *cell

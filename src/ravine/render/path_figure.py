@@ -60,9 +60,26 @@ def _draw_paths(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
         points = np.column_stack([as_floats(run.positions), as_floats(run.losses)])[:, :2]
         colour = METHOD_COLOURS[run.method]
         trails.append(_Trail.draw(axes, _drawable(axes, points), colour, True, 1.4))
+        if run.outcome == Outcome.DIVERGED:
+            trails[-1].line.set(alpha=0.45, zorder=1.9)
     start = trails[0].points[0]
     axes.plot(*start, "o", color="white", mec=style.INK, mew=2, ms=11, zorder=4)
     axes.annotate("start", tuple(start), (0, 11), textcoords="offset points", ha="center", zorder=4)
+    return trails
+
+
+def _draw_positions(axes: Axes, runs: Sequence[Run], view: tuple[float, float]) -> list[_Trail]:
+    """On one coordinate every path lies on the same curve, and only time tells them apart."""
+    axes.set(ylim=view, ylabel=style.literal(runs[0].coordinates[0]))
+    axes.grid(axis="y")
+    axes.tick_params(labelbottom=False)
+    trails = []
+    for run in runs:
+        points = np.column_stack([np.arange(run.steps + 1), as_floats(run.positions)])
+        points[:, 1] = _drawable(axes, points)[:, 1]
+        trails.append(_Trail.draw(axes, points, METHOD_COLOURS[run.method], run.steps < 25, 2.2))
+    if all(run.outcome != Outcome.DIVERGED for run in runs):
+        axes.autoscale(axis="y")
     return trails
 
 
@@ -70,13 +87,15 @@ def _draw_losses(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
     problem = runs[0].problem
     curves = [as_floats(run.losses) for run in runs]
     lowest = min(np.nanmin(curve, initial=np.inf) for curve in curves)
-    floor = problem.minimum.loss if problem.minimum else -np.inf
-    logarithmic = lowest >= 0 or lowest >= floor - 1e-9 * abs(floor)
+    floor = problem.minimum.loss if problem.minimum else 0
     # Above a minimum that is not 0, the gap to it is what shows the rate.
-    shifted = logarithmic and 1e-12 < abs(floor) < np.inf and lowest >= floor - 1e-9 * abs(floor)
+    base = floor if abs(floor) > 1e-12 and lowest >= floor - 1e-9 * abs(floor) else 0
+    highest = max(np.nanmax(curve, initial=-np.inf) for curve in curves)
+    logarithmic = (base != 0 or lowest >= 0) and highest - base > 10 * (lowest - base)
+    shifted = logarithmic and base != 0
     axes.set(xlabel="step", ylabel=f"loss above the minimum, {floor:.6g}" if shifted else "loss")
     if logarithmic:
-        curves = [np.log10(curve - (floor if shifted else 0)) for curve in curves]
+        curves = [np.log10(curve - base) for curve in curves]
         style.powers_of_ten(axes.yaxis)
     curves = [np.where(np.abs(curve) < 1e300, curve, np.nan) for curve in curves]
     trails = [
@@ -114,8 +133,12 @@ def plot_runs(
         np.errstate(all="ignore"),
         style.slide(problem.objective.reading, wording.conditions(problem)) as figure,
     ):
-        left, right = figure.subplots(1, 2, width_ratios=(3, 2))
-        paths, losses = _draw_paths(left, runs), _draw_losses(right, runs)
+        layout = "PX;PL" if problem.dimension == 1 else "PL"
+        axes = figure.subplot_mosaic(layout, width_ratios=(3, 2))
+        paths, losses = _draw_paths(axes["P"], runs), _draw_losses(axes["L"], runs)
+        if "X" in axes:
+            axes["X"].sharex(axes["L"])
+            paths += _draw_positions(axes["X"], runs, axes["P"].get_xlim())
         handles, labels = [trail.line for trail in losses], [*map(_label, runs)]
         figure.legend(handles, labels, loc="outside lower center", ncols=3, fontsize=12)
     if path is None or not animated:

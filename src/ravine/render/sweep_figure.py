@@ -39,7 +39,8 @@ def _borders(centres: Floats, logarithmic: bool) -> Floats:
     if logarithmic:
         return np.exp(_borders(np.log(centres), False))
     if len(centres) == 1:
-        return centres + np.array([-0.5, 0.5]) * float(abs(centres[0]) or 1)
+        half = (abs(centres[0]) or 1) / 2
+        return np.array([centres[0] - half, centres[0] + half])
     middles = (centres[1:] + centres[:-1]) / 2
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
@@ -57,7 +58,7 @@ class _Panels:
     def draw(self, axes: Axes, values: Floats, shown: Mask, label: str) -> None:
         """`values` where `shown`, and the outcome's colour elsewhere."""
         grid = self.grid
-        is_steps = values is grid.steps_to_target
+        is_steps = values is grid.steps_to_settle
         masked = np.ma.masked_array(values, ~shown)[self.order]
         kinds = sum(k * (grid.outcomes == outcome) for k, outcome in enumerate(Outcome))
         colours = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
@@ -142,11 +143,15 @@ def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
     with np.errstate(all="ignore"), style.slide(grid.objective.reading, subtitle) as figure:
         panels = _Panels(grid)
         left, right = figure.subplots(1, 2)
-        title = "No target" if grid.target is None else f"Steps to a loss of {grid.target:.3g}"
-        panels.draw(left, grid.steps_to_target, grid.arrived, title)
+        title = (
+            "No target"
+            if grid.target is None
+            else f"Steps until the loss stays below {grid.target:.3g}"
+        )
+        panels.draw(left, grid.steps_to_settle, grid.arrived, title)
         losses, label = _loss_scale(grid)
         panels.draw(right, losses, ~grid.failed, label)
         if panels.is_map:
             left.set_ylabel("momentum")
-        figure.legend(handles=_legend(grid), loc="outside lower center", ncols=4, fontsize=12)
+        figure.legend(handles=_legend(grid), loc="outside lower center", ncols=5, fontsize=12)
     return style.save(figure, path)

@@ -38,7 +38,7 @@ def _mark(grid: Sweep, row: int, column: int) -> tuple[str, str]:
     if best and (best.momentum, best.lr) == (grid.momentum[row], grid.lr[column]):
         return "★", "bold"
     if best and grid.arrived[row, column]:
-        slowness = grid.steps_to_target[row, column] / max(1, best.steps_to_target or 0)
+        slowness = grid.steps_to_settle[row, column] / max(1, best.steps_to_settle or 0)
         return next(mark for most, mark in _SPEEDS if slowness <= most), _BLUE
     return _MARKS[grid.outcomes[row, column]]
 
@@ -82,11 +82,11 @@ def _legend(grid: Sweep) -> Text:
 def _best(grid: Sweep) -> Text:
     if grid.best is None:
         return Text("Every cell diverged or left the domain. Try smaller steps or another start.")
-    lr, momentum, loss, steps, _ = grid.best
+    lr, momentum, loss, _, steps, _ = grid.best
     # Every digit: on a rugged loss, a rounded setting may end somewhere else.
     flags = f"--lr {lr!r}" + f" --momentum {momentum!r}" * rules.get(grid.method).uses_momentum
     result = (
-        f"It reaches the target in {steps:,} steps" if grid.arrived.any() else "It is the lowest"
+        f"It stays at the target from step {steps:,}" if grid.arrived.any() else "It is the lowest"
     )
     return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {result}, and ends at loss {loss:.6g}.")
 

@@ -33,6 +33,7 @@ class Best(NamedTuple):
     momentum: float
     loss: float
     steps_to_target: int | None
+    steps_to_settle: int | None
     outcome: Outcome
 
 
@@ -48,6 +49,8 @@ class Sweep:
     """The last loss of each cell's run, which is not finite if the run ended on such a one."""
     steps_to_target: Floats
     """Infinite where the loss never came down to the target."""
+    steps_to_settle: Floats
+    """From which step on the loss stays at the target. Infinite where it ends above."""
     outcomes: NDArray[np.object_]
 
     @property
@@ -84,22 +87,26 @@ class Sweep:
     @cached_property
     def arrived(self) -> Mask:
         """Cells that reached the target and ended there, rather than swinging through it."""
-        return ~self.failed & (self.losses <= (-np.inf if self.target is None else self.target))
+        return ~self.failed & np.isfinite(self.steps_to_settle)
 
     @cached_property
     def best(self) -> Best | None:
-        """The quickest cell that arrived, or else the lowest loss. None if every cell failed."""
+        """The cell that settles soonest, or else the lowest loss. None if every cell failed.
+
+        Not the first to touch the target: a badly damped run may swing through it by luck.
+        """
         if self.failed.all():
             return None
-        steps = np.where(self.arrived, self.steps_to_target, np.inf)
+        steps = np.where(self.arrived, self.steps_to_settle, np.inf)
         losses = np.where((steps == steps.min()) & ~self.failed, self.losses, np.inf)
         row, column = cell = np.unravel_index(np.argmin(losses), losses.shape)
-        reached = self.steps_to_target[cell]
+        reached, settled = self.steps_to_target[cell], steps[cell]
         return Best(
             float(self.lr[column]),
             float(self.momentum[row]),
             float(self.losses[cell]),
             int(reached) if np.isfinite(reached) else None,
+            int(settled) if np.isfinite(settled) else None,
             self.outcomes[cell],
         )
 
@@ -173,7 +180,7 @@ def _fill(
 
     cells, shape = Cells(problem, rule), (len(momenta), len(lrs))
     cell_lrs, cell_momenta = np.tile(lrs, len(momenta)), np.repeat(momenta, len(lrs))
-    losses, reached = np.empty((2, len(cell_lrs)))
+    losses, reached, settled = results = np.empty((3, len(cell_lrs)))
     verdicts = np.empty(len(cell_lrs), dtype=np.int8)
 
     def report(first: int, count: int, steps: int) -> None:
@@ -185,9 +192,8 @@ def _fill(
     for first in range(0, len(losses), size):
         batch = slice(first, first + size)
         tell = partial(report, first, len(losses[batch]))
-        end, reached[batch] = cells.run(cell_lrs[batch], cell_momenta[batch], tell)
+        end, reached[batch], settled[batch] = cells.run(cell_lrs[batch], cell_momenta[batch], tell)
         losses[batch], verdicts[batch] = end.loss, judge(problem, rule, end)
     outcomes = _OUTCOME_OF_VERDICT[verdicts.reshape(shape)]
-    return Sweep(
-        problem, rule.name, lrs, momenta, losses.reshape(shape), reached.reshape(shape), outcomes
-    )
+    losses, reached, settled = results.reshape(-1, *shape)
+    return Sweep(problem, rule.name, lrs, momenta, losses, reached, settled, outcomes)

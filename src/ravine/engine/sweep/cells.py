@@ -60,8 +60,8 @@ class Cells:
     @np.errstate(all="ignore")
     def run(
         self, lr: Floats, momentum: Floats, report: Callable[[int], None]
-    ) -> tuple[Endings, Floats]:
-        """How each cell ended, and its steps to the target. `report` hears the steps done."""
+    ) -> tuple[Endings, Floats, Floats]:
+        """Each cell's ending, steps to the target and steps to settle. `report` hears each step."""
         rows, d = self.rows, self.problem.dimension
         table = np.empty((len(self.initial) + len(rows), len(lr)))
         table[: rows.lr] = np.array(self.initial)[:, None]
@@ -76,9 +76,10 @@ class Cells:
         never = (table[rows.waiting] == 1) & ~(loss <= self.target)
         reached = np.where(never, np.inf, table[rows.waited])
         stopped, distances = ~np.isfinite(table[rows.health]), table[rows.nearest :]
-        return Endings(
-            table[:d], table[d : 2 * d], loss, lr, momentum, stopped, *distances
-        ), reached
+        arrived = (loss <= self.target) & ~stopped
+        settled = np.where(arrived, self.problem.steps - table[rows.stayed], np.inf)
+        end = Endings(table[:d], table[d : 2 * d], loss, lr, momentum, stopped, *distances)
+        return end, reached, settled
 
     def _compiled(self, kernel: Kernel, table: Floats, report: Callable[[int], None]) -> Floats:
         height, count = table.shape
@@ -99,12 +100,8 @@ class Cells:
         return blocks.swapaxes(0, 1).reshape(height, -1)[:, :count]
 
     def _uncompiled(self, table: Floats, report: Callable[[int], None]) -> None:
-        objective, rule, rows, d = (
-            self.problem.objective,
-            self.rule,
-            self.rows,
-            self.problem.dimension,
-        )
+        objective, d = self.problem.objective, self.problem.dimension
+        rule, rows = self.rule, self.rows
         for first, noise, watch in _segments(self.problem):
             watched = table[: 2 * d].copy()
             for step, draws in enumerate(noise, first):
@@ -116,6 +113,7 @@ class Cells:
                 g = objective.gradients(rule.probe(x, v, momentum)) + draws[:, None]
                 x, v, next_state = advance(rule, x, v, tuple(state), g, lr, momentum)
                 table[rows.waiting, live[loss <= self.target]] = 0
+                table[rows.stayed, live] = (table[rows.stayed, live] + 1) * (loss <= self.target)
                 table[rows.waited] += table[rows.waiting]
                 table[rows.health, live] = health = loss + x.sum(axis=0)
                 ok = np.isfinite(health)

@@ -57,7 +57,10 @@ def kernel(blocks, w, noise, parameters, target, watch):
                     changed |= w[j] != w[{earlier} + j]
                     w[{earlier} + j] = w[j]
                 if not changed:
-                    step += (steps - step) // {round} * {round}
+                    skipped = (steps - step) // {round} * {round}
+                    step += skipped
+                    for i in range({lanes}):
+                        w[{stayed} + i] += skipped * (w[{stayed} + i] >= {round})
         for j in range({stored}):
             blocks[block, j] = w[j]
 """
@@ -71,6 +74,8 @@ class Rows(NamedTuple):
     waiting: int
     """1 until the loss has come down to the target, then 0."""
     waited: int
+    stayed: int
+    """For how many steps in a row the loss has been at the target."""
     health: int
     """The loss plus the next position's coordinates: not finite once the cell has failed."""
     nearest: int
@@ -140,6 +145,7 @@ class _Writer:
             stored=self.stored * LANES,
             earlier=self.stored * LANES,
             watched=(self.stored + self.carried) * LANES,
+            stayed=self.rows.stayed * LANES,
             nearest=self.rows.nearest * LANES,
             stride=self.rows.stride * LANES,
         )
@@ -180,11 +186,13 @@ class _Writer:
         """
         loss, *carried = (f"t{slot}" for slot in self.program.outputs)
         spare, waiting = self.row_count, _cell(self.rows.waiting)
+        stayed = _cell(self.rows.stayed)
         self.row_count += self.carried
         update = [
             *self._compute([*self.program.outputs, *range(self.carried)]),
-            f"waiting = 0.0 if {loss} <= target else 1.0",
-            f"{waiting} *= waiting",
+            f"hit = 1.0 if {loss} <= target else 0.0",
+            f"{waiting} -= {waiting} * hit",
+            f"{stayed} = ({stayed} + 1.0) * hit",
             f"{_cell(self.rows.waited)} += {waiting}",
             f"health = {loss} + {' + '.join(carried[: self.dimension])}",
             f"{_cell(self.rows.health)} = health",

@@ -31,14 +31,13 @@ def shifted_sine(angle: float, shift: float) -> float:
     quarters += shift
     quadrant = quarters - 4 * ((quarters * 0.25 - 0.375 + _ROUND) - _ROUND)
     z = r * r
-    value: float
     if abs(quadrant - 2) == 1:
         tail = _C5 + z * (_C6 + z * (_C7 + z * _C8))
         value = 1 + z * (_C1 + z * (_C2 + z * (_C3 + z * (_C4 + z * tail))))
     else:
         tail = _S5 + z * (_S6 + z * (_S7 + z * _S8))
         value = r + r * z * (_S1 + z * (_S2 + z * (_S3 + z * (_S4 + z * tail))))
-    return -value if quadrant > 1.5 else value
+    return -value if quadrant > 1.5 else value  # type: ignore[no-any-return]
 
 
 def sin(angle: float) -> float:
