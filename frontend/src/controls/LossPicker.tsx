@@ -2,6 +2,7 @@ import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Refusal } from "../hosts/host.ts";
 import { useLab } from "../model/lab.ts";
 import { omit } from "../model/scenario.ts";
+import { NumberBox } from "./NumberBox.tsx";
 
 const TYPING_PAUSE_MS = 200;
 
@@ -13,7 +14,7 @@ export function LossPicker() {
   const asked = useRef<string>();
   const timer = useRef<ReturnType<typeof setTimeout>>();
   const id = useId();
-  const { lesson, objective, methods, noise, seed, parts, torch, surface } = scenario;
+  const { lesson, objective, start, methods, noise, seed, parts, torch, surface } = scenario;
   const builtIn = catalog.losses.includes(objective);
 
   // Back, or Python, can change the loss under a draft.
@@ -77,6 +78,20 @@ export function LossPicker() {
       />
       <div class="reading" id={id} aria-live="polite">
         {refusal ? <Complaint {...refusal} /> : <span class="as-read">{landscape.reading}</span>}
+        {!refusal && catalog.resizable.includes(objective) && (
+          <span class="switches">
+            Dimensions
+            <NumberBox
+              label="Dimensions"
+              value={start.length}
+              allowed={{ min: 2, max: 100, whole: true }}
+              onChange={(length) =>
+                choose(objective, {
+                  start: Array.from({ length }, (_, i) => start[i % start.length]),
+                })}
+            />
+          </span>
+        )}
         {!refusal && landscape.is_formula && names.length > 1 && names.length <= 8 && (
           <span class="chips">
             Slider for

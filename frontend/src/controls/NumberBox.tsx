@@ -1,5 +1,5 @@
 import { useId, useState } from "preact/hooks";
-import { number, parse } from "../draw/format.ts";
+import { exact, number, parse } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 
 export interface Allowed {
@@ -42,7 +42,7 @@ export function NumberBox(
         aria-invalid={!!problem}
         aria-describedby={problem ? id : undefined}
         disabled={disabled ?? !host.live}
-        value={text ?? String(value)}
+        value={text ?? exact(value)}
         onInput={({ currentTarget: { value: text } }) => {
           const good = !complaint(parse(text), allowed);
           setDraft({ text, value: good ? parse(text) : value });

@@ -4,20 +4,24 @@ import type { Scale } from "./scale.ts";
 
 /** Ticks outside a plot whose top left corner is the origin. */
 export function Axes(
-  { x, y, size, xTitle, grid, wholeX }: {
+  { x, y, size, xTitle, grid, wholeX, inset = -1 }: {
     x: Scale;
     y?: Scale;
     size: Size;
     xTitle?: string;
     grid?: boolean;
     wholeX?: boolean;
+    /** No ticks this near to either end. */
+    inset?: number;
   },
 ) {
   const { width, height } = size;
-  const across = x.ticks(Math.max(3, width / 90)).filter((t) => !wholeX || Number.isInteger(t));
+  const across = x.ticks(Math.max(3, width / 90)).filter((tick) =>
+    (!wholeX || Number.isInteger(tick)) && x(tick) > inset && x(tick) < width - inset
+  );
   return (
     <g class="axes">
-      {y?.ticks(Math.max(3, height / 45)).map((tick) => (
+      {y?.ticks(Math.max(3, height / 34)).map((tick) => (
         <g key={tick} transform={`translate(0 ${y(tick)})`}>
           <path class={grid ? "grid" : "rule"} d={grid ? `M0 0H${width}` : "M0 0h-4"} />
           <text x={-7} y={4} text-anchor="end">{number(tick, 6)}</text>

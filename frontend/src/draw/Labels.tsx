@@ -6,6 +6,8 @@ export interface Label {
   text: string;
   colour?: string;
   strong?: boolean;
+  /** The radius of the mark at its point. */
+  clearance?: number;
   /** The direction to try first, in degrees clockwise from the right. */
   towards?: number;
 }
@@ -33,14 +35,15 @@ function around([x, y]: Point, radius: number): Box {
 /** The nearest place around a label's point that is in the picture and covers least. */
 function place(label: Label, size: Size, taken: Box[], lines: Box[]): Box {
   const width = textWidth(label.text) + 4;
+  const extra = (label.clearance ?? 8) - 8;
   let best: Box = [0, 0, 0, 0];
   let least = Infinity;
   for (const reach of REACHES) {
     for (const turn of TURNS) {
       const angle = ((label.towards ?? -45) + turn) * Math.PI / 180;
       const [dx, dy] = [Math.cos(angle), Math.sin(angle)];
-      const x = label.at[0] + dx * reach + (clamp(dx * 1.5, -1, 1) - 1) * width / 2;
-      const y = label.at[1] + dy * reach + (clamp(dy * 1.5, -1, 1) - 1) * HEIGHT / 2;
+      const x = label.at[0] + dx * (reach + extra) + (clamp(dx * 1.5, -1, 1) - 1) * width / 2;
+      const y = label.at[1] + dy * (reach + extra) + (clamp(dy * 1.5, -1, 1) - 1) * HEIGHT / 2;
       const [left, top] = [clamp(x, 4, size.width - width - 4), clamp(y, 2, size.height - HEIGHT)];
       const box: Box = [left, top, left + width, top + HEIGHT];
       const covered = (boxes: Box[]) => boxes.reduce((sum, other) => sum + overlap(box, other), 0);
@@ -56,7 +59,7 @@ function place(label: Label, size: Size, taken: Box[], lines: Box[]): Box {
 export function Labels(
   { labels, size, avoid = [] }: { labels: Label[]; size: Size; avoid?: Point[] },
 ) {
-  const taken = labels.map(({ at }) => around(at, 8));
+  const taken = labels.map(({ at, clearance = 8 }) => around(at, clearance));
   const every = Math.ceil(avoid.length / 300);
   const lines = avoid.filter((_, i) => i % every === 0).map((point) => around(point, 4));
   return (
@@ -70,7 +73,7 @@ export function Labels(
         const from = [x + (nearX - x) * 10 / gap, y + (nearY - y) * 10 / gap];
         return (
           <g key={i} style={{ color: label.colour }}>
-            {gap > 22 && <path class="leader" d={`M${from}L${nearX} ${nearY}`} />}
+            {gap > 26 && <path class="leader" d={`M${from}L${nearX} ${nearY}`} />}
             <text
               class={label.strong ? "label strong" : "label"}
               x={(box[0] + box[2]) / 2}

@@ -41,3 +41,18 @@ export function parse(text: string): number {
   });
   return terms.length > 2 ? NaN : terms[0] / (terms[1] ?? 1);
 }
+
+/** Python's 1.5e-07, within a sentence, as 1.5×10⁻⁷. */
+export function typeset(sentence: string): string {
+  return sentence.replace(/\b\d(\.\d+)?e[-+]\d+/g, (text) => number(+text, 6));
+}
+
+/** Text that `parse` reads back as exactly this value: 1/9 rather than 0.1111111111111111. */
+export function exact(value: number): string {
+  for (let below = 3; below < 100 && String(value).length > 12; below++) {
+    if (Math.round(value * below) / below === value && Math.abs(value) < 1e6) {
+      return `${Math.round(value * below)}/${below}`;
+    }
+  }
+  return String(value);
+}

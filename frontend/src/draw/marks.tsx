@@ -51,3 +51,13 @@ export function Ghost({ at, size, colour }: { at: Point; size: Size; colour: str
 export function Minimum({ at: [x, y] }: { at: Point }) {
   return <path class="minimum" d={`M${x - 5} ${y}h10M${x} ${y - 5}v10`} />;
 }
+
+/** Earlier methods get larger balls, so that methods at one place all show. */
+export function ballRadius(index: number, count: number): number {
+  return 6.5 + Math.min(2.5, 5 / count) * (count - 1 - index);
+}
+
+/** Likewise their lines are a little wider. */
+export function lineWidth(index: number, count: number): number {
+  return 1.5 + Math.min(0.6, 1.2 / (count - 1 || 1)) * (count - 1 - index);
+}

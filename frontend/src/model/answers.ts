@@ -1,6 +1,6 @@
 /** What Python answers. Each kind is computed by a function in `ravine.lab.views`. */
 
-import type { Patch, Scenario, Setting, View } from "./scenario.ts";
+import type { Field, Patch, Scenario, Setting, View } from "./scenario.ts";
 
 export type Column = Float64Array;
 
@@ -45,10 +45,12 @@ export interface Catalog {
   lessons: Lesson[];
   methods: Record<string, Method>;
   losses: string[];
+  /** The built-in losses that come in any number of dimensions. */
+  resizable: string[];
   max_steps: number;
   max_file_bytes: number;
   /** The fields of a scenario that each answer depends on. */
-  depends: Record<string, (keyof Scenario)[]>;
+  depends: Record<string, Field[]>;
 }
 
 /** A field that is a list of columns has one for each coordinate on screen. */
@@ -90,11 +92,11 @@ export interface StabilityMap {
   method: string;
   lr: Column;
   momentum: Column;
-  steps_to_target: Column;
+  steps_to_settle: Column;
   losses: Column;
   failed: Column;
   edge: Column | null;
-  best: (Setting & { steps_to_target: number | null; loss: number }) | null;
+  best: (Setting & { steps_to_settle: number | null; loss: number }) | null;
 }
 
 export interface Basins {

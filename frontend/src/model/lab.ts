@@ -17,8 +17,9 @@ export interface Lab {
   playing: boolean;
   play(playing: boolean): void;
   change(patch: Patch): void;
-  /** Has Python complete a partial scenario, then shows it. Rejects if Python refuses. */
-  open(partial: object): Promise<void>;
+  /** Has Python complete a partial scenario, then shows it. Rejects if Python refuses, and
+   * gives nothing if a later call has overtaken it. */
+  open(partial: object): Promise<Scenario | undefined>;
 }
 
 export const LabContext = createContext<Lab | null>(null);

@@ -37,6 +37,14 @@ export interface Scenario extends Setting {
 
 export type Patch = Partial<Scenario>;
 
+/** `held` is the part of the start that is not on screen. */
+export type Field = keyof Scenario | "held";
+
+export function fieldOf(scenario: Scenario, field: Field): unknown {
+  const { start, axes } = scenario;
+  return field === "held" ? start.filter((_, axis) => !axes.includes(axis)) : scenario[field];
+}
+
 /** Pictures of two scenarios with the same identity can be drawn over each other. */
 export function identity({ lesson, objective, table, parameters, start, axes }: Scenario): string {
   return JSON.stringify([lesson, objective, table, Object.keys(parameters), start.length, axes]);

@@ -2,7 +2,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Host } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
-import type { Scenario } from "./scenario.ts";
+import { fieldOf, type Scenario } from "./scenario.ts";
 
 export interface Answered<T> {
   /** The latest good answer, and the scenario it answers. */
@@ -22,7 +22,7 @@ export function useAnswerFor<K extends Kind>(
   kind: K,
   scenario: Scenario,
 ): Answered<Answers[K]> {
-  const key = JSON.stringify(catalog.depends[kind].map((field) => scenario[field]));
+  const key = JSON.stringify(catalog.depends[kind].map((field) => fieldOf(scenario, field)));
   const [state, setState] = useState<Partial<Answered<Answers[K]>> & { key?: string }>({});
   const wanted = useRef({ key, scenario });
   const busy = useRef(false);

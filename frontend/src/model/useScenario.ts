@@ -26,6 +26,7 @@ export function useScenario(host: Host) {
       setNotice("");
       show(complete);
       if (store) host.store(complete);
+      return complete;
     } catch (error) {
       if (ticket === opened.current) throw error;
     }

@@ -25,16 +25,16 @@ function line(
 const momentum = (text: string) => <span class="momentum">{text}</span>;
 const gradient = (text: string) => <span class="gradient">{text}</span>;
 
-/** The numbers of one update, all as Python computed them. */
+/** The numbers of one update, all as Python computed them. Update 0 has none, and shows none. */
 function numbersOf(run: Run, update: number) {
   const pair = (columns: Float64Array[] | null) =>
-    [update - 1, update].map((i) => columns?.[0][i]!);
+    [update - 1, update].map((i) => columns?.[0][i] ?? NaN);
   return {
     x: pair(run.positions),
     v: pair(run.velocities),
     p: pair(run.lookaheads),
     b: pair(run.buffers),
-    g: run.gradients[0][update - 1],
+    g: run.gradients[0][update - 1] ?? NaN,
     lr: operand(run.lr),
     mu: operand(run.momentum),
   };

@@ -3,7 +3,7 @@ import { number } from "../draw/format.ts";
 import { type Point, polyline } from "../draw/geometry.ts";
 import { extent, linear, padded } from "../draw/scale.ts";
 import { blend } from "../draw/theme.ts";
-import { pointerAt, useWidth } from "../draw/useWidth.ts";
+import { pointerAt, useSize } from "../draw/useSize.ts";
 import type { Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -29,7 +29,7 @@ function stretches(values: Column): number[][] {
 export function Basins() {
   const { host, scenario, landscape, catalog, theme, change } = useLab();
   const { value, error, waiting } = useAnswer("basins");
-  const [ref, width] = useWidth();
+  const [ref, { width }] = useSize();
   const size = { width: width || 1, height: CURVE + ROW * scenario.methods.length };
   const x = linear(landscape.view[0], [0, size.width]);
   const y = linear(padded(extent([landscape.losses]), 0.12), [CURVE, 0]);
@@ -91,7 +91,12 @@ export function Basins() {
               ))}
             </g>
           ))}
-          <path class="cursor" d={`M${x(scenario.start[0])} 0V${size.height}`} />
+          <path
+            class="cursor"
+            d={`M${x(scenario.start[0])} 0v${CURVE}${
+              `m0 17v24m0 ${ROW - 41}`.repeat(scenario.methods.length)
+            }`}
+          />
           <Axes x={x} size={size} />
         </svg>
       </div>

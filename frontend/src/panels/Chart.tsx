@@ -1,9 +1,9 @@
 import { useMemo } from "preact/hooks";
 import { Axes } from "../draw/Axes.tsx";
 import { type Point, polyline } from "../draw/geometry.ts";
-import { Ball } from "../draw/marks.tsx";
+import { Ball, lineWidth } from "../draw/marks.tsx";
 import { clamp, extent, linear, logarithmic, padded, type Scale } from "../draw/scale.ts";
-import { pointerAt, useWidth } from "../draw/useWidth.ts";
+import { pointerAt, useSize } from "../draw/useSize.ts";
 import type { Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import type { Range } from "../model/scenario.ts";
@@ -19,12 +19,11 @@ interface Props {
   label: string;
   series: Series[];
   log?: boolean;
-  height?: number;
   /** A dashed line across the chart. */
-  level?: { value: number; text: string };
+  level?: { value: number; text?: string };
 }
 
-const MARGIN = { left: 46, right: 10, top: 8, bottom: 20 };
+const MARGIN = { left: 50, right: 10, top: 8, bottom: 20 };
 
 /** A range that a diverging run cannot squash the others out of: it leaves by the edge instead. */
 function domainOf({ series, log, level }: Props): Range {
@@ -59,18 +58,26 @@ function thinned(values: Column, x: Scale, y: Scale): Point[] {
 
 /** Values against updates. What is still to come is faint, and dragging across it scrubs. */
 export function Chart(props: Props) {
-  const { label, series, log, level, height: outer = 150 } = props;
+  const { label, series, log, level } = props;
   const { scenario: { steps, updates }, theme, change, play } = useLab();
-  const [ref, width] = useWidth();
+  const [ref, { width, height: outer }] = useSize();
   const size = {
     width: Math.max(1, width - MARGIN.left - MARGIN.right),
-    height: outer - MARGIN.top - MARGIN.bottom,
+    height: Math.max(1, outer - MARGIN.top - MARGIN.bottom),
   };
   const { x, y, lines } = useMemo(() => {
     const x = linear([0, steps], [0, size.width]);
     const y = (log ? logarithmic : linear)(domainOf(props), [size.height, 0]);
     return { x, y, lines: series.map(({ values }) => polyline(thinned(values, x, y))) };
-  }, [series.length, ...series.map(({ values }) => values), steps, width, log, level?.value]);
+  }, [
+    series.length,
+    ...series.map(({ values }) => values),
+    steps,
+    width,
+    outer,
+    log,
+    level?.value,
+  ]);
 
   function scrub(event: PointerEvent) {
     if (event.buttons !== 1) return;
@@ -81,14 +88,14 @@ export function Chart(props: Props) {
 
   const drawn = series.map(({ method, values, marks }, i) => (
     <g key={method} stroke={theme.line(method)}>
-      <path class="series" d={lines[i]} />
+      <path class="series" d={lines[i]} stroke-width={lineWidth(i, series.length) - 0.2} />
       {marks?.slice(0, 200).filter((at) =>
         Number.isFinite(y(values[at]))
       ).map((at) => <circle key={at} class="touch" cx={x(at)} cy={y(values[at])} r={3} />)}
     </g>
   ));
   return (
-    <div class="chart" ref={ref} onPointerDown={scrub} onPointerMove={scrub}>
+    <div class="chart fills" ref={ref} onPointerDown={scrub} onPointerMove={scrub}>
       <svg width={width} height={outer} role="img" aria-label={label}>
         <g transform={`translate(${MARGIN.left} ${MARGIN.top})`}>
           <Axes x={x} y={y} size={size} grid wholeX />

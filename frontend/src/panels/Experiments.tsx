@@ -33,17 +33,22 @@ export function Experiments() {
 }
 
 function Question({ ask, change, answer }: Experiment) {
-  const { lesson, open, play } = useLab();
+  const lab = useLab();
+  const { lesson, open, play } = lab;
   const [revealed, reveal] = useState(false);
 
   async function run({ currentTarget }: Event) {
     const stage = (currentTarget as Element).closest(".lesson")!.querySelector(".stage")!;
     play(false);
-    await open({ lesson: lesson.name, ...change });
+    const opened = await open({ lesson: lesson.name, ...change });
+    if (!opened) return;
     stage.scrollIntoView({ block: "nearest", behavior: "smooth" });
     reveal(true);
     // An experiment that names an update is about that one moment.
-    play(change.updates === undefined && !matchMedia("(prefers-reduced-motion)").matches);
+    if (change.updates !== undefined) return;
+    const still = matchMedia("(prefers-reduced-motion)").matches;
+    lab.change({ updates: still ? opened.steps : 0 });
+    play(!still);
   }
 
   return (

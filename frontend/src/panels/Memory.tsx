@@ -1,7 +1,7 @@
 import { Axes } from "../draw/Axes.tsx";
 import { number } from "../draw/format.ts";
 import { linear } from "../draw/scale.ts";
-import { useWidth } from "../draw/useWidth.ts";
+import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { SpeedTowards } from "./curves.tsx";
@@ -11,9 +11,9 @@ import { Panel } from "./Panel.tsx";
 export function Memory() {
   const { scenario: { updates } } = useLab();
   const { value, error, waiting } = useAnswer("memory");
-  const [ref, width] = useWidth();
+  const [ref, { width, height }] = useSize();
   const weights = Array.from(value?.weights ?? []);
-  const size = { width: Math.max(1, width - 56), height: 128 };
+  const size = { width: Math.max(1, width - 56), height: Math.max(1, height - 44) };
   const x = linear([-0.6, Math.max(1, weights.length) - 0.4], [0, size.width]);
   const y = linear([0, 1], [size.height, 0]);
   const bar = (x(1) - x(0)) * 0.76;
@@ -21,8 +21,8 @@ export function Memory() {
   return (
     <>
       <Panel title="Weight of each past gradient" error={error} waiting={waiting}>
-        <div ref={ref}>
-          <svg width={width} height={172} role="img" aria-label="Bars that shrink by μ with age">
+        <div class="fills" ref={ref}>
+          <svg width={width} height={height} role="img" aria-label="Bars that shrink by μ with age">
             <g transform="translate(46 8)">
               <Axes x={x} y={y} size={size} xTitle="updates ago" grid wholeX />
               {weights.map((weight, age) => (

@@ -1,18 +1,18 @@
 import { Axes } from "../draw/Axes.tsx";
 import { number } from "../draw/format.ts";
 import { clamp, extent, logarithmic } from "../draw/scale.ts";
-import { useWidth } from "../draw/useWidth.ts";
+import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Panel } from "./Panel.tsx";
 
-const ROW = 62;
+const ROW = 84;
 
 /** The final loss under many seeds: one lucky run proves nothing. */
 export function Seeds() {
   const { host, scenario, catalog, theme, change } = useLab();
   const { value = {}, error, waiting } = useAnswer("seeds");
-  const [ref, width] = useWidth();
+  const [ref, { width }] = useSize();
   const rows = Object.entries(value);
   const size = { width: Math.max(1, width - 24), height: ROW * scenario.methods.length };
   const [low, high] = extent(Object.values(value), (loss) => loss > 0);
@@ -42,7 +42,7 @@ export function Seeds() {
                         key={seed}
                         class={seed === scenario.seed ? "seed chosen" : "seed"}
                         cx={clamp(x(Math.max(loss, 0)), 0, size.width)}
-                        cy={24 + (seed * 0.618 % 1) * (ROW - 34)}
+                        cy={24 + ((seed * 0.618 + 0.5) % 1) * (ROW - 34)}
                         r={seed === scenario.seed ? 5 : 3.5}
                         fill={theme.line(method)}
                         onClick={() => host.live && change({ seed })}

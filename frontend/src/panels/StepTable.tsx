@@ -6,7 +6,7 @@ import { useLab } from "../model/lab.ts";
 import { row } from "../stage/plot.ts";
 import { Panel } from "./Panel.tsx";
 
-const ROWS = 5;
+const ROWS = 7;
 
 /** A heading, its columns, and how many updates they lag: update k uses gradient k − 1. */
 type Field = [heading: string, columns: Column[], lag: number];

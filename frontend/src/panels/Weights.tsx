@@ -22,6 +22,7 @@ export function Weights() {
             <h3 title={weight.name}>
               {shorten(weight.name, 30)}
               {(weight.share ?? 1) < 0.9 && <small>in {rows(weight)} of rows</small>}
+              {weight.best !== null && <small>best fit (dashed) {number(weight.best, 4)}</small>}
             </h3>
             <Chart
               label={`The weight of ${weight.name} by update`}
@@ -29,9 +30,7 @@ export function Weights() {
                 method,
                 values,
               }))}
-              level={weight.best === null
-                ? undefined
-                : { value: weight.best, text: `best fit ${number(weight.best, 4)}` }}
+              level={weight.best === null ? undefined : { value: weight.best }}
             />
           </div>
         ))}

@@ -1,6 +1,6 @@
 /** The panels that plot a run against its updates. */
 
-import { number, plural } from "../draw/format.ts";
+import { number, plural, typeset } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 import { Chart } from "./Chart.tsx";
 import { Panel } from "./Panel.tsx";
@@ -53,7 +53,6 @@ function PerCoordinate({ title, of }: { title: string; of: "positions" | "veloci
             <Chart
               label={`${name} by update`}
               series={runs.map((run) => ({ method: run.method, values: run[of][i] }))}
-              height={scenario.axes.length > 1 ? 128 : 150}
             />
           </Panel>
         );
@@ -66,14 +65,14 @@ export const Position = () => <PerCoordinate title="Position" of="positions" />;
 export const Velocity = () => <PerCoordinate title="Velocity" of="velocities" />;
 
 export function Outcomes() {
-  const { runs, catalog, theme, scenario } = useLab();
+  const { runs, catalog, theme } = useLab();
   return (
-    <Panel title={`After ${plural(scenario.steps, "update")}`}>
+    <Panel title="How the runs end">
       <dl class="outcomes">
         {runs.map(({ method, reason, overshoots }) => (
           <div key={method}>
             <dt style={{ color: theme.text(method) }}>{catalog.methods[method].label}</dt>
-            <dd>{reason} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
+            <dd>{typeset(reason)} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
           </div>
         ))}
       </dl>

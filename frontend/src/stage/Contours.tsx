@@ -1,8 +1,6 @@
 // @ts-types="@types/d3-contour"
 import { contours } from "d3-contour";
-import { useMemo } from "preact/hooks";
 import { number, shorten } from "../draw/format.ts";
-import { Minimum } from "../draw/marks.tsx";
 import type { Landscape } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { Paths } from "./Paths.tsx";
@@ -20,11 +18,14 @@ function bands({ losses, columns, rows }: Landscape): string[] {
   );
 }
 
+const traced = new WeakMap<Landscape, string[]>();
+
 /** A loss of two coordinates from above. The ground is a layer of its own, repainted rarely. */
 export function Contours({ plot }: { plot: Plot }) {
   const { landscape, scenario, theme } = useLab();
   const { width, height, x, y } = plot;
-  const outlines = useMemo(() => bands(landscape), [landscape]);
+  if (!traced.has(landscape)) traced.set(landscape, bands(landscape));
+  const outlines = traced.get(landscape)!;
 
   // During a pan the ground last answered slides along until the next arrives.
   const [[left, right], [bottom, top]] = landscape.view;
@@ -58,7 +59,6 @@ export function Contours({ plot }: { plot: Plot }) {
           <text class="title" x={width - 10} y={height - 24} text-anchor="end">{names[0]} →</text>
           <text class="title" x={9} y={19}>↑ {names[1]}</text>
         </g>
-        {landscape.minima.map(([a, b], i) => <Minimum key={i} at={[x(a), y(b)]} />)}
       </svg>
       <svg class="layer" width={width} height={height} aria-hidden="true">
         <Paths size={plot} project={(a, b) => [x(a), y(b)]} flat />

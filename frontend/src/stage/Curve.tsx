@@ -1,12 +1,12 @@
 import { number, shorten } from "../draw/format.ts";
 import { dots, inside, type Point, polyline } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
-import { Ball, Ghost, markAt } from "../draw/marks.tsx";
+import { Ball, ballRadius, Ghost, markAt } from "../draw/marks.tsx";
 import { clamp } from "../draw/scale.ts";
 import type { Run } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { laneMiddle, Lanes } from "./Lanes.tsx";
-import { ballRadius, pixels, type Plot } from "./plot.ts";
+import { pixels, type Plot } from "./plot.ts";
 
 const TANGENT_REACH = 120;
 
@@ -34,7 +34,8 @@ function labelsOf(lab: Lab, plot: Plot, run: Run, head: Point): Label[] {
   const text = scenario.parts || !inside(head, plot) ? `${method.label} ${where}` : method.label;
   const labels: Label[] = [];
   if (!head.some(Number.isNaN)) {
-    labels.push({ at: markAt(head, plot), text, colour, strong: true, towards: -135 });
+    const clearance = update ? 8 : 16;
+    labels.push({ at: markAt(head, plot), text, colour, strong: true, clearance, towards: -135 });
   }
   const probe = probeOf(run, lab, plot);
   if (scenario.parts && update > 0 && inside(probe.at, plot)) {
@@ -60,7 +61,7 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
   );
   const labels = runs.flatMap((run, i) => labelsOf(lab, plot, run, paths[i].at(-1)!));
   if (!scenario.parts && scenario.updates > 0 && inside(paths[0][0], plot)) {
-    labels.push({ at: paths[0][0], text: "start" });
+    labels.push({ at: paths[0][0], text: "start", clearance: 16 });
   }
 
   return (

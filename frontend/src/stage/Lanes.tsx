@@ -3,15 +3,15 @@ import { number } from "../draw/format.ts";
 import { dots, inside, type Point } from "../draw/geometry.ts";
 import { textWidth } from "../draw/Labels.tsx";
 import { Arrow, Ball, Ghost } from "../draw/marks.tsx";
-import { clamp } from "../draw/scale.ts";
 import type { Run } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import type { Plot } from "./plot.ts";
 
 const TICKS_HEIGHT = 20;
+const NAME_WIDTH = 70;
 
 function laneHeight(parts: boolean): number {
-  return parts ? 66 : 34;
+  return parts ? 54 : 34;
 }
 
 export function lanesHeight(count: number, parts: boolean): number {
@@ -20,7 +20,7 @@ export function lanesHeight(count: number, parts: boolean): number {
 
 /** How far below the curve's plot a lane's line runs. */
 export function laneMiddle(lane: number, parts: boolean): number {
-  return TICKS_HEIGHT + lane * laneHeight(parts) + (parts ? 33 : 23);
+  return TICKS_HEIGHT + lane * laneHeight(parts) + (parts ? 29 : 23);
 }
 
 /** A number line for each method: a dot for every update, and the parts of the latest step. */
@@ -28,7 +28,7 @@ export function Lanes({ plot }: { plot: Plot }) {
   const { runs, scenario } = useLab();
   return (
     <g>
-      <Axes x={plot.x} size={plot} />
+      <Axes x={plot.x} size={plot} inset={12} />
       {runs.map((run, i) => (
         <g
           key={run.method}
@@ -99,15 +99,21 @@ function Part(
   const [tail, tip] = [plot.x(from), plot.x(from + length)];
   if (Math.max(tail, tip) < 0 || Math.min(tail, tip) > plot.width) return null;
   const text = `${part} ${number(length, 5)}`;
-  const [y, half] = [above ? 9 : 31, textWidth(text) / 2];
-  const middle = (clamp(tail, 0, plot.width) + clamp(tip, 0, plot.width)) / 2;
+  const [y, half] = [above ? 8 : 32, textWidth(text) / 2];
+  const [left, right] = [Math.min(tail, tip) - half - 12, Math.max(tail, tip) + half + 12];
+  // Beside the arrow where there is room, and otherwise over it.
+  const middle = right + half < plot.width
+    ? right
+    : left > half + NAME_WIDTH
+    ? left
+    : plot.width / 2;
   return (
     <g>
       <Arrow part={part} from={[tail, y]} to={[tip, y]} />
       <text
         class={`label ${part}`}
-        x={clamp(middle, half + 4, plot.width - half - 4)}
-        y={above ? y - 9 : y + 17}
+        x={middle}
+        y={y + 4}
       >
         {text}
       </text>

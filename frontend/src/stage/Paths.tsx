@@ -1,16 +1,16 @@
 import { point } from "../draw/format.ts";
 import { dots, inside, type Point, polyline, type Size } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
-import { Arrow, Ball, Ghost, markAt } from "../draw/marks.tsx";
+import { Arrow, Ball, ballRadius, Ghost, lineWidth, markAt, Minimum } from "../draw/marks.tsx";
 import type { Run } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
-import { ballRadius, row } from "./plot.ts";
+import { row } from "./plot.ts";
 
 export type Project = (a: number, b: number, loss?: number) => Point;
 
 /** Each method's path over two coordinates, with a dot for every update so that speed shows. */
 export function Paths({ size, project, flat }: { size: Size; project: Project; flat?: boolean }) {
-  const { runs, scenario, theme, catalog } = useLab();
+  const { runs, scenario, landscape, theme, catalog } = useLab();
   const paths = runs.map((run) => {
     const { positions: [a, b], losses } = run;
     const length = updateOf(run, scenario) + 1;
@@ -26,17 +26,18 @@ export function Paths({ size, project, flat }: { size: Size; project: Project; f
   });
   const start = paths[0][0];
   if (scenario.updates > 0 && inside(start, size)) {
-    labels.push({ at: start, text: "start", towards: -135 });
+    labels.push({ at: start, text: "start", clearance: 16, towards: -135 });
   }
 
   return (
     <g>
       {runs.map((run, i) => (
         <g key={run.method} data-path={run.method} stroke={theme.line(run.method)}>
-          <path class="trail" d={polyline(paths[i])} />
+          <path class="trail" d={polyline(paths[i])} stroke-width={lineWidth(i, runs.length)} />
           <path class="dots" d={dots(paths[i], size)} />
         </g>
       ))}
+      {flat && landscape.minima.map(([a, b], i) => <Minimum key={i} at={project(a, b)} />)}
       {inside(start, size) && <circle class="start" cx={start[0]} cy={start[1]} r={5} />}
       {runs.map((run, i) => (
         <Ball

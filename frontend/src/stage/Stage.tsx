@@ -2,25 +2,27 @@ import { IconButton } from "../controls/IconButton.tsx";
 import { point } from "../draw/format.ts";
 import { inside, type Point } from "../draw/geometry.ts";
 import { clamp, extent, padded } from "../draw/scale.ts";
-import { useWidth } from "../draw/useWidth.ts";
+import { useSize } from "../draw/useSize.ts";
 import { updateOf, useLab } from "../model/lab.ts";
-import { Contours } from "./Contours.tsx";
-import { Curve } from "./Curve.tsx";
+import { Drawing, layOut } from "./Drawing.tsx";
 import { tidy, useDrag, useViewGestures } from "./gestures.ts";
-import { lanesHeight } from "./Lanes.tsx";
-import { type Plot, plotOf } from "./plot.ts";
-import { Surface } from "./Surface.tsx";
+import type { Plot } from "./plot.ts";
+
+/** The height of the heading and the sliders, which should be on screen with the picture. */
+const AROUND_THE_STAGE = 345;
 
 /** The main picture: a curve, contours or a surface, with the paths on it. */
 export function Stage() {
-  const { host, scenario, landscape, runs, change } = useLab();
-  const [ref, width] = useWidth();
+  const lab = useLab();
+  const { host, scenario, landscape, runs, change } = lab;
+  const [ref, { width }] = useSize();
   const isCurve = scenario.axes.length === 1;
   const isSurface = !isCurve && scenario.surface;
-  const lanes = isCurve ? lanesHeight(runs.length, scenario.parts) : 0;
-  const ground = Math.round(clamp(width * 0.54, 330, 500));
-  const plot = plotOf(scenario.view, { width: width || 1, height: Math.max(ground - lanes, 230) });
-  const height = plot.height + lanes;
+  const tallest = host.ownsPage ? clamp(innerHeight - AROUND_THE_STAGE, 360, 540) : 400;
+  const { plot, height } = layOut(lab, {
+    width,
+    height: Math.round(clamp(width * 0.6, 340, tallest)),
+  });
   const { handlers, zoom, show } = useViewGestures(plot, isSurface);
 
   function fit() {
@@ -53,11 +55,7 @@ export function Stage() {
         {...handlers}
       >
         {width > 0 &&
-          (isCurve
-            ? <Curve plot={plot} height={height} />
-            : isSurface
-            ? <Surface size={plot} />
-            : <Contours plot={plot} />)}
+          <Drawing plot={plot} height={height} />}
         {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
       </div>
       <div class="stage-tools">

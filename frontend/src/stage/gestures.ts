@@ -1,7 +1,7 @@
 import { useRef } from "preact/hooks";
 import type { Point } from "../draw/geometry.ts";
 import { clamp } from "../draw/scale.ts";
-import { pointerAt } from "../draw/useWidth.ts";
+import { pointerAt } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
 import type { View } from "../model/scenario.ts";
 import type { Plot } from "./plot.ts";

@@ -21,8 +21,3 @@ export function pixels(plot: Plot, [xs, ys]: Column[], last: number): Point[] {
 export function row(columns: Column[], index: number): number[] {
   return columns.map((column) => column[index]);
 }
-
-/** Earlier methods get larger balls, so that methods at one place all show. */
-export function ballRadius(index: number, count: number): number {
-  return 6.5 + Math.min(2.5, 5 / count) * (count - 1 - index);
-}

@@ -2,6 +2,7 @@
 
 import { Geometry, Mesh, Program, Renderer } from "ogl";
 import type { Size } from "../draw/geometry.ts";
+import { clamp } from "../draw/scale.ts";
 import { rgb } from "../draw/theme.ts";
 import type { Landscape } from "../model/answers.ts";
 import { LEVELS } from "./relief.ts";
@@ -14,16 +15,18 @@ const TALLNESS = 0.85;
 export function projection([yaw, pitch]: number[], { width, height }: Size): Projection {
   const [turn, tilt] = [yaw, pitch].map((degrees) => degrees * Math.PI / 180);
   const [cos, sin, flat, steep] = [Math.cos(turn), Math.sin(turn), Math.cos(tilt), Math.sin(tilt)];
-  const reach = Math.SQRT2 * steep + TALLNESS * flat / 2;
-  const zoom = Math.min(width / 1.5, height / reach / 1.02);
-  const rows = [
-    [cos, -sin, 0, 0].map((value) => value * zoom / width),
-    [sin * steep, cos * steep, TALLNESS * flat, -TALLNESS * flat * 0.6].map((value) =>
-      value * zoom / height
-    ),
-    [sin * flat, cos * flat, -TALLNESS * steep, 0].map((value) => value / 4),
+  // The floor is as oblong as the picture allows, and the whole box just fits at any angle.
+  const long = clamp(width / height, 1, 1.5);
+
+  const right = [long * cos, -sin, 0, 0];
+  const up = [long * sin * steep, cos * steep, TALLNESS * flat, -TALLNESS * flat / 2];
+  const tall = Math.abs(up[0]) + Math.abs(up[1]) + up[2] / 2;
+  const zoom = Math.min(0.86 * width / Math.hypot(long, 1), 0.95 * height / tall);
+  return [
+    right.map((value) => value * zoom / width),
+    up.map((value) => value * zoom / height),
+    [long * sin * flat, cos * flat, -TALLNESS * steep, 0].map((value) => value / 4),
   ];
-  return rows;
 }
 
 const vertex = `#version 300 es
@@ -49,7 +52,7 @@ out vec4 colour;
 void main() {
   vec3 normal = normalize(vec3(-tilt, 1));
   vec3 sun = normalize(vec3(-0.7 * normalize(right.xy), 1));
-  vec3 ground = mix(low, high, height) * (0.8 + 0.22 * dot(normal, sun));
+  vec3 ground = mix(low, high, height) * (0.83 + 0.18 * dot(normal, sun));
   float level = height * ${LEVELS}.0;
   float line = 1.0 - min(abs(fract(level + 0.5) - 0.5) / max(fwidth(level), 1e-6), 1.0);
   colour = vec4(mix(ground, ink, 0.35 * line) * (gl_FrontFacing ? 1.0 : 0.9), 1);
@@ -104,7 +107,7 @@ export class Terrain {
 
   draw([right, up, away]: Projection, size: Size, dark: boolean) {
     const [low, high, ink] =
-      (dark ? ["#13242b", "#58737d", "#a9c4cc"] : ["#9fc4c1", "#fdfaf0", "#40605f"])
+      (dark ? ["#13242b", "#58737d", "#a9c4cc"] : ["#8fbfbc", "#f6f0dc", "#40605f"])
         .map((hex) => rgb(hex).map((channel) => channel / 255));
     for (const [name, value] of Object.entries({ right, up, away, low, high, ink })) {
       this.program.uniforms[name] = { value };

@@ -17,7 +17,6 @@ from ravine.objectives import BUILT_IN, Formula
 
 Range = tuple[float, float]
 
-_LOSS_FIELDS = ("objective", "table")
 _LOOKS_LIKE_A_COORDINATE = re.compile(r"[xyzuvwθφ]\d*")
 
 
@@ -56,10 +55,10 @@ def _within_lesson(draft: Draft) -> Draft:
     free = "table" if draft.table else "explore"
     lesson = lessons.get(draft.lesson or (free if draft.table or draft.objective else "lookahead"))
     preset = Draft.read(lesson.scenario)
-    if any(getattr(draft, name) not in (None, getattr(preset, name)) for name in _LOSS_FIELDS):
+    if (draft.table or draft.objective) not in (None, preset.table or preset.objective):
         return Draft.read(given | {"lesson": free})
     merged = lesson.scenario | given | {"lesson": lesson.name}
-    if preset.parameters and draft.parameters is not None and lesson.claim:
+    if preset.parameters and draft.parameters is not None:
         merged["parameters"] = preset.parameters | draft.parameters
     if draft.steps is None and preset.steps and draft.updates:
         merged["steps"] = max(preset.steps, draft.updates)
@@ -72,13 +71,15 @@ def _with_parameters(draft: Draft, previous: Scenario | None, losses: Losses) ->
     assert isinstance(formula, Formula)
     built_in = formula.name in BUILT_IN
     text, start = formula.name if built_in else formula.text.strip(), draft.start
+    if built_in or (previous and previous.objective in BUILT_IN):
+        previous = None  # Nothing was edited: one loss took another's place.
     if draft.parameters is None and not built_in:
         others = [n for n in formula.coordinates if not _LOOKS_LIKE_A_COORDINATE.fullmatch(n)]
-        if not start and len(others) < len(formula.coordinates):
+        left = len(formula.coordinates) - len(others)
+        if left and len(start or ()) in (0, left):
             kept = previous.parameters if previous else {}
             formula = Formula(text, {name: kept.get(name, 1) for name in others})
-    edited = previous and previous.objective not in BUILT_IN and not built_in
-    if previous and edited and losses.of(previous).coordinates == formula.coordinates:
+    if previous and losses.of(previous).coordinates == formula.coordinates:
         start = previous.start
     parameters = {name: float(value) for name, value in formula.parameters.items()}
     return draft.model_copy(update={"objective": text, "parameters": parameters, "start": start})

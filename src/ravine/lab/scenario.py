@@ -107,7 +107,7 @@ class Draft(Model):
     parts: bool = False
     torch: bool = False
     surface: bool = False
-    camera: tuple[float, Annotated[float, Field(ge=5, le=90)]] = (25, 40)
+    camera: tuple[float, Annotated[float, Field(ge=5, le=90)]] = (20, 38)
     """Yaw and pitch in degrees."""
 
     @model_validator(mode="before")

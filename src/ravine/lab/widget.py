@@ -12,7 +12,7 @@ from ravine.engine.compare import Comparison
 from ravine.engine.run import Run
 from ravine.lab import page, wire
 from ravine.lab.opening import complete
-from ravine.lab.scenario import Scenario
+from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective
 
@@ -40,15 +40,20 @@ class Lab(anywidget.AnyWidget):
 
     def update(self, **settings: Any) -> None:
         """Change several settings at once. A new lesson or objective starts from its preset."""
-        kept = {} if settings.keys() & _RESETTING else dict(self.scenario)
-        if kept and "parameters" in settings:
-            settings["parameters"] = kept["parameters"] | dict(settings["parameters"])
-        if kept and "steps" in settings:
-            at_end = kept["updates"] == kept["steps"]
-            kept["updates"] = None if at_end else min(kept["updates"], settings["steps"])
-        if kept and "updates" in settings:
-            kept["steps"] = max(kept["steps"], settings["updates"])
-        self.scenario = kept | settings
+        if settings.keys() & _RESETTING:
+            self.scenario = settings
+            return
+        old, new = Scenario.read(self.scenario), Draft.read(settings)
+        steps = new.steps or max(old.steps, new.updates or 0)
+        following: dict[str, object] = {
+            "steps": steps,
+            "updates": steps if old.updates == old.steps else min(old.updates, steps),
+            "parameters": old.parameters | (new.parameters or {}),
+        }
+        if new.start and len(new.start) != len(old.start):
+            following |= {"axes": None, "view": None}
+        settings.pop("parameters", None)
+        self.scenario = self.scenario | following | settings
 
     @property
     def runs(self) -> Comparison:

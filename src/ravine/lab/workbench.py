@@ -14,6 +14,7 @@ from ravine.lab.scenario import MAX_STEPS, Model, Scenario
 from ravine.lab.scene import Scene
 from ravine.lab.views import VIEWS, tables
 from ravine.objectives import BUILT_IN
+from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
 from ravine.render.palette import METHOD_COLOURS
 
@@ -41,6 +42,7 @@ def catalog() -> dict[str, object]:
         "lessons": list(lessons.LESSONS.values()),
         "methods": methods,
         "losses": BUILT_IN,
+        "resizable": [name for name, surface in SURFACES.items() if surface.term],
         "max_steps": MAX_STEPS,
         "max_file_bytes": MAX_FILE_BYTES,
         "depends": {kind: view.depends for kind, view in VIEWS.items()},

@@ -10,7 +10,8 @@ from ravine.lab.views import code, ensembles, landscape, maps, paths, tables
 class View(NamedTuple):
     compute: Callable[[Scene], object]
     depends: tuple[str, ...]
-    """The page asks again only when one of these fields of the scenario changes."""
+    """The page asks again only when one of these fields of the scenario changes.
+    `held` stands for the coordinates of the start that are not on screen."""
 
 
 _LOSS = ("lesson", "objective", "table", "parameters")
@@ -26,7 +27,7 @@ VIEWS = {
     "runs": View(paths.runs, (*_RUNS, "axes")),
     "csv": View(paths.csv, _RUNS),
     "memory": View(paths.memory, _RUNS),
-    "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "start")),
+    "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
     "maps": View(maps.maps, _PROBLEM),
     "best": View(maps.best, (*_PROBLEM, "methods")),
     "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),

@@ -8,7 +8,6 @@ from ravine.lab.views import source
 from ravine.objectives import Formula
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
-from ravine.rules.updates import ADAGRAD_EPSILON, EPSILON, RMSPROP_DECAY
 
 # optax and Keras have other defaults than PyTorch and Ravine, and put ε inside the root.
 _ADAPTIVE = {
@@ -18,15 +17,14 @@ _ADAPTIVE = {
         "adam": "torch.optim.Adam({parameters}, lr={lr}, betas=({momentum}, 0.999))",
     },
     "optax": {
-        "adagrad": f"optax.adagrad({{lr}}, initial_accumulator_value=0, eps={ADAGRAD_EPSILON**2:g})",
-        "rmsprop": f"optax.rmsprop({{lr}}, decay={RMSPROP_DECAY}, eps={EPSILON}, eps_in_sqrt=False)",
+        "adagrad": "optax.adagrad({lr}, initial_accumulator_value=0, eps=1e-20)",
+        "rmsprop": "optax.rmsprop({lr}, decay=0.99, eps_in_sqrt=False)",
         "adam": "optax.adam({lr}, b1={momentum})",
     },
     "Keras": {
-        "adagrad": "keras.optimizers.Adagrad({lr}, initial_accumulator_value=0, "
-        f"epsilon={ADAGRAD_EPSILON**2:g})",
-        "rmsprop": f"keras.optimizers.RMSprop({{lr}}, rho={RMSPROP_DECAY}, epsilon={EPSILON**2:g})",
-        "adam": f"keras.optimizers.Adam({{lr}}, beta_1={{momentum}}, epsilon={EPSILON})",
+        "adagrad": "keras.optimizers.Adagrad({lr}, initial_accumulator_value=0, epsilon=1e-20)",
+        "rmsprop": "keras.optimizers.RMSprop({lr}, rho=0.99, epsilon=1e-16)",
+        "adam": "keras.optimizers.Adam({lr}, beta_1={momentum}, epsilon=1e-8)",
     },
 }
 _SGD = {
@@ -159,7 +157,8 @@ def _optax(scene: Scene, rule: Rule, setting: Setting) -> list[str]:
         "state, gradient = optimizer.init(p), jax.jit(jax.grad(loss))",
         *_noise(scene),
         f"for step in range({s.steps}):",
-        f"    updates, state = optimizer.update(gradient(p){' + noise[step]' * bool(s.noise)}, state)",
+        f"    g = gradient(p){' + noise[step]' * bool(s.noise)}",
+        "    updates, state = optimizer.update(g, state)",
         "    p = optax.apply_updates(p, updates)",
         f"position = p{back * _stores_lookahead(rule, setting)}",
         "print(position)",

@@ -52,4 +52,5 @@ def _slice_label(scene: Scene, held: np.ndarray, at_minimum: bool) -> str:
     else:
         noun = "weights" if scene.scenario.table else "coordinates"
         where = f"the other {noun} held at the {'minimum' if at_minimum else 'start'}"
-    return f"A slice with {where}. The paths are projected onto it."
+    units = " Common numeric features are standardised here." if scene.scenario.table else ""
+    return f"A slice with {where}; the paths are projected onto it.{units}"

@@ -42,7 +42,7 @@ def _described(grid: Sweep) -> dict[str, object]:
         "method": grid.method,
         "lr": grid.lr,
         "momentum": grid.momentum,
-        "steps_to_target": np.where(grid.arrived, grid.steps_to_target, np.inf).ravel(),
+        "steps_to_settle": grid.steps_to_settle.ravel(),
         "losses": grid.losses.ravel(),
         "failed": grid.failed.ravel(),
         "edge": grid.edge,

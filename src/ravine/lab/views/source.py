@@ -37,10 +37,6 @@ def _identifier(name: str, position: int) -> str:
     )
 
 
-def literal(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
-
-
 def function(formula: Formula, module: str) -> str:
     """`def loss(p)`, where `module` is torch or jnp."""
     parsed = formula.symbolic.parsed
@@ -64,7 +60,8 @@ def function(formula: Formula, module: str) -> str:
 
 def _written(node: Node, args: list[Code], module: str) -> Code:
     if node.is_constant:
-        return Code(literal(node.value), SIGN if node.value < 0 else ATOM, False)
+        text = repr(float(node.value)).removesuffix(".0")
+        return Code(text, SIGN if node.value < 0 else ATOM, False)
     if node.op in _OPERATORS:
         form, binding, needs = _OPERATORS[node.op]
         texts = [

@@ -1,0 +1,27 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Point } from "./geometry.ts";
+
+/** Pictures are drawn at their true size, so that text and lines keep theirs. */
+export function useSize() {
+  const ref = useRef<HTMLDivElement>(null);
+  const [width, setWidth] = useState(0);
+  const [height, setHeight] = useState(0);
+  useLayoutEffect(() => {
+    function measure() {
+      setWidth(ref.current?.clientWidth ?? 0);
+      setHeight(ref.current?.clientHeight ?? 0);
+    }
+    // Resizing inside an observer's own callback is reported as an error.
+    const observer = new ResizeObserver(() => requestAnimationFrame(measure));
+    observer.observe(ref.current!);
+    measure();
+    return () => observer.disconnect();
+  }, []);
+  return [ref, { width, height }] as const;
+}
+
+/** A pointer's place within the element that listens to it. */
+export function pointerAt(event: MouseEvent): Point {
+  const { left, top } = (event.currentTarget as Element).getBoundingClientRect();
+  return [event.clientX - left, event.clientY - top];
+}

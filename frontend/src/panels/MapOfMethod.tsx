@@ -1,0 +1,124 @@
+import { useState } from "preact/hooks";
+import { Axes } from "../draw/Axes.tsx";
+import { number, plural } from "../draw/format.ts";
+import { inside, type Point, polyline } from "../draw/geometry.ts";
+import { Labels } from "../draw/Labels.tsx";
+import { clamp, linear, logarithmic } from "../draw/scale.ts";
+import { pointerAt, useSize } from "../draw/useSize.ts";
+import type { StabilityMap } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { omit, settingOf } from "../model/scenario.ts";
+
+const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
+
+export const mapHeight = (width: number) => Math.round(clamp(width * 0.66, 200, 300));
+
+/** Names for the parts of a map, each shown if the cell under it bears it out. */
+function regimesOf({ lr, momentum, failed, steps_to_settle }: StabilityMap) {
+  const stateAt = (across: number, up: number) => {
+    const cell = Math.floor(up * momentum.length) * lr.length + Math.floor(across * lr.length);
+    return failed[cell] ? "failed" : Number.isFinite(steps_to_settle[cell]) ? "arrived" : "short";
+  };
+  return [
+    { text: "too slow", across: 0.2, up: 0.3, state: "short" },
+    { text: "diverges", across: 0.955, up: 0.3, state: "failed", turn: -90 },
+  ].filter(({ across, up, state }) => stateAt(across, up) === state);
+}
+
+/** One method's map. Clicking or dragging over it sets the sliders. */
+export function MapOfMethod({ map, image }: { map: StabilityMap; image: string }) {
+  const { host, scenario, catalog, theme, change } = useLab();
+  const [ref, { width }] = useSize();
+  const [hover, setHover] = useState<number>();
+  const { method, lr, momentum, best } = map;
+  const size = {
+    width: Math.max(1, width - MARGIN.left - MARGIN.right),
+    height: mapHeight(width),
+  };
+  // A cell's setting is at its centre.
+  const [cellWidth, cellHeight] = [size.width / lr.length, size.height / momentum.length];
+  const x = logarithmic([lr[0], lr.at(-1)!], [cellWidth / 2, size.width - cellWidth / 2]);
+  const y = linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
+  const setting = settingOf(scenario, method);
+  const here: Point = [x(setting.lr), y(setting.momentum)];
+  const edge = map.edge && polyline(Array.from(map.edge, (at, i) => [x(at), y(momentum[i])]));
+
+  function point(event: PointerEvent) {
+    const [left, top] = pointerAt(event);
+    const column = clamp(Math.floor(left / cellWidth), 0, lr.length - 1);
+    const row = clamp(Math.floor((size.height - top) / cellHeight), 0, momentum.length - 1);
+    setHover(row * lr.length + column);
+    if (event.buttons !== 1 || !host.live) return;
+    (event.currentTarget as Element).setPointerCapture(event.pointerId);
+    const methods = [...new Set([...scenario.methods, method])];
+    change({ lr: lr[column], momentum: momentum[row], methods, own: omit(scenario.own, method) });
+  }
+
+  const result = (steps: number | null, loss: number) =>
+    Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 3)}`;
+  const caption = hover !== undefined
+    ? `η ${number(lr[hover % lr.length])}, μ ${number(momentum[Math.floor(hover / lr.length)])}: ` +
+      (map.failed[hover] ? "diverges" : result(map.steps_to_settle[hover], map.losses[hover]))
+    : best &&
+      `best: η ${number(best.lr)}, μ ${number(best.momentum)}, ` +
+        result(best.steps_to_settle, best.loss);
+  const label = catalog.methods[method].label;
+  const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];
+  return (
+    <div ref={ref} data-map={method}>
+      <h3 style={{ color: theme.text(method) }}>
+        {label} <small>{caption}</small>
+      </h3>
+      <svg
+        width={width}
+        height={size.height + MARGIN.top + MARGIN.bottom}
+        role="img"
+        aria-label={`${label}'s stability map over step size and momentum`}
+      >
+        <g transform={`translate(${MARGIN.left} ${MARGIN.top})`}>
+          <image
+            class="cells"
+            href={image}
+            {...size}
+            preserveAspectRatio="none"
+            onPointerDown={point}
+            onPointerMove={point}
+            onPointerLeave={() => setHover(undefined)}
+          />
+          <Axes x={x} y={y} size={size} xTitle="step size η" />
+          <g class="axes">
+            <text transform={`translate(-33 ${size.height / 2}) rotate(-90)`} text-anchor="middle">
+              momentum μ
+            </text>
+          </g>
+          <g pointer-events="none">
+            {regimesOf(map).map(({ text, across, up, turn = 0 }) => (
+              <text
+                key={text}
+                class="regime"
+                y={4}
+                transform={`translate(${across * size.width} ${
+                  (1 - up) * size.height
+                }) rotate(${turn})`}
+              >
+                {text}
+              </text>
+            ))}
+            <svg {...size}>{edge && <path class="edge" d={edge} />}</svg>
+            {bestAt && <path class="best" d={`M${bestAt}m0-5l5 5-5 5-5-5z`} />}
+            {inside(here, size) && (
+              <circle class="ball" cx={here[0]} cy={here[1]} r={6} fill={theme.line(method)} />
+            )}
+            <Labels
+              size={size}
+              labels={[
+                ...inside(here, size) ? [{ at: here, text: "now", towards: -135 }] : [],
+                ...bestAt ? [{ at: bestAt, text: "best" }] : [],
+              ]}
+            />
+          </g>
+        </g>
+      </svg>
+    </div>
+  );
+}

@@ -1,0 +1,23 @@
+import type { Size } from "../draw/geometry.ts";
+import { type Lab, useLab } from "../model/lab.ts";
+import { Contours } from "./Contours.tsx";
+import { Curve } from "./Curve.tsx";
+import { lanesHeight } from "./Lanes.tsx";
+import { type Plot, plotOf } from "./plot.ts";
+import { Surface } from "./Surface.tsx";
+
+const LOWEST_PLOT = 200;
+
+/** A curve shares its room with its lanes, and takes more if they would squeeze it. */
+export function layOut({ scenario, runs }: Lab, room: Size): { plot: Plot; height: number } {
+  const lanes = scenario.axes.length === 1 ? lanesHeight(runs.length, scenario.parts) : 0;
+  const size = { width: room.width || 1, height: Math.max(room.height - lanes, LOWEST_PLOT) };
+  return { plot: plotOf(scenario.view, size), height: size.height + lanes };
+}
+
+/** The loss with the paths on it, as a stack of layers. */
+export function Drawing({ plot, height, flat }: { plot: Plot; height: number; flat?: boolean }) {
+  const { scenario } = useLab();
+  if (scenario.axes.length === 1) return <Curve plot={plot} height={height} />;
+  return scenario.surface && !flat ? <Surface size={plot} /> : <Contours plot={plot} />;
+}

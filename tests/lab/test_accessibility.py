@@ -1,0 +1,39 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from deno import find_deno_bin
+
+from ravine.lab.lessons import LESSONS
+from tests.lab.driving import button, settled
+
+FRONTEND = Path(__file__).parents[2] / "frontend"
+SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+  .filter(({ impact }) => impact === "serious" || impact === "critical")
+  .flatMap(({ id, nodes }) => nodes.map((node) => [id, node.html, node.failureSummary]))"""
+
+
+@pytest.fixture(scope="module")
+def axe():
+    script = "import axe from 'axe-core'; console.log(axe.source)"
+    return subprocess.check_output([find_deno_bin(), "eval", "-q", script], cwd=FRONTEND).decode()
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 360)])
+def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    visit("updates=2&torch=true")
+    page.evaluate(axe)
+    button(page, "Take away").click()
+    page.get_by_role("group", name="Code").wait_for()
+    assert page.evaluate(SERIOUS) == []
+    page.keyboard.press("Escape")
+
+    for lesson in LESSONS.values():
+        if lesson.name != "lookahead":
+            button(page, lesson.tab).press("Enter")
+        page.get_by_role("heading", name=lesson.title).wait_for()
+        settled(page)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, lesson.name
+        assert page.evaluate(SERIOUS) == [], lesson.name

@@ -1,0 +1,210 @@
+"""The lessons and the explorer, in real Chromium against the real server."""
+
+from urllib.parse import quote, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+import ravine
+from tests.lab.driving import box, button, position, running_lab, settled, slider
+
+
+def trail(page, method="heavy-ball"):
+    return page.locator(f".picture [data-path={method}] .trail").get_attribute("d")
+
+
+def drag(page, element, by):
+    bounds = element.bounding_box()
+    x, y = bounds["x"] + bounds["width"] / 2, bounds["y"] + bounds["height"] / 2
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + by[0], y + by[1], steps=3)
+    page.mouse.up()
+
+
+def test_the_first_lesson(visit):
+    page = visit()
+    expect(page.get_by_role("slider")).to_have_count(4)
+    for name, value in {"Curvature": 1, "Step size": 0.25, "Momentum": 0.5, "Updates": 0}.items():
+        expect(slider(page, name)).to_have_value(str(value))
+        expect(box(page, name)).to_have_value(str(value))
+
+    for ball, nesterov in [("2", "2"), ("1.5", "1.5"), ("0.875", "0.9375")]:
+        if ball != "2":
+            slider(page, "Updates").press("ArrowRight")
+        expect(position(page, "heavy-ball")).to_have_text(ball)
+        expect(position(page, "nesterov")).to_have_text(nesterov)
+
+    picture = page.locator(".picture")
+    expect(picture).to_contain_text("slope 1.25 at the lookahead 1.25")
+    for mark in (".ghost", ".tangent", ".arrow.momentum", ".arrow.gradient"):
+        expect(picture.locator(mark)).to_have_count(2)
+    working = page.locator(".working[data-method=nesterov]")
+    expect(working).to_contain_text("0.5 × (−0.5) − 0.25 × 1.25 = −0.5625")
+    row = page.locator(".steps tr[aria-current=true] td")
+    expect(row).to_have_text(["−0.625", "0.875", "−0.5625", "0.9375", "0.65625"])
+
+    page.get_by_role("switch", name="What PyTorch stores").check()
+    expect(row).to_have_text(["2.5", "0.875", "2.25", "0.65625"])
+    expect(working).to_contain_text("1.25 − 0.25 × (1.25 + 0.5 × 2.25) = 0.65625")
+
+
+def test_a_point_out_of_view_is_marked_and_keeps_its_true_number(visit):
+    page = visit("updates=2")
+    box(page, "Step size").fill("10")
+    expect(position(page, "heavy-ball")).to_have_text("152")
+    expect(page.locator(".picture")).to_contain_text("Nesterov 252")
+    expect(page.locator(".picture .out-of-view")).to_have_count(4)
+    box(page, "Updates").fill("400")
+    expect(page.locator(".legend .outcome")).to_have_text(["diverged", "diverged"])
+
+
+def test_a_box_reads_numbers_as_people_type_them(visit):
+    page = visit("updates=1")
+    for typed, reached in [("1/2", "1"), ("0,75", "0.5"), (" 1e-1 ", "1.8")]:
+        box(page, "Step size").fill(typed)
+        expect(position(page, "nesterov")).to_have_text(reached)
+    for typed, message in [("−1", "The least is 0"), ("1,000", "Type a number")]:
+        box(page, "Step size").fill(typed)
+        expect(page.locator(".complaint")).to_contain_text(message)
+        expect(position(page, "nesterov")).to_have_text("1.8")
+
+
+def test_play_pause_and_an_experiment(visit):
+    page = visit("lesson=ravine")
+    button(page, "Play").click()
+    expect(box(page, "Updates")).not_to_have_value("30")
+    button(page, "Pause").click()
+    paused = int(box(page, "Updates").input_value())
+    button(page, "Step forward").click()
+    expect(box(page, "Updates")).to_have_value(str(paused + 1))
+
+    page.emulate_media(reduced_motion="reduce")
+    button(page, "Run it").first.click()
+    expect(page.locator(".answer").first).to_contain_text("it diverges")
+    expect(page.locator(".legend [data-method=gd] .outcome")).to_have_text("diverged")
+
+
+def test_dragging_the_start_panning_and_rotating(visit):
+    page = visit("lesson=saddle")
+    handle = page.locator(".start-handle")
+    before, path = handle.bounding_box(), trail(page)
+    drag(page, handle, (-60, 40))
+    settled(page)
+    moved = handle.bounding_box()
+    assert (moved["x"], moved["y"]) == pytest.approx((before["x"] - 60, before["y"] + 40), abs=1)
+    assert trail(page) != path
+
+    drag(page, page.locator(".picture"), (-30, 0))
+    settled(page)
+    assert handle.bounding_box()["x"] == pytest.approx(moved["x"] - 30, abs=1)
+
+    button(page, "3D").click()
+    expect(page.locator(".picture")).to_contain_text("Drag to rotate")
+    canvas = page.locator(".picture canvas")
+    path, surface = trail(page), canvas.evaluate("canvas => canvas.toDataURL()")
+    drag(page, page.locator(".picture"), (80, 0))
+    assert trail(page) != path
+    assert canvas.evaluate("canvas => canvas.toDataURL()") != surface
+
+
+def test_the_maps_set_the_sliders(visit):
+    page = visit("lesson=overshoot")
+    cells = page.locator("[data-map=nesterov] .cells")
+    size = cells.bounding_box()
+    cells.click(position={"x": size["width"] * 0.5, "y": size["height"] * 0.5})
+    assert float(box(page, "Momentum").input_value()) == pytest.approx(0.495, abs=0.01)
+    assert float(box(page, "Step size").input_value()) == pytest.approx(0.047, rel=0.1)
+
+    page.mouse.move(0, 0)
+    best = page.locator("[data-map=nesterov] h3").inner_text().split("best: ")[1].rsplit(",", 1)[0]
+    button(page, "Give each method its best setting").click()
+    expect(page.locator(".legend [data-method=nesterov]")).to_contain_text(best)
+
+
+def test_a_typed_formula_and_a_half_typed_one(visit):
+    page = visit("lesson=explore&objective=ravine")
+    page.route("**/api/maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
+    formula = page.get_by_role("textbox", name="Formula")
+    formula.fill("x² + a·y²")
+    expect(page.locator(".as-read")).to_have_text("f(x, y) = x^2 + a*y^2, with a = 1")
+    box(page, "a").fill("3")
+    expect(page.locator(".as-read")).to_contain_text("a = 3")
+    settled(page)
+
+    path = trail(page)
+    formula.fill("x² + a·y² + sine(x")
+    expect(page.locator(".picker .refusal mark")).to_have_text("sine")
+    assert trail(page) == path
+
+    formula.fill("x² + a·y² + z²")
+    expect(page.locator(".slice")).to_contain_text("z = 1")
+    expect(page.locator(".picker .refusal")).to_have_count(0)
+    page.get_by_role("combobox", name="Up").select_option("z")
+    expect(page.locator(".slice")).to_contain_text("y = 1")
+
+
+def test_a_late_answer_never_overwrites_a_newer_one(visit):
+    page, held = visit("updates=1"), []
+    page.route("**/api/runs", lambda route: held.append(route), times=1)
+    page.route("**/api/open", lambda route: held.append(route), times=1)
+    box(page, "Step size").fill("0.1")
+    box(page, "Step size").fill("0.5")
+    page.wait_for_timeout(200)
+    held.pop().continue_()
+    expect(position(page, "nesterov")).to_have_text("1")
+
+    button(page, "Saddle").click()
+    button(page, "Ravine").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Down a ravine")
+    with page.expect_response("**/api/open"):
+        held.pop().continue_()
+    page.wait_for_timeout(200)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Down a ravine")
+
+
+def test_a_lost_server_is_said_so_and_the_page_recovers(page):
+    with running_lab("--port", "0") as address:
+        page.goto(f"{address}#updates=1")
+        settled(page)
+    box(page, "Step size").fill("0.5")
+    expect(page.get_by_role("alert")).to_contain_text("server is not answering")
+    with running_lab("--port", str(urlsplit(address).port)):
+        expect(position(page, "nesterov")).to_have_text("1")
+        expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_text_from_a_link_stays_text(visit):
+    markup = "<img src=x onerror=document.title='ran'>"
+    for field in ("lesson", "objective", quote(markup)):
+        page = visit(f"{field}={quote(markup)}")
+        expect(page.get_by_role("alert")).to_contain_text("could not be opened")
+        expect(page.locator("img")).to_have_count(0)
+        expect(position(page, "nesterov")).to_have_text("2")
+
+
+def test_dropping_in_a_table(visit):
+    page = visit("lesson=table")
+    text = "<b>rooms</b>,age,Rent\n" + "".join(
+        f"{i % 5},{i % 7},{300 + 50 * (i % 5) - 4 * (i % 7) + i % 3}\n" for i in range(70)
+    )
+    transfer = page.evaluate_handle(
+        """text => {
+          const transfer = new DataTransfer();
+          transfer.items.add(new File([text], "flats.csv"));
+          return transfer;
+        }""",
+        text,
+    )
+    page.locator(".picture").dispatch_event("drop", {"dataTransfer": transfer})
+    page.get_by_role("combobox", name="Target").select_option("Rent")
+    expect(page.locator(".multiples h3").first).to_contain_text("<b>rooms</b>")
+    rows = [line.split(",") for line in text.splitlines()]
+    table = {name: [float(cell) for cell in cells] for name, *cells in zip(*rows, strict=True)}
+    slope = ravine.fit(table, "Rent", methods="gd", quick=True).coefficients["age"]
+    expect(page.locator(".multiples")).to_contain_text(f"−{-slope:.4g}")
+
+    page.locator("input[type=file]").set_input_files(
+        {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""}
+    )
+    expect(page.locator(".picker .refusal")).to_contain_text("empty.csv is empty")

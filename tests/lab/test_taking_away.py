@@ -1,0 +1,89 @@
+"""Links, downloads and the replay."""
+
+import csv
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from matplotlib.image import imread
+from playwright.sync_api import expect
+
+import ravine
+from tests.lab.driving import box, button, position, settled, slider
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def download(page, title):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=title).click()
+    return started.value
+
+
+def test_reload_and_back(visit):
+    page = visit()
+    box(page, "Updates").fill("2")
+    box(page, "Momentum").fill("0.25")
+    expect(position(page, "heavy-ball")).to_have_text("1")
+    page.reload()
+    expect(position(page, "heavy-ball")).to_have_text("1")
+    button(page, "Saddle").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Leaving a saddle")
+    page.go_back()
+    expect(box(page, "Momentum")).to_have_value("0.25")
+    page.go_forward()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Leaving a saddle")
+
+
+def test_a_stored_link_of_version_1_opens(visit):
+    page = visit((SAMPLES / "link-v1.txt").read_text().strip().removeprefix("#"))
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(box(page, "Curvature")).to_have_value("2")
+    expect(position(page, "heavy-ball")).to_have_text("0")
+    expect(position(page, "nesterov")).to_have_text("0.9375")
+
+
+def test_the_figure_the_table_and_the_code(visit):
+    page = visit("updates=2")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(page, "Take away").click()
+
+    texts = list(ElementTree.parse(download(page, "Figure (SVG)").path()).getroot().itertext())
+    assert {"Nesterov 0.9375", "Heavy ball: η = 0.25, μ = 0.5"} <= set(texts)
+    pixels = imread(download(page, "Figure (PNG)").path(), format="png")[..., :3]
+    assert (np.abs(255 * pixels - [0xD5, 0x5E, 0]).max(axis=2) < 2).sum() > 1000
+
+    with download(page, "Table (CSV)").path().open() as file:
+        rows = [row for row in csv.DictReader(file) if row["step"] == "2"]
+    assert [row["position_x"] for row in rows] == ["0.875", "0.9375"]
+
+    button(page, "PyTorch").click()
+    button(page, "Copy code").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Copied.")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert "torch.optim.SGD([p], lr=0.25, momentum=0.5, nesterov=True)" in copied
+
+
+def test_a_replay_needs_no_python(visit, tmp_path):
+    page = visit("lesson=local-minima")
+    button(page, "Take away").click()
+    download(page, "Replay (HTML)").save_as(tmp_path / "replay.html")
+
+    page.context.set_offline(True)
+    page.goto((tmp_path / "replay.html").as_uri())
+    settled(page)
+    expect(position(page, "nesterov")).to_have_text("2.99")
+    expect(page.get_by_role("img", name="Map of basins")).to_contain_text("20% end in the deepest")
+    expect(slider(page, "Momentum")).to_be_disabled()
+    slider(page, "Updates").press("Home")
+    expect(position(page, "nesterov")).to_have_text("7.5")
+
+
+def test_text_in_a_replay_stays_text(page, tmp_path):
+    name = "</script><script>document.title='ran'</script><!--"
+    bowl = ravine.Objective(lambda x: x @ x, lambda x: 2 * x, name=name, coordinates=[name])
+    ravine.Lab(bowl, start=1, steps=3).save(tmp_path / "replay.html")
+    page.goto((tmp_path / "replay.html").as_uri())
+    settled(page)
+    expect(page.locator(".picture")).to_contain_text("</script><script>")
+    assert page.title() == "Explore any loss · Ravine"

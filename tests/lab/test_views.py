@@ -1,0 +1,110 @@
+import base64
+import csv
+import io
+
+import numpy as np
+import pytest
+import torch
+
+import ravine
+from ravine.rules import RULES
+
+
+def test_a_step_is_the_sum_of_its_parts(ask):
+    for run in ask("runs", objective="beale", methods=list(RULES), steps=60, noise=0.5):
+        moves = np.add(run["momentum_parts"], run["gradient_parts"])
+        np.testing.assert_allclose(moves, np.diff(run["positions"]), atol=1e-14)
+        np.testing.assert_allclose(run["speeds"][1:], np.hypot(*moves), atol=1e-14)
+        assert bool(run["restarts"]) == (run["method"] == "nesterov-restart")
+
+
+def test_buffers_and_lookaheads_are_what_pytorch_stores(ask):
+    for run in ask("runs", lesson="lookahead"):
+        p = torch.tensor([2.0], dtype=torch.float64)
+        optimizer = torch.optim.SGD([p], 0.25, 0.5, nesterov=run["method"] == "nesterov")
+        for update in range(1, 6):
+            p.grad = p.clone()
+            optimizer.step()
+            assert run["lookaheads"][0][update] == p.item()
+            assert run["buffers"][0][update] == optimizer.state[p]["momentum_buffer"].item()
+
+
+def test_a_diverging_run_arrives_bit_for_bit(ask):
+    (sent,) = ask("runs", lesson="lookahead", methods="nesterov", lr=1e6, steps=100)
+    run = ravine.run("parabola", lr=1e6, steps=100)
+    assert sent["outcome"] == "diverged"
+    assert sent["positions"][0].tobytes() == run.positions.tobytes()
+    assert sent["losses"][-1] == np.inf
+
+
+def test_a_slice_says_where_it_cuts(ask):
+    settings = {"objective": "x + 10y + 100z", "start": [1, 2, 3], "view": [[0, 1], [0, 2]]}
+    landscape = ask("landscape", axes=[2, 0], **settings)
+    assert "y = 2" in landscape["slice"]
+    grid = landscape["losses"].reshape(landscape["rows"], landscape["columns"])
+    assert grid[[0, 0, -1], [0, -1, 0]].tolist() == [20, 120, 22]
+
+
+def test_maps_agree_with_single_runs_and_with_theory(ask):
+    answer = ask("maps", lesson="overshoot")
+    best = ask("best", lesson="overshoot", methods=["heavy-ball", "nesterov"])
+    scenario = ask("open", lesson="overshoot")
+    options = {name: scenario[name] for name in ("parameters", "start", "steps")}
+    for one in answer["maps"]:
+        failed = one["failed"].reshape(128, 128).astype(bool)
+        assert not failed[one["lr"] < one["edge"][:, None]].any()
+        assert failed[one["lr"] > 1.2 * one["edge"][:, None]].all()
+        run = ravine.run("ravine", method=one["method"], **best[one["method"]], **options)
+        settled = 1 + np.flatnonzero(run.losses > run.target)[-1]
+        assert settled == one["steps_to_settle"].min() == one["best"]["steps_to_settle"]
+
+
+def test_basins_agree_with_single_runs(ask):
+    basins = ask("basins", lesson="local-minima")
+    starts = np.linspace(-8.5, 8.5, 801)[1::2]
+    for method, ends in basins["ends"].items():
+        for cell in range(15, 400, 37):
+            settings = {"start": starts[cell], "lr": 0.05, "momentum": 0.92, "steps": 400}
+            end = ravine.run("local-minima", method=method, **settings).positions[-1, 0]
+            assert basins["minima"][int(ends[cell])]["position"] == pytest.approx(end, abs=0.01)
+    assert set(ask("basins", lesson="local-minima", lr=50)["ends"]["gd"]) == {-1}
+
+
+def test_the_weights_of_past_gradients_add_up_to_the_speed(ask):
+    memory = ask("memory", lesson="terminal-velocity")
+    ball = ask("runs", lesson="terminal-velocity")[1]
+    np.testing.assert_allclose(0.1 * memory["sums"], ball["speeds"])
+    assert (memory["total"], memory["terminal_speed"]) == pytest.approx((10, 1))
+
+
+def dropped(ask, text):
+    return ask("file", name="mine.csv", base64=base64.b64encode(text.encode()).decode())
+
+
+def test_a_dropped_table_trains_to_the_least_squares_answer(ask):
+    x = np.random.default_rng(0).normal(size=(60, 3)) * [1, 100, 5]
+    text = "=cmd();size;y\n" + "".join(f"{a};{b};{c}\n".replace(".", ",") for a, b, c in x)
+    file = dropped(ask, text)
+    assert file["columns"] == ["=cmd()", "size", "y"]
+    settings = {"table": {"file": file["file"], "target": "y"}, "batch_size": 60}
+    expected = np.linalg.lstsq(np.c_[np.ones(60), x[:, :2]], x[:, 2])[0]
+
+    weights = {w["name"]: w["last"]["heavy-ball"] for w in ask("weights", **settings)["weights"]}
+    assert [weights[name] for name in ("intercept", "=cmd()", "size")] == pytest.approx(expected)
+    header, *rows = csv.reader(io.StringIO(ask("csv", **settings)))
+    assert header[3:] == ["intercept", "'=cmd()", "size"]
+    assert len(rows) == 3 * 601
+
+
+def test_a_two_valued_target_trains_a_logistic_model(ask):
+    random = np.random.default_rng(1)
+    x = random.normal(size=200)
+    labels = np.where(x + random.normal(size=200) > 0, "yes", "no")
+    file = dropped(ask, "x,sold\n" + "".join(map("{},{}\n".format, x, labels)))
+    settings = {"table": {"file": file["file"], "target": "sold"}}
+    for run in ask("runs", **settings):
+        assert "log loss" in run["reason"]
+        assert run["excess"][-1] < 0.02 * run["excess"][0]
+    assert ask("landscape", **settings)["losses"].min() == pytest.approx(
+        run["losses"][-1], rel=0.02
+    )

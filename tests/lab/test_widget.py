@@ -1,0 +1,108 @@
+import os
+import re
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import ravine
+from tests.lab.driving import box, position
+
+
+def test_settings_are_attributes_and_runs_follow_them():
+    lab = ravine.Lab()
+    assert lab.runs["nesterov"].positions[2, 0] == 0.9375
+    lab.momentum, lab.parameters, lab.updates = 0, {"a": 2}, 30
+    assert (lab.steps, lab.runs["nesterov"].positions[2, 0]) == (30, 0.5)
+    assert ravine.Lab(**lab.scenario).scenario == lab.scenario
+
+    lab.objective = "beale"
+    assert (lab.lesson, lab.start) == ("explore", [1, 1.5])
+    lab.update(steps=7, start=np.array([2, 0]))
+    assert (lab.updates, lab.runs["gd"].positions[0].tolist()) == (7, [2, 0])
+
+
+def test_a_bad_setting_is_refused_and_changes_nothing():
+    lab = ravine.Lab("beale")
+    before = dict(lab.scenario)
+    for name, value in [("momentum", 2), ("start", [1]), ("objective", "x +"), ("steps", "many")]:
+        with pytest.raises(ValueError, match=r"\S"):
+            setattr(lab, name, value)
+    assert lab.scenario == before
+
+
+@pytest.mark.parametrize("objective", ["beale", ravine.Objective(lambda x: x @ x, lambda x: 2 * x)])
+def test_assigned_runs_are_the_runs_shown(objective):
+    lrs = {"gd": 0.01, "adam": 0.2}
+    runs = ravine.compare(objective, list(lrs), lr=lrs, start=(1, 1), steps=9, noise=0.1, seed=3)
+    lab = ravine.Lab()
+    lab.runs = runs
+    for method, run in runs.items():
+        np.testing.assert_array_equal(lab.runs[method].positions, run.positions)
+
+
+CELLS = [
+    "import ravine\nfirst = ravine.Lab()\nfirst",
+    "second = ravine.Lab(updates=1)\nsecond",
+    "print('seen', first.lr, first.updates, first.runs['nesterov'].positions[2, 0], second.lr)\n"
+    "second.lr = 0.75",
+]
+
+
+@pytest.fixture
+def notebook(tmp_path):
+    """The address of a notebook in a JupyterLab of its own."""
+    cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "lab.ipynb")
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    command += [
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    environment = os.environ | {name: str(tmp_path / name) for name in folders}
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            found = (
+                re.search(r"(http://127\S+/lab)(\?token=\w+)", line) for line in process.stderr
+            )
+            address, token = next(filter(None, found)).groups()
+            yield f"{address}/tree/lab.ipynb{token}"
+        finally:
+            process.terminate()
+
+
+def test_two_widgets_in_jupyterlab(browser, notebook):
+    page = browser.new_page(viewport={"width": 1300, "height": 2800})
+    page.goto(notebook)
+    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+
+    def run(cell):
+        page.locator(".jp-Cell .cm-content").nth(cell).click()
+        page.keyboard.press("Control+Enter")
+
+    run(0)
+    run(1)
+    first, second = page.locator(".lab").nth(0), page.locator(".lab").nth(1)
+    expect(position(second, "nesterov")).to_have_text("1.5", timeout=60_000)
+
+    # Typed key by key: to JupyterLab, a digit alone means "make this cell a heading".
+    box(first, "Updates").select_text()
+    page.keyboard.type("2")
+    expect(position(first, "nesterov")).to_have_text("0.9375")
+    box(first, "Step size").fill("0.5")
+    expect(position(first, "nesterov")).to_have_text("0.25")
+    expect(position(second, "nesterov")).to_have_text("1.5")
+
+    run(2)
+    expect(page.locator(".jp-OutputArea").nth(2)).to_contain_text("seen 0.5 2 0.25 0.25")
+    expect(position(second, "nesterov")).to_have_text("0.5")
+    expect(box(first, "Step size")).to_have_value("0.5")
+    page.screenshot(path="/tmp/lab/jupyter.png")  # SHOT
