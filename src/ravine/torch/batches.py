@@ -1,6 +1,7 @@
 """Sorts a group's parameters into batches that one call can update, checking each on the way."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from torch import Tensor
 from torch._C._dynamo.guards import TensorGuards
 
 from ravine.torch import native, operations, shards
-from ravine.torch.settings import Coefficients, Group, Settings, describe
+from ravine.torch.settings import Coefficients, Group, Settings, check_distinct, describe
 from ravine.torch.state import (
     BUFFER,
     COMPENSATION,
@@ -22,6 +23,9 @@ from ravine.torch.state import (
 )
 from ravine.torch.statistics import Sums
 
+# One parameter, its gradient and the state that the step uses.
+Row = tuple[Any, ...]
+
 
 class Kind(NamedTuple):
     """What the parameters of a batch have in common."""
@@ -33,7 +37,6 @@ class Kind(NamedTuple):
     native: bool
     first: bool
     sharding: shards.Sharding
-    last_lr: float
 
 
 class Batch(NamedTuple):
@@ -48,7 +51,7 @@ class Batch(NamedTuple):
 
 
 class Sorter:
-    """Sorts one group, and keeps the result while every tensor is described as it was.
+    """Sorts one group, and remembers the result while the tensors are described as they were.
 
     It holds no parameter or gradient between steps, and changes nothing: state that has to be
     made or refitted goes into `new_state`, for the caller to keep once every group has passed.
@@ -56,7 +59,9 @@ class Sorter:
 
     def __init__(self) -> None:
         self._key: object = None
-        self._known: list[tuple[Kind, list[int], native.Pass | None, TensorGuards]] = []
+        self._batches: list[tuple[Kind, list[int], native.Pass | None, TensorGuards]] = []
+        # For when the batches change, as they do when other parameters have gradients.
+        self._kinds: dict[object, tuple[Kind, TensorGuards]] = {}
 
     def sort(
         self,
@@ -64,47 +69,58 @@ class Sorter:
         index: int,
         settings: Settings,
         state: State,
-        last_lrs: Sequence[float],
+        cohorts: Sequence[int],
         new_state: State,
     ) -> list[Batch]:
         params = group["params"]
         grads = [param.grad for param in params]
         positions = [i for i, grad in enumerate(grads) if grad is not None]
-        key = (positions, settings.buffered, last_lrs, torch.is_grad_enabled())
+        mode = (settings.buffered, torch.is_grad_enabled())
+        key = (positions, cohorts, mode)
         batches = self._recall(params, grads, settings, state) if key == self._key else None
         if batches is None:
-            self._key = None
-            members: dict[Kind, list[tuple[int, list[list[Tensor]]]]] = {}
+            check_distinct(group, index)
+            members: dict[tuple[Kind, int], dict[int, Row]] = defaultdict(dict)
+            settled = True
             for i in positions:
-                old = state.get(params[i], {})
-                _check(params[i], grads[i], old, describe(group, index, i))
-                grad, entry = _prepare(params[i], grads[i], old, settings)
-                if any(value is not old.get(name) for name, value in entry.items()):
-                    new_state[params[i]] = entry
-                first = settings.buffered and old.get(BUFFER) is None
-                kind, row = _classify(params[i], grad, entry, first, last_lrs[i] if last_lrs else 0)
-                members.setdefault(kind, []).append((i, row))
-            batches = [_batch(kind, rows) for kind, rows in members.items()]
-            if all(_is_repeatable(batch, grads) for batch in batches):
-                self._key = key
-                self._known = [
-                    (kind, rows, native_pass, _guards(tensors))
-                    for kind, rows, tensors, native_pass in batches
-                ]
+                param, entry = params[i], state.get(params[i], {})
+                row = (param, grads[i], *map(entry.get, _wanted(param, settings)))
+                known = self._kinds.get(slot := (i, len(row), mode))
+                if known and known[1].check(*row):
+                    kind = known[0]
+                else:
+                    _check(param, grads[i], entry, describe(group, index, i))
+                    found = row
+                    kind, row = _examine(param, grads[i], entry, settings, new_state)
+                    if all(map(_is_used_as_found, row, found)):
+                        self._kinds[slot] = (kind, _guards(row))
+                    else:
+                        settled = False
+                members[kind, cohorts[i] if cohorts else 0][i] = row
+            batches = [_batch(kind, rows, settings) for (kind, _), rows in members.items()]
+            self._remember(key if settled else None, batches)
         for batch in batches:
-            if batch.native_pass and (row := batch.native_pass.locate(batch.tensors)) is not None:
-                name = describe(group, index, batch.positions[row])
+            if batch.native_pass and (at := batch.native_pass.locate(batch.tensors)) is not None:
+                name = describe(group, index, batch.positions[at])
                 raise ValueError(f"The memory of {name}, its gradient or its state has been freed.")
         return batches
+
+    def _remember(self, key: object, batches: list[Batch]) -> None:
+        self._batches = [
+            (kind, positions, native_pass, _guards(chain(*tensors)))
+            for kind, positions, tensors, native_pass in (batches if key else [])
+        ]
+        self._key = key
 
     def _recall(
         self, params: list[Tensor], grads: list[Any], settings: Settings, state: State
     ) -> list[Batch] | None:
         batches = []
-        for kind, positions, native_pass, guards in self._known:
+        for kind, positions, native_pass, guards in self._batches:
             everything = len(positions) == len(params)
             own = params if everything else [params[i] for i in positions]
-            entries = list(map(state.get, own)) if settings.buffered or kind.compensated else []
+            stateful = settings.buffered or kind.compensated
+            entries: list[Any] = list(map(state.get, own)) if stateful else []
             try:
                 tensors = Tensors(
                     own,
@@ -120,23 +136,22 @@ class Sorter:
         return batches
 
 
-def _guards(tensors: Tensors) -> TensorGuards:
+def _guards(tensors: Iterable[Tensor]) -> TensorGuards:
     """torch.compile's check of each tensor's class, type, device, layout, shape and strides.
 
     The same checks in Python would take longer than the rest of a small model's step.
     """
-    return TensorGuards(*chain(*tensors), dynamic_dims_sizes=None, dynamic_dims_strides=None)
+    return TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
 
 
-def _is_repeatable(batch: Batch, grads: list[Any]) -> bool:
-    """Whether the next step may find the same tensors, and can use them just as it finds them."""
-    return (
-        not batch.kind.first
-        and batch.kind.sharding is None
-        and batch.kind.layout == torch.strided
-        and all(type(param) in (Tensor, torch.nn.Parameter) for param in batch.tensors.params)
-        and all(g is grads[i] for i, g in zip(batch.positions, batch.tensors.grads, strict=True))
-    )
+def _is_used_as_found(used: Tensor, found: Tensor | None) -> bool:
+    """Only then may a later step skip `_examine` for a tensor with the same description."""
+    return used is found and type(used) in native.PLAIN_TYPES and used.layout == torch.strided
+
+
+def _wanted(param: Tensor, settings: Settings) -> list[str]:
+    """The state that a step uses, in the order of `Tensors`."""
+    return [BUFFER] * settings.buffered + [COMPENSATION] * is_compensated(param)
 
 
 def _check(param: Tensor, grad: Tensor, entry: dict[str, Any], name: str) -> None:
@@ -148,36 +163,22 @@ def _check(param: Tensor, grad: Tensor, entry: dict[str, Any], name: str) -> Non
             check_shape(param, entry[what], what, name)
 
 
-def _prepare(
-    param: Tensor, grad: Tensor, old: dict[str, Any], settings: Settings
-) -> tuple[Tensor, dict[str, Tensor]]:
-    """The gradient and the state that this step uses, in forms that fit the parameter."""
+def _examine(
+    param: Tensor, grad: Tensor, old: dict[str, Any], settings: Settings, new_state: State
+) -> tuple[Kind, Row]:
+    """The parameter's kind, and its tensors on this process in forms that fit each other."""
     grad = shards.spread_like(param, grad)
-    compensated, buffer = is_compensated(param), old.get(BUFFER) if settings.buffered else None
-    # A sparse step touches only the rows seen so far. Decay or a dense buffer touches them all.
-    sparse = (
-        grad.is_sparse
-        and not (compensated or isinstance(settings.weight_decay, Tensor) or settings.weight_decay)
-        and (buffer is None or (buffer.is_sparse and buffer.sparse_dim() == grad.sparse_dim()))
-    )
-    if sparse:
-        grad = grad.coalesce() if settings.buffered else grad
-    elif grad.layout != param.layout == torch.strided:
+    sparse = _stays_sparse(param, grad, old.get(BUFFER), settings)
+    if sparse and settings.buffered:
+        grad = grad.coalesce()
+    elif not sparse and grad.layout != param.layout == torch.strided:
         grad = grad.to_dense()
-
-    entry = {}
-    for name, wanted in ((BUFFER, settings.buffered), (COMPENSATION, compensated)):
-        if wanted and old.get(name) is None:
-            entry[name] = torch.zeros_like(grad if sparse else param, dtype=state_dtype(param))
-        elif wanted:
-            entry[name] = fitted(param, old[name], sparse=sparse)
-    return grad, entry
-
-
-def _classify(
-    param: Tensor, grad: Tensor, entry: dict[str, Tensor], first: bool, last_lr: float
-) -> tuple[Kind, list[list[Tensor]]]:
-    """The batch that a parameter belongs in, and what it adds to each of that batch's lists."""
+    new_state[param] = entry = {
+        name: torch.zeros_like(grad if sparse else param, dtype=state_dtype(param))
+        if old.get(name) is None
+        else fitted(param, old[name], sparse=sparse)
+        for name in _wanted(param, settings)
+    }
     own, *others = map(shards.local, (param, grad, *entry.values()))
     kind = Kind(
         own.device,
@@ -185,15 +186,24 @@ def _classify(
         grad.layout,
         compensated=COMPENSATION in entry,
         native=not torch.is_grad_enabled() and native.accepts(own, others),
-        first=first,
+        first=settings.buffered and old.get(BUFFER) is None,
         sharding=shards.sharding(param),
-        last_lr=last_lr,
     )
-    split = 1 + (BUFFER in entry)
-    return kind, [[own], others[:1], others[1:split], others[split:]]
+    return kind, (own, *others)
 
 
-def _batch(kind: Kind, members: list[tuple[int, list[list[Tensor]]]]) -> Batch:
-    positions, rows = zip(*members, strict=True)
-    tensors = Tensors(*(list(chain(*column)) for column in zip(*rows, strict=True)))
-    return Batch(kind, list(positions), tensors, native.Pass(tensors) if kind.native else None)
+def _stays_sparse(param: Tensor, grad: Tensor, buffer: Tensor | None, settings: Settings) -> bool:
+    """A sparse step touches only the rows seen so far. Decay or dense state touches them all."""
+    decays = isinstance(settings.weight_decay, Tensor) or settings.weight_decay != 0
+    if not grad.is_sparse or decays or is_compensated(param):
+        return False
+    if buffer is None or not settings.buffered:
+        return True
+    return buffer.is_sparse and buffer.sparse_dim() == grad.sparse_dim()
+
+
+def _batch(kind: Kind, rows: dict[int, Row], settings: Settings) -> Batch:
+    params, grads, *state = map(list, zip(*rows.values(), strict=True))
+    buffers = state[0] if settings.buffered else []
+    tensors = Tensors(params, grads, buffers, state[-1] if kind.compensated else [])
+    return Batch(kind, list(rows), tensors, native.Pass(tensors) if kind.native else None)

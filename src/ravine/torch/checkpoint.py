@@ -1,7 +1,7 @@
 """Reads a `state_dict` from Ravine's SGD or torch's, and refuses one that does not fit.
 
-The format is torch's, with more entries. Each group has `convention`, `restart`, `last_step` and
-`ravine_format`; a 16-bit parameter's state is float32 and includes `compensation`.
+The format is torch's, with more entries. Each group has `convention`, `restart`, `last_step`,
+`saved_lr` and `ravine_format`; a 16-bit parameter's state is float32 and includes `compensation`.
 """
 
 from copy import deepcopy
@@ -25,6 +25,11 @@ from ravine.torch.state import (
 FORMAT_KEY = "ravine_format"
 FORMAT = 1
 _REQUIRED = ("params", "lr", "momentum", "dampening", "weight_decay")
+
+
+def stamp(saved: dict[str, Any]) -> None:
+    for group in saved["param_groups"]:
+        group.update({FORMAT_KEY: FORMAT, "saved_lr": settings.plain(group["lr"])})
 
 
 def read(saved: dict[str, Any], groups: list[Group]) -> tuple[list[Group], State]:
@@ -58,10 +63,13 @@ def _completed(old: Group, current: Group, index: int) -> Group:
     if missing := [name for name in _REQUIRED if name not in old]:
         raise ValueError(f"The checkpoint is not from SGD: its groups have no {missing[0]}.")
     # A checkpoint from torch knows nothing of Ravine's options, so they stay as they are.
-    ours = {"convention": current["convention"], "restart": current["restart"], LAST_STEP: None}
-    group = {"nesterov": False, "maximize": False, **ours, **old}
+    ours = {name: current[name] for name in ("convention", "restart") if name in current}
+    group: Group = {"nesterov": False, "maximize": False, **ours, **old}
     group.pop(FORMAT_KEY, None)
     settings.read(group, index)
+    # torch's SGD carries Ravine's entries along without keeping them up to date.
+    if group.pop("saved_lr", None) != settings.plain(group["lr"]):
+        group[LAST_STEP] = None
     return group
 
 
@@ -73,5 +81,5 @@ def _copied(entry: dict[str, Any], param: Tensor, name: str) -> dict[str, Any]:
             copy[what] = deepcopy(moved)
         elif value is not None and (what == BUFFER or is_compensated(param)):
             check_shape(param, value, what, name)
-            copy[what] = fitted(param, value.detach(), sparse=True).clone()
+            copy[what] = fitted(param, value, sparse=True).clone()
     return copy

@@ -5,14 +5,17 @@ The loop trusts the addresses it is given; `ravine.torch.native` is its only cal
 """
 
 import platform
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 # A job is an array of int64: these fields, then up to four columns with an address for each
 # tensor: parameters, gradients, momentum buffers if any, compensations if any.
@@ -165,8 +168,21 @@ def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
 
     # Cached variants that shared a name could be linked to each other's code.
     work.__qualname__ = f"sgd_{dtype}_{buffered:d}{measured:d}"
-    signature = types.void(types.CPointer(types.int64))
-    try:
-        return numba.cfunc(signature, cache=True)(work)
-    except (RuntimeError, OSError):  # No folder that Numba knows is writable.
-        return numba.cfunc(signature)(work)
+    function: Any = CFunc(work, ((types.CPointer(types.int64),), types.void), locals={}, options={})
+    with suppress(RuntimeError):  # No folder that Numba knows is writable: compile every time.
+        function._cache = _QuickCache(work)
+    function.compile()
+    return function
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, without the half second in which it readies a compiler it won't use."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with suppress(OSError):  # A full disk is no reason to stop training.
+            super().save_overload(signature, data)

@@ -18,6 +18,8 @@ PIECE = 1 << 16
 # Below this many values, waking threads costs more than it saves.
 THREADED_FROM = 1 << 15
 
+# A subclass may give its operations any meaning.
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _NAMES = {
     torch.float32: "float32",
     torch.float64: "float64",
@@ -42,7 +44,7 @@ def accepts(param: Tensor, others: Sequence[Tensor]) -> bool:
 def _is_plain(tensor: Tensor) -> bool:
     """Whether the tensor's values are just what its memory holds."""
     return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
+        type(tensor) in PLAIN_TYPES
         and tensor.is_cpu
         and tensor.layout == torch.strided
         and not (tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor())

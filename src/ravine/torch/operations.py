@@ -16,14 +16,13 @@ def update(tensors: Tensors, coefficients: Coefficients, measure: bool) -> Sums 
     scale, decay, keep, gain, direct, lookahead, lr = coefficients
     values = _values(tensors)
     grads = [grad.to(value.dtype) for grad, value in zip(tensors.grads, values, strict=True)]
-    if scale != 1:
-        grads = _times(grads, scale)
+    grads = _scaled(grads, scale)
     if _counts(decay):
         grads = _plus(grads, values, decay)
     buffers = direction = tensors.buffers or grads
     if tensors.buffers:
         if isinstance(keep, Tensor):
-            torch._foreach_copy_(buffers, _times(buffers, keep))
+            _copy(buffers, _scaled(buffers, keep))
         else:
             torch._foreach_mul_(buffers, keep)
         _add(buffers, grads, gain)
@@ -31,7 +30,7 @@ def update(tensors: Tensors, coefficients: Coefficients, measure: bool) -> Sums 
             if buffer.is_sparse and not buffer.is_coalesced():
                 buffer.copy_(buffer.coalesce())
         if _counts(lookahead):
-            direction = _plus(grads if direct == 1 else _times(grads, direct), buffers, lookahead)
+            direction = _plus(_scaled(grads, direct), buffers, lookahead)
     sums = _sums(grads, buffers) if measure else None
     _add(values, direction, -lr)
     _store(tensors, values)
@@ -57,7 +56,7 @@ def _values(tensors: Tensors) -> list[Tensor]:
     """The parameters themselves, or float32 copies of 16-bit ones with what rounding lost."""
     if not tensors.compensations:
         return tensors.params
-    wholes = torch._foreach_add(tensors.compensations, tensors.params)
+    wholes = map(torch.add, tensors.compensations, tensors.params)
     # A compensation that no longer rounds away belongs to an overwritten value.
     return [
         torch.where(whole.to(param.dtype) == param, whole, param)
@@ -67,7 +66,7 @@ def _values(tensors: Tensors) -> list[Tensor]:
 
 def _store(tensors: Tensors, values: list[Tensor]) -> None:
     if tensors.compensations:
-        torch._foreach_copy_(tensors.params, values)
+        _copy(tensors.params, values)
         with torch.no_grad():
             torch._foreach_copy_(tensors.compensations, values)
             torch._foreach_sub_(tensors.compensations, tensors.params)
@@ -78,23 +77,35 @@ def _counts(factor: Scalar) -> bool:
     return isinstance(factor, Tensor) or factor != 0
 
 
-def _times(xs: list[Tensor], factor: Scalar) -> list[Tensor]:
+def _scaled(xs: list[Tensor], factor: Scalar) -> list[Tensor]:
     if isinstance(factor, Tensor):
         # Autograd keeps x for the factor's derivative, and a later step overwrites x.
         return [x.clone() * factor for x in xs]
-    return list(torch._foreach_mul(xs, factor))
+    return xs if factor == 1 else list(torch._foreach_mul(xs, factor))
 
 
 def _plus(xs: list[Tensor], ys: list[Tensor], alpha: Scalar) -> list[Tensor]:
     if isinstance(alpha, Tensor):
-        ys, alpha = _times(ys, alpha), 1
+        ys, alpha = _scaled(ys, alpha), 1
     return list(torch._foreach_add(xs, ys, alpha=alpha))
 
 
 def _add(xs: list[Tensor], ys: list[Tensor], alpha: Scalar) -> None:
     if isinstance(alpha, Tensor):
-        ys, alpha = _times(ys, alpha), 1
-    torch._foreach_add_(xs, ys, alpha=alpha)
+        ys, alpha = _scaled(ys, alpha), 1
+    if any(x.is_conj() or x.is_neg() for x in xs):  # Multi-tensor operations refuse such views.
+        for x, y in zip(xs, ys, strict=True):
+            x.add_(y, alpha=alpha)
+    else:
+        torch._foreach_add_(xs, ys, alpha=alpha)
+
+
+def _copy(xs: list[Tensor], ys: list[Tensor]) -> None:
+    if torch.is_grad_enabled():  # The multi-tensor copy has no derivative.
+        for x, y in zip(xs, ys, strict=True):
+            x.copy_(y)
+    else:
+        torch._foreach_copy_(xs, ys)
 
 
 @torch.no_grad()

@@ -61,8 +61,11 @@ class Settings(NamedTuple):
         """
         unit, keep, direct = self.lr, self.momentum, 1.0
         if self.paper:
-            unit = self.lr if self.lr >= _SMALLEST_UNIT else last_lr or 1.0
-            keep, direct = self.momentum * (last_lr / unit), self.lr / unit
+            # The unit is a constant, so a derivative by lr passes through `direct` alone.
+            unit = plain(self.lr) if self.lr >= _SMALLEST_UNIT else last_lr
+            keep, direct = (keep * (last_lr / unit), self.lr / unit) if unit else (0.0, 0.0)
+            if not unit and isinstance(self.lr, Tensor):
+                unit, direct = 1.0, self.lr
         return Coefficients(
             scale=(-1.0 if self.maximize else 1.0) / grad_scale,
             decay=self.weight_decay,
@@ -77,15 +80,20 @@ class Settings(NamedTuple):
 def read(group: Group, index: int, differentiable: bool = False) -> Settings:
     """The group's settings as they are now, or a ValueError that names the bad one."""
     lr, momentum, dampening, decay = [_number(group, n, index, differentiable) for n in _LABELS]
+    for name in ("nesterov", "maximize", "restart"):
+        # As text, "False" would count as true.
+        if isinstance(group.get(name), str):
+            raise ValueError(f"{name} in parameter group {index} must be True or False, not text.")
     if group["nesterov"] and dampening != 0:
         raise ValueError(
             "Nesterov momentum requires a momentum and zero dampening, "
             f"but parameter group {index} has dampening {dampening}."
         )
-    if group["convention"] not in CONVENTIONS:
+    convention = group.get("convention", "torch")
+    if convention not in CONVENTIONS:
         raise ValueError(
             f'convention must be "torch" or "paper", '
-            f"but parameter group {index} has {group['convention']!r:.60}."
+            f"but parameter group {index} has {convention!r:.60}."
         )
     return Settings(
         lr,
@@ -94,8 +102,8 @@ def read(group: Group, index: int, differentiable: bool = False) -> Settings:
         decay,
         nesterov=bool(group["nesterov"]),
         maximize=bool(group["maximize"]),
-        paper=group["convention"] == "paper",
-        restart=bool(group["restart"]),
+        paper=convention == "paper",
+        restart=bool(group.get("restart")),
     )
 
 
@@ -109,8 +117,9 @@ def check_distinct(group: Group, index: int) -> None:
     for position, param in enumerate(group["params"]):
         if (earlier := seen.setdefault(param, position)) != position:
             raise ValueError(
-                f"Found duplicate parameters: {describe(group, index, position)} is the same "
-                f"tensor as {describe(group, index, earlier)}. List each tensor once."
+                "The optimizer has a parameter group with duplicate parameters: "
+                f"{describe(group, index, position)} is the same tensor as "
+                f"{describe(group, index, earlier)}. List each tensor once."
             )
 
 

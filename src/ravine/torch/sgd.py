@@ -13,7 +13,7 @@ from torch.optim.optimizer import ParamsT
 from ravine.torch import checkpoint, operations, position, settings, shards
 from ravine.torch.batches import Batch, Sorter
 from ravine.torch.settings import Coefficients, Group, Settings, plain
-from ravine.torch.state import LAST_STEP, State, last_steps, record_step
+from ravine.torch.state import LAST_STEP, State, cohorts, last_steps, record_step
 from ravine.torch.statistics import Statistics, Sums
 
 
@@ -130,20 +130,22 @@ class SGD(torch.optim.SGD):
         work = []
         for index, group in enumerate(self.param_groups):
             now = settings.read(group, index, self.defaults["differentiable"])
-            last_lrs = [lr for lr, _ in last_steps(group, now)] if now.paper else []
-            batches = self._sorters[index].sort(group, index, now, self.state, last_lrs, new_state)
+            apart = cohorts(group, now) if now.paper else []
+            batches = self._sorters[index].sort(group, index, now, self.state, apart, new_state)
             work.append((group, now, batches))
         for param, entry in new_state.items():
-            self.state[param].update(entry)
+            if entry:
+                self.state[param].update(entry)
         return work
 
     def _update(self, grad_scale: float) -> list[_Move]:
         moves = []
         for group, now, batches in self._sort():
             may_restart = now.restart and now.buffered
-            taken = []
+            last, taken = last_steps(group, now), []
             for batch in batches:
-                step = now.coefficients(batch.kind.last_lr, batch.kind.first, grad_scale)
+                last_lr, _ = last[batch.positions[0]]
+                step = now.coefficients(last_lr, batch.kind.first, grad_scale)
                 sums = batch.update(step, self.track_statistics or may_restart)
                 if batch.kind.sharding:
                     # A DTensor does not see writes to its shard.
@@ -190,11 +192,7 @@ class SGD(torch.optim.SGD):
                 self._at_position = False
 
     def state_dict(self) -> dict[str, Any]:
-        def stamp(_: object, saved: dict[str, Any]) -> None:
-            for group in saved["param_groups"]:
-                group[checkpoint.FORMAT_KEY] = checkpoint.FORMAT
-
-        with self.register_state_dict_post_hook(stamp, prepend=True):
+        with self.register_state_dict_post_hook(lambda _, saved: checkpoint.stamp(saved), True):
             return super().state_dict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

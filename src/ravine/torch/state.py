@@ -14,6 +14,12 @@ COMPENSATION = "compensation"
 LAST_STEP = "last_step"
 """In a group: a LastStep for each parameter, or just one that holds for all of them."""
 
+_WIDER = {
+    torch.bfloat16: torch.float32,
+    torch.float16: torch.float32,
+    torch.complex32: torch.complex64,
+}
+
 State = dict[Tensor, Any]
 # The lr and the lookahead's momentum with which a parameter last moved. A scheduler has changed
 # the group's own by the time they are needed. A plain tuple, so that `torch.load` accepts it.
@@ -30,11 +36,11 @@ class Tensors(NamedTuple):
 
 
 def is_compensated(param: Tensor) -> bool:
-    return param.dtype in (torch.bfloat16, torch.float16) and param.layout == torch.strided
+    return param.dtype in _WIDER and param.layout == torch.strided
 
 
 def state_dtype(param: Tensor) -> torch.dtype:
-    return torch.float32 if is_compensated(param) else param.dtype
+    return _WIDER[param.dtype] if is_compensated(param) else param.dtype
 
 
 def same_layout(a: Tensor, b: Tensor) -> bool:
@@ -54,7 +60,7 @@ def fitted(param: Tensor, value: Tensor, *, sparse: bool) -> Tensor:
     value = shards.spread_like(param, value).to(param.device, dtype)
     if param.layout != torch.strided or (sparse and value.is_sparse):
         return value
-    value = value.to_dense() if value.layout != torch.strided else value
+    value = value.to_dense().resolve_conj().resolve_neg()
     if value.stride() == param.stride():
         return value
     fresh = torch.empty_like(param, dtype=dtype)
@@ -78,6 +84,14 @@ def last_steps(group: Group, now: Settings) -> list[LastStep]:
     if len(record) == 1:
         return list(record) * count
     return [*record, *[unknown] * count][:count]
+
+
+def cohorts(group: Group, now: Settings) -> list[int]:
+    """For each parameter, the first that shares its last step. Empty if they all do."""
+    if len(group.get(LAST_STEP) or ()) <= 1:
+        return []
+    firsts: dict[LastStep, int] = {}
+    return [firsts.setdefault(step, i) for i, step in enumerate(last_steps(group, now))]
 
 
 def record_step(

@@ -1,0 +1,175 @@
+"""Times `ravine.torch.SGD` beside torch's default and fused paths, interleaved in one run.
+
+    python -m benchmarks.optimizer [steps] [training] [first]
+
+float32, Nesterov with weight decay, two threads. Every figure is a median.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+import torch
+from torch import nn
+
+import ravine.torch
+
+SETTINGS = {"lr": 1e-3, "momentum": 0.9, "nesterov": True, "weight_decay": 1e-4}
+OPTIMIZERS = {
+    "default": partial(torch.optim.SGD, **SETTINGS),
+    "fused": partial(torch.optim.SGD, fused=True, **SETTINGS),
+    "ravine": partial(ravine.torch.SGD, **SETTINGS),
+    "statistics": partial(ravine.torch.SGD, track_statistics=True, **SETTINGS),
+}
+# A step reads the parameter, the gradient and the buffer, and writes two of them.
+BYTES_A_VALUE = 5 * 4
+
+FIRST_STEP = """
+import time, torch
+torch.optim.SGD([torch.ones(1)])  # Any optimizer makes torch import its compiler.
+started = time.perf_counter()
+import ravine.torch
+imported = time.perf_counter()
+p = torch.ones(100_000)
+p.grad = torch.ones_like(p)
+ravine.torch.SGD([p], momentum=0.9, nesterov=True, weight_decay=1e-4).step()
+print(imported - started, time.perf_counter() - imported)
+"""
+
+
+def convolution(inputs, outputs, size, stride):
+    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = outputs // inputs
+        self.body = nn.Sequential(
+            convolution(inputs, outputs, 3, stride), nn.ReLU(), convolution(outputs, outputs, 3, 1)
+        )
+        self.shortcut = nn.Identity() if stride == 1 else convolution(inputs, outputs, 1, stride)
+
+    def forward(self, x):
+        return (self.body(x) + self.shortcut(x)).relu()
+
+
+def resnet18():
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem = [convolution(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)]
+    head = [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)]
+    return nn.Sequential(*stem, *map(Residual, widths, widths[1:]), *head)
+
+
+def perceptron():
+    hidden = [nn.Linear(784, 2048), nn.ReLU(), nn.Linear(2048, 2048), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(2048, 10))
+
+
+def gpt2_shapes(width=768):
+    linear = [(3 * width, width), (width, width), (4 * width, width), (width, 4 * width)]
+    block = [shape for rows, columns in linear for shape in ((rows, columns), (rows,))]
+    return [(50257, width), (1024, width), *(block + [(width,)] * 4) * 12, (width,), (width,)]
+
+
+def interleaved(actions, seconds):
+    """Median milliseconds. The order rotates, so that none always inherits another's cache."""
+    names = list(actions)
+    for name in names * 3:
+        actions[name]()
+    times = {name: [] for name in names}
+    deadline = time.perf_counter() + seconds
+    while time.perf_counter() < deadline or len(times[names[0]]) < 7:
+        for name in names:
+            started = time.perf_counter()
+            actions[name]()
+            times[name].append(time.perf_counter() - started)
+        names.append(names.pop(0))
+    return {name: 1e3 * statistics.median(values) for name, values in times.items()}
+
+
+def row(label, *cells):
+    print(f"{label:28}" + "".join(f"{cell:>12}" for cell in cells))
+
+
+def stepper(make, shapes):
+    params = [nn.Parameter(torch.randn(shape)) for shape in shapes]
+    for param in params:
+        param.grad = torch.randn_like(param)
+    return make(params).step
+
+
+def steps():
+    cases = {
+        "ResNet-18's shapes": [p.shape for p in resnet18().parameters()],
+        "GPT-2's shapes": gpt2_shapes(),
+        "400 small tensors": [(32, 32), (32,)] * 200,
+    }
+    peers = ["default ms", "fused ms", "ravine ms", "vs default", "vs fused", "statistics"]
+    row("optimizer step", *peers, "ravine GB/s", "x += y GB/s")
+    for label, shapes in cases.items():
+        values = sum(torch.Size(shape).numel() for shape in shapes)
+        actions = {name: stepper(make, shapes) for name, make in OPTIMIZERS.items()}
+        # Two arrays that fill as much memory as a step's three.
+        x, y = torch.ones(2, values * 3 // 2)
+        ms = interleaved({**actions, "memory": partial(x.add_, y)}, seconds=4)
+        row(
+            label,
+            *(f"{ms[name]:.2f}" for name in ("default", "fused", "ravine")),
+            *(f"{ms[name] / ms['ravine']:.2f}×" for name in ("default", "fused")),
+            f"{ms['statistics'] / ms['ravine'] - 1:+.0%}",
+            f"{values * BYTES_A_VALUE / ms['ravine'] / 1e6:.1f}",
+            f"{3 * x.nbytes / ms['memory'] / 1e6:.1f}",
+        )
+        del actions, x, y
+
+
+def trainer(make, build, inputs):
+    model = build()
+    optimizer = make(model.parameters())
+    labels = torch.randint(10, (len(inputs),))
+
+    def train():
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(inputs), labels).backward()
+        optimizer.step()
+
+    return train
+
+
+def training():
+    cases = {
+        "ResNet-18, 32 × 32²": (resnet18, torch.randn(32, 3, 32, 32)),
+        "ResNet-18, 8 × 224²": (resnet18, torch.randn(8, 3, 224, 224)),
+        "5.8M perceptron, batch 32": (perceptron, torch.randn(32, 784)),
+    }
+    names = ("default", "fused", "ravine")
+    row("whole training step", *(f"{name} ms" for name in names), "vs default", "vs fused")
+    for label, case in cases.items():
+        ms = interleaved({name: trainer(OPTIMIZERS[name], *case) for name in names}, seconds=4)
+        ratios = (f"{ms[name] / ms['ravine']:.2f}×" for name in names[:2])
+        row(label, *(f"{ms[name]:.1f}" for name in names), *ratios)
+
+
+def first():
+    row("a new process", "import s", "first step s")
+    with tempfile.TemporaryDirectory() as cache:
+        for label in ("nothing cached", "afterwards"):
+            output = subprocess.check_output(
+                [sys.executable, "-c", FIRST_STEP], env={**os.environ, "NUMBA_CACHE_DIR": cache}
+            )
+            row(label, *(f"{float(seconds):.2f}" for seconds in output.split()))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_num_threads(2)
+    for table in (steps, training, first):
+        if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            table()
+            print()

@@ -1,0 +1,116 @@
+"""`ravine.torch.SGD` against torch's single-tensor path."""
+
+import copy
+import random
+
+import pytest
+import torch
+from torch.testing._internal import common_optimizers
+
+from ravine.torch import SGD
+from tests.torch.stepping import assert_same, path, step_together, twins  # noqa: F401
+
+SHAPES = [(), (0,), (1,), (7,), (64,), (3, 0), (5, 9), (2, 1, 3), (2, 3, 4, 5), (1, 2, 1, 9)]
+REAL = [torch.float32, torch.float64]
+(TORCHS_OWN,) = (info for info in common_optimizers.optim_db if info.optim_cls is torch.optim.SGD)
+
+
+def laid_out(values, rng, gaps):
+    """The same values, in a random order of dimensions, perhaps at an offset and with gaps."""
+    order = rng.sample(range(values.ndim), values.ndim)
+    stride, strides = rng.choice([1, 1, 2]) if gaps else 1, [0] * values.ndim
+    for dimension in order:
+        strides[dimension] = stride
+        stride *= max(values.shape[dimension], 1)
+    memory = torch.zeros(stride + 3, dtype=values.dtype)
+    return memory.as_strided(values.shape, strides, rng.randrange(3)).copy_(values)
+
+
+def random_options(rng):
+    momentum = rng.choice([0, 0.5, 0.9, 0.99])
+    nesterov = momentum > 0 and rng.random() < 0.5
+    return {
+        "lr": rng.choice([0, 1e-3, 0.3, torch.tensor(0.125)]),
+        "momentum": momentum,
+        "nesterov": nesterov,
+        "dampening": 0 if nesterov else rng.choice([0, 0.3, 1]),
+        "weight_decay": rng.choice([0, 0.1]),
+        "maximize": rng.random() < 0.3,
+    }
+
+
+def train_both(seed, dtypes):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    values = [torch.randn(rng.choice(SHAPES), dtype=rng.choice(dtypes)) for _ in range(6)]
+    a, b = [laid_out(x, rng, gaps=True) for x in values], [x.clone() for x in values]
+    first, second = random_options(rng), random_options(rng)
+    ours, theirs = (
+        make([{"params": params[:4], **first}, {"params": params[4:], **second}], **flags)
+        for make, params, flags in (
+            (SGD, a, rng.choice([{}, {"foreach": True}, {"fused": True}])),
+            (torch.optim.SGD, b, {"foreach": False}),
+        )
+    )
+    for _ in range(10):
+        # Calm steps in between, so that remembered checks meet each kind of change.
+        calm = rng.random() < 0.6
+        if not calm and rng.random() < 0.5:
+            options = random_options(rng)
+            for optimizer in (ours, theirs):
+                optimizer.param_groups[0].update(options)
+        for p, q in zip(a, b, strict=True):
+            q.grad = torch.randn_like(q)
+            p.grad = torch.empty_like(p).copy_(q.grad)
+            if not calm and rng.random() < 0.3:
+                p.grad = q.grad = None
+            elif not calm:
+                p.grad = laid_out(q.grad, rng, gaps=True)
+        ours.step()
+        theirs.step()
+    return ours, theirs
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_shapes_types_strides_options_and_missing_gradients(seed):
+    assert_same(*train_both(seed, [*REAL, torch.complex64, torch.complex128]))
+
+
+@pytest.mark.skipif(
+    torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"),
+    reason="torch's rounding depends on the instructions it was built for",
+)
+@pytest.mark.parametrize("seed", range(40))
+def test_real_values_agree_to_the_last_bit(seed):
+    assert_same(*train_both(seed, REAL), rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("path")
+@pytest.mark.parametrize("case", TORCHS_OWN.optim_inputs_func("cpu"), ids=lambda case: case.desc)
+def test_torchs_own_configurations_with_its_scheduler_sets(case):
+    for makers in TORCHS_OWN.scheduler_inputs:
+        a, b = twins(torch.randn(4, 5), torch.randn(3, dtype=torch.complex64))
+        pair = (
+            SGD(a, **copy.deepcopy(case.kwargs)),
+            torch.optim.SGD(b, **copy.deepcopy(case.kwargs)),
+        )
+        schedules = [make(optimizer) for optimizer in pair for make in makers]
+        for _ in range(12):
+            step_together(*pair)
+            for schedule in schedules:
+                on_plateau = isinstance(schedule, torch.optim.lr_scheduler.ReduceLROnPlateau)
+                schedule.step(*[1.0] * on_plateau)
+        assert_same(*pair)
+
+
+@pytest.mark.parametrize(
+    "case",
+    TORCHS_OWN.optim_error_inputs_func("cpu", torch.float32),
+    ids=lambda case: case.optimizer_error_input.desc,
+)
+def test_torchs_own_bad_inputs(case):
+    given = case.optimizer_error_input
+    # Where torch only warns, about duplicates, Ravine refuses.
+    expected = ValueError if issubclass(case.error_type, Warning) else case.error_type
+    with pytest.raises(expected, match=case.error_regex):
+        SGD(given.params, **given.kwargs)

@@ -1,0 +1,148 @@
+import io
+from pathlib import Path
+
+import pytest
+import torch
+
+from ravine.torch import SGD
+from tests.torch.stepping import (
+    NESTEROV,
+    assert_identical,
+    assert_same,
+    ones,
+    params_of,
+    step,
+    step_together,
+)
+
+
+def through_a_file(optimizer):
+    file = io.BytesIO()
+    torch.save(optimizer.state_dict(), file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
+
+
+def resumed(make, optimizer, **options):
+    other = make([p.detach().clone() for p in params_of(optimizer)], **options)
+    other.load_state_dict(through_a_file(optimizer))
+    return other
+
+
+@pytest.mark.parametrize("convention", ["torch", "paper"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.complex64])
+def test_training_resumes_exactly(path, dtype, convention):
+    params = [ones(33, dtype=dtype), ones(2, dtype=dtype)]
+    original = SGD(params, convention=convention, restart=True, **NESTEROV)
+    step_together(original, times=4)
+    params[1].grad = None
+    original.param_groups[0]["lr"] = 0.03
+    original.step()
+    original.param_groups[0]["lr"] = 0.01
+    other = resumed(SGD, original)
+    with original.at_position(), other.at_position():
+        assert_identical(original, other)
+    step_together(original, other, times=4)
+    assert_identical(original, other)
+
+
+@pytest.mark.parametrize("convention", ["torch", "paper"])
+def test_checkpoints_pass_to_torch_and_back(convention):
+    ours = SGD([ones(33), ones(2, 3)], convention=convention, **NESTEROV)
+    step_together(ours, times=3)
+    theirs = resumed(torch.optim.SGD, ours)
+    step_together(ours, theirs, times=3)
+    back = resumed(SGD, theirs)
+    step_together(ours, theirs, back, times=3)
+    assert_same(ours, theirs)
+    assert_same(back, theirs)
+
+
+def test_steps_that_torch_took_in_between_are_not_mistaken_for_ravines():
+    ours = SGD([ones()], lr=0.25, momentum=0.5, nesterov=True, convention="paper")
+    step(ours)
+    theirs = resumed(torch.optim.SGD, ours)
+    theirs.param_groups[0]["lr"] = 0.125
+    step(theirs)
+    back = resumed(SGD, theirs)
+    with back.at_position():
+        assert params_of(back)[0].item() == 0.625 - 0.125
+    step_together(back, theirs)
+    assert_same(back, theirs)
+
+
+def test_a_checkpoint_from_torch_keeps_ravines_options_and_gains_float32_momentum():
+    theirs = torch.optim.SGD([ones(3, dtype=torch.bfloat16)], lr=0.25, momentum=0.5)
+    step(theirs)
+    ours = resumed(SGD, theirs, convention="paper", restart=True)
+    step(ours)
+    group = ours.param_groups[0]
+    assert (group["convention"], group["restart"]) == ("paper", True)
+    assert group["params"][0].tolist() == [0.375] * 3
+    assert ours.state[group["params"][0]]["momentum_buffer"].dtype == torch.float32
+
+
+def test_the_stored_sample_of_format_1():
+    """Two steps of the worked example, in float32 and bfloat16, with lr then cut to 0.025."""
+    params = [torch.tensor([0.65625], dtype=dtype) for dtype in (torch.float32, torch.bfloat16)]
+    optimizer = SGD(params)
+    optimizer.load_state_dict(torch.load(Path(__file__).parent / "samples" / "checkpoint-1.pt"))
+    with optimizer.at_position():
+        assert [p.item() for p in params] == [0.9375, 0.9375]
+    step(optimizer, gradient=0.65625)
+    with optimizer.at_position():
+        assert params[0].item() == pytest.approx(0.65625 * (1 - 0.025))
+    assert params[0].item() == pytest.approx(0.65625 - 0.25 * 0.5625 - 1.5 * 0.025 * 0.65625)
+    assert optimizer.state_dict()["param_groups"][0]["ravine_format"] == 1
+
+
+@pytest.mark.parametrize("make", [SGD, torch.optim.SGD])
+def test_loaded_state_is_a_copy(path, make):
+    p = ones()
+    a, b = make([p], lr=0.1, momentum=0.9), SGD([ones()])
+    step(a)
+    b.load_state_dict(a.state_dict())
+    step(b)
+    assert a.state[p]["momentum_buffer"].item() == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda s: s["state"][0].update(momentum_buffer=torch.ones(8)), r"'bias'.*\(8,\).*\(4,\)"),
+        (lambda s: s["state"][0].update(momentum_buffer=torch.ones(1)), r"'bias'.*\(1,\)"),
+        (lambda s: s["state"][0].update(momentum_buffer=torch.ones(2, 2)), r"'bias'.*\(2, 2\)"),
+        (lambda s: s["param_groups"][0].update(lr=-1.0), "lr in parameter group 0"),
+        (lambda s: s["param_groups"][0].update(ravine_format=2), "format 2"),
+        (lambda s: s["param_groups"][0]["params"].append(1), "doesn't match the size"),
+        (lambda s: s["param_groups"].clear(), "number of parameter groups"),
+        (lambda s: s.update(torch.optim.Adam([ones(4)]).state_dict()), "not from SGD"),
+        (lambda s: s.update(torch.optim.RMSprop([ones(4)]).state_dict()), "not from SGD"),
+        (lambda s: s.pop("state"), "no optimizer's state_dict"),
+    ],
+)
+def test_a_checkpoint_that_does_not_fit_is_refused_whole(damage, message):
+    optimizer = SGD([("bias", ones(4))], **NESTEROV)
+    step(optimizer)
+    untouched, saved = resumed(SGD, optimizer), through_a_file(optimizer)
+    damage(saved)
+    with pytest.raises(ValueError, match=message):
+        optimizer.load_state_dict(saved)
+    step_together(optimizer, untouched)
+    assert_identical(optimizer, untouched)
+
+
+def test_a_users_hooks_see_the_whole_checkpoint_and_may_repair_it():
+    large, p = SGD([ones(8)], **NESTEROV), ones(4)
+    step(large)
+    small, seen = SGD([p]), []
+
+    def prune(_, saved):
+        state = {0: {"momentum_buffer": saved["state"][0]["momentum_buffer"][:4], "note": "pruned"}}
+        return {**saved, "state": state}
+
+    small.register_load_state_dict_pre_hook(prune)
+    small.register_load_state_dict_post_hook(lambda o: seen.append(o.state[p]["note"]))
+    small.load_state_dict(large.state_dict())
+    assert seen == ["pruned"]
+    assert small.state[p]["momentum_buffer"].tolist() == pytest.approx([1.01] * 4)

@@ -1,0 +1,227 @@
+"""The kernel writes through raw addresses: these tests change what lies behind them."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from ravine.torch import SGD, native, threads
+from tests.torch.stepping import (
+    NESTEROV,
+    assert_identical,
+    assert_same,
+    ones,
+    step,
+    step_together,
+    twins,
+)
+
+LARGE = 3 * native.PIECE + 5
+
+
+def warmed_up(*tensors):
+    """Ravine's optimizer and torch's, past the steps after which checks are remembered."""
+    a, b = twins(*tensors)
+    pair = SGD(a, **NESTEROV), torch.optim.SGD(b, **NESTEROV)
+    step_together(*pair, times=3)
+    return pair
+
+
+def test_a_checkpoint_loaded_after_a_move_to_channels_last(path):
+    p = torch.nn.Parameter(torch.zeros(1, 2, 2, 2))
+    gradient = torch.arange(8.0).reshape(p.shape)
+    before = SGD([p], lr=1, momentum=0.5, fused=True)
+    p.grad = gradient
+    before.step()
+    p.data = p.data.contiguous(memory_format=torch.channels_last)
+    after = SGD([p], lr=1, momentum=0.5, fused=True)
+    after.load_state_dict(before.state_dict())
+    p.grad = gradient.contiguous(memory_format=torch.channels_last)
+    after.step()
+    assert torch.equal(p, -2.5 * gradient)
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+SWAPS = {
+    "elsewhere": lambda x: x + 1,
+    "transposed": lambda x: x.t().contiguous().t(),
+    "with gaps": lambda x: x.repeat_interleave(2, dim=1)[:, ::2],
+    "at an offset": lambda x: torch.cat([x, x])[4:],
+    "negative view": lambda x: torch._neg_view(x.clone()),
+    "subclass": lambda x: x.clone().as_subclass(Tagged),
+}
+
+
+@pytest.mark.parametrize("swap", SWAPS)
+@pytest.mark.parametrize("what", ["data", "grad", "momentum_buffer"])
+def test_a_tensor_swapped_between_steps(what, swap):
+    pair = warmed_up(torch.randn(4, 4))
+    for optimizer in pair:
+        (p,) = optimizer.param_groups[0]["params"]
+        if what == "momentum_buffer":
+            optimizer.state[p][what] = SWAPS[swap](optimizer.state[p][what])
+        else:
+            setattr(p, what, SWAPS[swap](getattr(p, what)))
+        for _ in range(3):
+            optimizer.step()
+    assert_same(*pair)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_the_state_follows_a_change_of_type(path, dtype):
+    model = torch.nn.Linear(1, 50, bias=False)
+    torch.nn.init.zeros_(model.weight)
+    optimizer = SGD(model.parameters(), lr=1, momentum=0.5)
+    step(optimizer, times=3)
+    model.to(dtype)
+    step(optimizer)
+    assert model.weight.unique().tolist() == [-(1 + 1.5 + 1.75 + 1.875)]
+
+
+@pytest.mark.parametrize("convention", ["torch", "paper"])
+def test_a_schedule_and_a_frozen_layer_do_not_make_every_step_sort_again(monkeypatch, convention):
+    frozen, p = ones(3), ones(3)
+    optimizer = SGD([frozen, p], convention=convention, **NESTEROV)
+    step(optimizer)
+    frozen.grad = None
+    for k in range(6):
+        if k == 3:
+            monkeypatch.setattr(native, "Pass", lambda *_: pytest.fail("sorted again"))
+        optimizer.param_groups[0]["lr"] *= 0.9
+        optimizer.step()
+
+
+def test_a_gradient_of_another_type_is_converted():
+    p = ones(50)
+    optimizer = SGD([p], lr=0.25)
+    step(optimizer, times=2)
+    p.data = p.data.double()
+    optimizer.step()
+    assert p.unique().tolist() == [0.25]
+
+
+@pytest.mark.parametrize("view", [lambda g: g[:1].expand(6), lambda g: g.conj()])
+def test_a_gradient_whose_memory_is_not_its_values(view):
+    pair = warmed_up(torch.randn(6, dtype=torch.complex64))
+    for optimizer in pair:
+        (p,) = optimizer.param_groups[0]["params"]
+        p.grad = view(p.grad)
+        optimizer.step()
+    assert_same(*pair)
+
+
+@pytest.mark.parametrize("clear", [dict.clear, lambda s: next(iter(s.values())).clear()])
+def test_cleared_state_starts_again(clear):
+    pair = warmed_up(torch.randn(4), torch.randn(4))
+    for optimizer in pair:
+        clear(optimizer.state)
+    step_together(*pair, times=2)
+    assert_same(*pair)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda p, state: setattr(p, "data", torch.ones(8)), "gradient of parameter 'b' has shape"),
+        (lambda p, state: state.update(momentum_buffer=torch.ones(2)), "buffer of parameter 'b'"),
+        (lambda p, state: state.update(momentum_buffer=0.5), "'b' must be a tensor"),
+        (lambda p, state: p.grad.untyped_storage().resize_(0), "'b'.*has been freed"),
+    ],
+)
+def test_what_does_not_fit_is_named_before_anything_moves(damage, message):
+    a, b = ones(4), ones(4)
+    optimizer = SGD([{"params": [("a", a)]}, {"params": [("b", b)]}], **NESTEROV)
+    step(optimizer, times=3)
+    before = a.tolist()
+    damage(b, optimizer.state[b])
+    with pytest.raises(ValueError, match=message):
+        optimizer.step()
+    assert a.tolist() == before
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex128])
+def test_nothing_is_written_outside_the_parameter(path, dtype):
+    for size in (0, 1, 7, 33, native.PIECE + 1):
+        memory = torch.zeros(size + 70, dtype=dtype)
+        step(SGD([memory[3 : 3 + size]], lr=1, momentum=0.5), times=2)
+        assert memory.tolist() == [0] * 3 + [-2.5] * size + [0] * 67
+
+
+@pytest.fixture
+def thread_counts(monkeypatch):
+    counts, run = [], threads.run
+    monkeypatch.setattr(threads, "run", lambda *job: (counts.append(job[-1]), run(*job)))
+    return counts
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_threads_follow_torch_and_change_no_bit(thread_counts, monkeypatch, openmp):
+    if not openmp:
+        monkeypatch.setattr(threads, "_openmp_parallel", None)
+    results = []
+    for count in (1, 3, 2):
+        torch.manual_seed(0)
+        torch.set_num_threads(count)
+        results.append(SGD([ones(LARGE), ones(7)], track_statistics=True, **NESTEROV))
+        step_together(results[-1], times=2)
+        assert_identical(results[0], results[-1])
+        assert results[0].statistics == results[-1].statistics
+    assert thread_counts == [1, 1, 3, 3, 2, 2]
+
+
+def test_parameters_that_share_memory_are_updated_in_turn(thread_counts):
+    torch.set_num_threads(2)
+    x, y = torch.ones(2, LARGE)
+    pair = SGD([x[:-9], x[9:]], **NESTEROV), torch.optim.SGD([y[:-9], y[9:]], **NESTEROV)
+    step_together(*pair, times=3)
+    assert_same(*pair)
+    assert thread_counts == [1, 1, 1]
+
+
+def test_optimizers_in_several_python_threads():
+    def train(_):
+        p = ones(LARGE)
+        step(SGD([p], lr=0.25, momentum=0.5), times=3)
+        return p.unique().tolist()
+
+    torch.set_num_threads(2)
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(train, range(3))) == [[-0.0625]] * 3
+
+
+FORKING = """
+import os, sys, torch
+from ravine.torch import SGD
+
+torch.set_num_threads(2)
+p = torch.zeros(200_000)
+p.grad = torch.ones_like(p)
+optimizer = SGD([p], lr=1)
+
+def stepped(_):
+    optimizer.step()
+    return p[-1].item()
+
+print(stepped(0), flush=True)
+assert "numba.np.arraymath" not in sys.modules, "the cached kernel should need no compiler"
+workers = dict(num_workers=1, multiprocessing_context="fork", collate_fn=stepped)
+print(*torch.utils.data.DataLoader(range(2), **workers), flush=True)
+if os.fork() == 0:
+    print(stepped(0), flush=True)
+    os._exit(0)
+os.wait()
+print(stepped(0))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_new_process_loads_the_cached_kernel_and_survives_forks():
+    step(SGD([ones()]))
+    output = subprocess.check_output([sys.executable, "-c", FORKING], text=True, timeout=120)
+    assert output.split() == ["-1.0", "-2.0", "-3.0", "-2.0", "-2.0"]
