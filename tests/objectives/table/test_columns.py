@@ -1,8 +1,13 @@
+from unittest import mock
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ravine.objectives.table import cells, load
+from ravine.objectives.table import cells, columns, load
+from ravine.objectives.table.columns import Style, interpret
+from ravine.objectives.table.sheet import pack
 from tests.objectives.table.samples import ROWS, names, read, rows, text
 
 
@@ -21,7 +26,7 @@ def values(column, separator=";", **options):
         (["1.250", "2.5", "3"], [1.25, 2.5, 3]),
         (["1,5", "2.5", "3"], [1.5, 2.5, 3]),
         (["1,200,000", "1,200", "12,34,567"], [1_200_000, 1200, 1_234_567]),
-        (["1'200", "1 300", "１２"], [1200, 1300, 12]),
+        (["1'200", "1 300", "１２．５"], [1200, 1300, 12.5]),
         (["1,5E3", "2e-2", "+3"], [1500, 0.02, 3]),
         (["5%", "12,5 %", "7%"], [5, 12.5, 7]),
         (["1", "2", "3 kg", "4", "120¹", "5"], [1, 2, 4, 5]),
@@ -62,6 +67,12 @@ def test_stray_cells_cost_their_rows_and_leave_the_column_numeric(stray):
     assert "'Größe'" in lost.reason
 
 
+@pytest.mark.parametrize(("cell", "value"), [("1,234.5", 1234.5), (".5", 0.5), ("$7", 7)])
+def test_one_number_typed_differently_is_not_a_stray(cell, value):
+    data = read(text(rows(Größe=lambda i, v: {0: cell, 1: "NA"}.get(i, v))))
+    assert (data.rows, data.x[0, 1]) == (ROWS - 1, value)
+
+
 def test_a_stray_word_is_quoted():
     [lost] = read(text(rows(Größe=lambda i, v: "ask" if i % 5 == 0 else v))).rows_left_out
     assert str(lost) == (
@@ -82,3 +93,19 @@ def test_labels_that_look_like_numbers_are_categories_with_a_note():
 def test_three_labels_stay_three(labels):
     data = load({"y": range(12), "x": labels * 4}, "y")
     assert (data.rows, len(data.features)) == (12, 2)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(["{:.2f}", "${:,.2f}", "€{:,.0f}", "{:.3e}", " {:,.3f}"]),
+    st.sampled_from([",.", ".,"]),
+    st.lists(st.sampled_from(["", "NA", "***", "ask", "0,5", "1.5", "£3", "1e3"]), max_size=3),
+)
+def test_the_fast_path_agrees_with_reading_cell_by_cell(form, marks, extras):
+    typed = [form.format(137.3 * i - 200).translate(str.maketrans(",.", marks)) for i in range(60)]
+    raw, style = bytearray(pack(typed + extras)), Style(marks[1], marks[1] == ".")
+    fast = interpret("x", raw, style)
+    with mock.patch.object(columns, "_regular_numbers", return_value=None):
+        slow = interpret("x", raw, style)
+    np.testing.assert_array_equal(fast.values, slow.values)
+    assert (fast.notes, sorted(fast.strays)) == (slow.notes, sorted(slow.strays))

@@ -15,6 +15,7 @@ AREA = np.array(HOUSES["Größe"])
         ("code", [f"A{i}X" for i in range(ROWS)], "identifier"),
         ("remark", [f"a fine house on plot {i}" for i in range(ROWS)], "free text"),
         ("sold", ["31/01/2024", "01/02/2024"] * 20, "dates"),
+        ("SaleDate", range(45_000, 45_000 + ROWS), "dates"),
         ("town", ["Ames"] * ROWS, "constant"),
         ("tenth", [0.1] * ROWS, "constant"),
         ("blank", [None] * ROWS, "empty"),

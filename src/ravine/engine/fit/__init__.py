@@ -17,8 +17,8 @@ __all__ = ["Fit", "FitRun", "RareFeature", "RareStudy", "fit"]
 
 METHODS = ("gd", "heavy-ball", "nesterov", "adagrad")
 EPOCHS = 20
-MOST_STEPS = 100_000
-DECORRELATED_STEPS = 2_000
+FEWEST_STEPS, MOST_STEPS = 150, 100_000
+SEPARABLE_STEPS = DECORRELATED_STEPS = 2_000
 # Work is counted in cells read, of which one core reads about a billion a second.
 RUN_WORK = 3e8
 TRIAL_WORK = 1e7
@@ -136,7 +136,8 @@ def _steps(course: Course, steps: int | None, epochs: int | None, work: float) -
         return asked
     if course.batches:
         return max(min(EPOCHS, affordable // course.steps_per_epoch), 1) * course.steps_per_epoch
-    return max(min(affordable, 2_000 if course.loss.separable else MOST_STEPS), 50)
+    most = SEPARABLE_STEPS if course.loss.separable else MOST_STEPS
+    return max(min(affordable, most), FEWEST_STEPS)
 
 
 def _rank(run: FitRun, minibatch: bool) -> tuple[bool, bool, float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ravine import theory
 from ravine.engine.fit.training import Course, Settings, descend, late_mean
+from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
 
@@ -42,8 +43,8 @@ def tune(
     reduction: float,
     work: float,
 ) -> Settings:
-    """Search the settings that are None. Full-batch, the best reach the target loss soonest.
-    With minibatches they have the lowest loss over the last quarter of the run."""
+    """Search the settings that are None. Full-batch, the best reach the target loss soonest and
+    stay there. With minibatches they have the lowest loss over the last quarter of the run."""
     if not rule.uses_momentum:
         momentum = 0.0
     elif momentum is None and course.loss.separable:
@@ -62,6 +63,9 @@ def tune(
 
     slowest_rate = math.sqrt(min(rate(course.loss, rule, guess), 1))
 
+    def well_past(_: Floats, excess: Floats) -> Mask:
+        return excess <= 1e-3 * target
+
     def score(settings: Settings, best: Score) -> Score:
         if course.batches:
             trace = descend(course, rule, settings, limit, target)
@@ -69,10 +73,14 @@ def tune(
         # Without this the search finds undamped runs that swing through the target by luck.
         if settings != guess and rate(course.loss, rule, settings) > slowest_rate:
             return math.inf, math.inf
-        most = int(min(limit, best[0]))
-        trace = descend(course, rule, settings, most, target, lambda _, excess: excess <= target)
-        reached = math.inf if trace.steps_to_target is None else trace.steps_to_target
-        return reached, math.inf if trace.overflowed else float(trace.excess[-1])
+        most = int(min(limit, 1.5 * best[0] + 5))
+        trace = descend(course, rule, settings, most, target, well_past, every_step=True)
+        if trace.overflowed:
+            return math.inf, math.inf
+        settled = np.flatnonzero(trace.excess > target).max(initial=-1) + 1
+        if settled == len(trace.excess):
+            return math.inf, float(trace.excess[-1])
+        return settled, float(trace.excess[settled])
 
     trials = int(np.clip(TRIALS * work / (limit * course.step_cost + 1), 12, TRIALS))
     with np.errstate(over="ignore"):
@@ -96,8 +104,7 @@ def _guess(course: Course, rule: Rule, lr: float | None, momentum: float | None)
     usual = USUAL_MOMENTUM if momentum is None else momentum
     if rule.adaptive_lr is not None:
         # These rules move each weight by about lr a step, so it is set by the weights' own size.
-        size = 2.0 if loss.data.logistic else float(loss.data.y.std())
-        guess = Settings(rule.adaptive_lr * size / np.linalg.norm(loss.root, axis=0).max(), usual)
+        guess = Settings(rule.adaptive_lr * loss.typical_move, usual)
     elif course.batches:
         noise = float((loss.hessian_root**2).sum()) / course.batch_size
         guess = Settings(0.25 * max(1 - usual, 0.01) / (largest + noise), usual)

@@ -11,7 +11,7 @@ from ravine.objectives.table.sheet import Floats
 # The share of a column's spread that earlier columns leave unexplained.
 COLLINEAR = 1e-10
 NEARLY_COLLINEAR = 1e-3
-_BLOCK_CELLS = 200_000
+_BLOCK_CELLS = 50_000
 _NEWTON_STEPS = 100
 
 
@@ -29,7 +29,11 @@ def qr_triangle(block: Callable[[slice], Floats], rows: int, width: int) -> Floa
 
 
 def sigmoid(z: Floats) -> Floats:
-    return np.exp(-softplus(-z))
+    result = np.negative(z)  # The rest is in place: a sweep spends most of its time here.
+    with np.errstate(over="ignore"):
+        np.exp(result, out=result)
+    result += 1
+    return np.reciprocal(result, out=result)
 
 
 def softplus(z: Floats) -> Floats:

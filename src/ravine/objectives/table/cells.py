@@ -11,6 +11,7 @@ NO = {"no", "n", "false", "f", "0", "0.0", "nein", "falsch", "non", "faux"}
 _INVISIBLE = re.compile(
     r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _MISSING = re.compile(
     r"|n\.?/?a\.?|<na>|\\n|nan|nat|null|[-+]?inf(inity)?|#(n/a|nv|[\w/]+[!?])", re.IGNORECASE
 )
@@ -51,7 +52,9 @@ class Number(NamedTuple):
 
 def clean(cell: str) -> str:
     """The cell as it looks: single spaces, composed accents, no control characters."""
-    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", cell).split()))
+    cell = " ".join(_INVISIBLE.sub("", cell).split())
+    # Not NFKC, which would turn 120¹ into 1201.
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).translate(_FULL_WIDTH)
 
 
 def fold(label: str) -> str:

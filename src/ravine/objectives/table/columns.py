@@ -1,14 +1,12 @@
 """What a column holds: numbers, yes and no, or labels. A few stray cells do not change its kind."""
 
-import io
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ravine.objectives.table import cells
+from ravine.objectives.table import cells, regular
 from ravine.objectives.table.cells import Number, quote
 from ravine.objectives.table.sheet import Floats, RawColumn, Sheet, listing, unpack
 
@@ -16,7 +14,7 @@ Mask = NDArray[np.bool_]
 
 STRAY_SHARE = 0.05
 _EVIDENCE_BYTES = 2_000
-_GAP = re.compile(rb"^(?:NA)?\n", re.MULTILINE)
+_FEW_NUMBERS = 12
 
 
 @dataclass
@@ -57,8 +55,8 @@ def interpret(name: str, raw: RawColumn, style: Style, rows: Mask | None = None)
     """Read a column, judging its kind by the given rows alone."""
     if not isinstance(raw, bytearray):
         return Column(name, raw)
-    if (plain := _plain_numbers(raw, style)) is not None:
-        return Column(name, plain)
+    if plain := _regular_numbers(name, bytes(raw), style):
+        return plain
 
     seen: dict[str, int] = {}
     codes = np.array([seen.setdefault(cell, len(seen)) for cell in unpack(raw)])
@@ -100,20 +98,30 @@ def _shown_marks(raw: RawColumn) -> set[str]:
     return {n.mark for n in numbers.values() if n.mark} if _is_numeric(numbers, counts) else set()
 
 
-def _plain_numbers(raw: bytearray, style: Style) -> Floats | None:
-    """The fast path, for a column of bare numbers and gaps."""
-    if b"." in raw and not style.lone_point_is_decimal:
+def _regular_numbers(name: str, text: bytes, style: Style) -> Column | None:
+    """The column that reading it cell by cell would give, if that is plain at a glance."""
+    points_are_safe = style.lone_point_is_decimal or b"." not in text
+    if points_are_safe and (values := regular.bare_numbers(text)) is not None:
+        return Column(name, values)
+    settled = style.mark or (points_are_safe and b"," not in text)
+    found = regular.formatted_numbers(text, style.mark or ".") if settled else None
+    if not found or len(np.unique(found.values[:100_000])) <= _FEW_NUMBERS + 1:
         return None
-    text = raw.replace(b",", b".") if style.mark == "," else raw
-    if text.startswith(b"\n") or b"\n\n" in text or b"NA\n" in text:
-        text = bytearray(_GAP.sub(b"nan\n", text))
-    if text.isspace():
+    strays = [label for label in found.odd if not cells.is_missing(label)]
+    if sum(found.odd[label] for label in strays) > STRAY_SHARE * np.isfinite(found.values).sum():
         return None
-    try:
-        values = np.loadtxt(io.BytesIO(text), comments=None, delimiter="\0", ndmin=1)
-    except ValueError:
-        return None
-    return values if values.shape == (raw.count(b"\n"),) else None
+    return Column(
+        name,
+        found.values,
+        strays=strays,
+        notes=_notes(name, found.currency, found.grouped, style.mark),
+    )
+
+
+def _notes(name: str, unit: str, grouped: bool, mark: str | None) -> list[str]:
+    how = [f"in {quote(unit)}"] * bool(unit)
+    how += [f"with {'points' if mark == ',' else 'commas'} between thousands"] * grouped
+    return [f"{quote(name)} was read as numbers {', '.join(how)}."] if how else []
 
 
 def _in_one_unit(counts: Counter[str]) -> dict[str, Number]:
@@ -139,7 +147,7 @@ def _is_numeric(numbers: dict[str, Number], counts: Counter[str]) -> bool:
     in_words, total = sum(counts[word] for word in words), counts.total()
     few_strays = in_words <= max(2, STRAY_SHARE * total) and 2 * in_words < total
     # Many different numbers are measurements, however often a word such as `unknown` fills in.
-    measured = len(numbers) > 12 and len(words) <= 5
+    measured = len(numbers) > _FEW_NUMBERS and len(words) <= 5
     return (few_strays and len(numbers) > 1) or measured
 
 
@@ -156,12 +164,10 @@ def _as_numbers(column: Column, numbers: dict[str, Number], style: Style) -> dic
                 f"or {readings[',']:g}, and no other cell settles it. Say which sign marks "
                 "decimals: --decimal . or --decimal , (decimal= in Python)."
             )
-        if readings[mark] == max(readings.values(), key=abs):
-            column.notes.append(
-                f"In {quote(column.name)}, {quote(unclear[0])} was read as {readings[mark]:g}."
-            )
-    if unit := next((number.unit for number in numbers.values() if number.unit), None):
-        column.notes.append(f"{quote(column.name)} was read as numbers in {quote(unit)}.")
+    unit = next((number.unit for number in numbers.values() if number.unit), "")
+    group = "." if mark == "," else ","
+    grouped = any(group in label and (mark or "") in n.readings for label, n in numbers.items())
+    column.notes += _notes(column.name, unit, grouped, mark)
     return {label: number.readings[number.mark or mark or "."] for label, number in numbers.items()}
 
 

@@ -39,6 +39,9 @@ class TableLoss(Objective):
         self.separable = data.solution[1] is not None
         self.notes = (*data.left_out(), *data.notes)
         self.measure = "log loss" if data.logistic else "MSE"
+        size = 2.0 if data.logistic else self._spread_of_target
+        self.typical_move = size / float(np.linalg.norm(self.root, axis=0).max())
+        """About how far a weight has to go. It scales the step size of the adaptive rules."""
         reach = 0.75 * np.maximum(np.abs(self.best - self.start), 0.1 * self._spread_of_weights())
         middle = (self.best + self.start) / 2
         super().__init__(
@@ -66,7 +69,7 @@ class TableLoss(Objective):
             return self.lowest_loss + self.excess(points)
         total = np.zeros(points.shape[1])
         with np.errstate(all="ignore"):
-            for part in algebra.blocks(self.data.rows, max(points.shape)):
+            for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
                 signs = 1 - 2 * self.data.y[part, None]
                 total += algebra.softplus(signs * (self._rows(part) @ points)).sum(axis=0)
         return total / self.data.rows
@@ -85,9 +88,11 @@ class TableLoss(Objective):
                 target = self.data.moments.triangle[:-1, -1:]
                 return 2 * self.root.T @ (self.root @ points - target)
             total = np.zeros(points.shape)
-            for part in algebra.blocks(self.data.rows, max(points.shape)):
+            for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
                 rows = self._rows(part)
-                total += rows.T @ (algebra.sigmoid(rows @ points) - self.data.y[part, None])
+                slopes = algebra.sigmoid(rows @ points)
+                slopes -= self.data.y[part, None]
+                total += rows.T @ slopes
         return total / self.data.rows
 
     def hessians(self, points: Floats, spacing: float = 0) -> Floats:

@@ -48,6 +48,8 @@ def unusable(column: Column, rows: Mask, chosen: bool) -> str | None:
     if column.levels:
         return _unusable_text(column.levels, len(values))
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name)).lower().strip()
+    if "date" in words.split() and values.min() > 15_000 and values.max() < 60_000:
+        return "dates or times"  # As a spreadsheet's day numbers, from 1941 to 2064.
     if _ALWAYS_AN_ID.fullmatch(words) and np.all(values % 1 == 0):
         return "identifier"
     if _AN_ID_IF_UNIQUE.fullmatch(words) and np.all(values % 1 == 0):
