@@ -31,6 +31,12 @@ def test_start_as_typed(ravine_command, start):
     assert strict_json(out)["runs"][0]["losses"] == [-10]
 
 
+def test_a_step_size_for_each_method(ravine_command):
+    arguments = "compare --method gd --lr 1 --method nesterov --lr 1/4 --steps 1e0 --json"
+    runs = strict_json(ravine_command(*arguments.split())[1])["runs"]
+    assert [run["positions"] for run in runs] == [[[2], [0]], [[2], [1.5]]]
+
+
 def test_long_runs_are_shortened_unless_asked(ravine_command):
     arguments = "compare", "beale", "--method", "gd", "--steps", 1000
     short, whole = ravine_command(*arguments)[1], ravine_command(*arguments, "--every-step")[1]

@@ -24,6 +24,17 @@ CASES = [
     ("saddle", "cos x", {"start": 0}),
     ("saddle", "x^3", {"start": 0}),
     ("saddle", "xyz", {"start": (0, 0, 0)}),
+    ("saddle", "1e9x^2 - y^2", {"start": (1, 0)}),
+    ("saddle", "(y - x^2)(y - 2x^2)", {"start": (0, 0)}),
+    ("saddle", "x^2 + y^4 - 3x y^2", {"start": (1, 0)}),
+    ("converged", "parabola", {"lr": 1, "steps": 1, **GD}),
+    ("converged", "max(1 - x, 0)", {"start": -2, "lr": 0.3}),
+    ("converged", "(x^2 + y^2 - 0.01)^2", {"start": (0.1, 0.05), "steps": 900}),
+    ("converged", "(x^2 + y^2 - 1)^2 + 5", {"start": (1, 0.5), "steps": 900}),
+    ("converged", "1e6x^2 + y^2", {"start": (1, 0)}),
+    ("unfinished", "tanh x", {"lr": 100}),
+    ("unfinished", "e^-x", {"start": -7, "lr": 1}),
+    ("unfinished", "x^2 + 100y^2", {"start": (1, 1e-15), "lr": 0.0101, "steps": 900, **GD}),
     ("cycling", "parabola", {"lr": 2, "steps": 4, **GD}),
     ("cycling", "parabola", {"method": "heavy-ball", "lr": 1, "momentum": 1}),
     ("cycling", "|x|", {"lr": 0.3, **GD}),
@@ -74,6 +85,13 @@ def test_a_diverging_run_keeps_its_true_numbers_to_the_first_that_is_not_finite(
     assert np.isfinite(run.losses[:-1]).all()
     assert run.losses[-1] == math.inf
     assert len(run.gradients) == len(run.velocities) - 1 == len(run.lookaheads) - 1 == 511
+
+
+def test_a_gradient_with_the_wrong_sign_is_named():
+    run = ravine.run(ravine.Objective(lambda x: x @ x, lambda x: -2 * x), start=1)
+    assert run.outcome == "diverged"
+    assert "does not match" in run.reason
+    assert "match" not in ravine.run(ravine.Objective(np.cos, lambda x: -np.sin(x)), start=1).reason
 
 
 def test_functions_that_raise_end_like_formulas():

@@ -16,6 +16,27 @@ def test_steps_to_target():
     assert ravine.run("x", **halving).target is None
 
 
+@pytest.mark.parametrize(
+    ("loss", "start"),
+    [("x^3", 1), ("1/x", -1), ("tan x", 1), ("sin x", math.pi / 2), ("1 - exp(-x^2/2)", 9)],
+)
+def test_no_default_target_where_descent_finds_no_minimum(loss, start):
+    assert ravine.run(loss, start=start, steps=0).target is None
+
+
+@pytest.mark.parametrize("loss", ["|x - 0.3|", "x^4", "x - ln x", "1e9 + (x - 1e6)^2"])
+def test_a_default_target_at_awkward_minima(loss):
+    run = ravine.run(loss, start=2, steps=0)
+    assert run.target < run.losses[0]
+
+
+@pytest.mark.parametrize(
+    ("loss", "start", "top_curvature"), [("1 - exp(-x^2/2)", 9, 1), ("log(1 + e^-x)", -10, 0.25)]
+)
+def test_the_default_step_suits_the_well_beyond_a_plateau(loss, start, top_curvature):
+    assert ravine.run(loss, start=start).lr == pytest.approx(0.5 / top_curvature, rel=0.25)
+
+
 def test_decimals_are_exact_in_an_exact_run():
     run = ravine.run("0.1a x²", parameters={"a": 0.3}, start=0.7, lr=0.1, steps=1, exact=True)
     assert run.positions[1, 0] == Fraction(7, 10) * (1 - Fraction(6, 1000))

@@ -37,6 +37,7 @@ def test_every_method_bit_for_bit(method):
         ("limit-cycle", {"method": "heavy-ball", "steps": 300}, "cycling"),
         ("saddle", {"start": (1.5, 0)}, "saddle"),
         ("x - ln x + sin(cos x)", {"start": 9}, "undefined"),
+        ("sin x + tanh x", {"steps": 200, "start": -800}, "unfinished"),
         ("himmelblau", {"noise": 0.3, "seed": 5, "steps": 2200, "target": 0.01}, "unfinished"),
         ("himmelblau", {"steps": 0, "target": 1e9}, "unfinished"),
     ],
@@ -71,6 +72,13 @@ def test_default_ranges_span_the_edge_and_the_map_agrees_with_theory(curvature):
     assert (grid.failed == (grid.lr > grid.edge[:, None])).all()
     assert grid.failed[:, -1].all()
     assert not grid.failed[:, 0].any()
+
+
+@pytest.mark.parametrize("loss", ["x^4", "x^8 + y^8", "e^x", "|x|"])
+def test_no_edge_where_the_curvature_at_the_minimum_means_nothing(loss):
+    grid = ravine.sweep(loss, size=8, steps=0)
+    assert grid.edge is None
+    assert 0.05 < grid.lr.max() < 5
 
 
 def test_best_is_the_quickest_and_none_when_all_fail():

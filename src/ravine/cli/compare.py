@@ -6,9 +6,18 @@ from rich.console import Console
 
 import ravine
 from ravine.cli import options
-from ravine.engine.compare import DEFAULT_METHODS
+from ravine.engine.compare import DEFAULT_METHODS, PerMethod
 from ravine.render import data, terminal, wording
 from ravine.rules import RULES
+
+
+def _setting(option: str, texts: list[str] | None, methods: list[str]) -> PerMethod:
+    values = [options.number(option, text) for text in texts or ()]
+    if len(values) <= 1:
+        return values[0] if values else None
+    if len(values) != len(set(methods)):
+        raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
+    return dict(zip(methods, values, strict=False))
 
 
 def compare(
@@ -18,9 +27,15 @@ def compare(
         typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}, or all."),
     ] = None,
     lr: Annotated[
-        str | None, typer.Option(metavar="η", help="Step size, as in 0.1 or 1/9.")
+        list[str] | None,
+        typer.Option(
+            metavar="η", help="Step size, as in 0.1 or 1/9. Once, or once for each method."
+        ),
     ] = None,
-    momentum: Annotated[str | None, typer.Option(metavar="μ", help="From 0 to 1.")] = None,
+    momentum: Annotated[
+        list[str] | None,
+        typer.Option(metavar="μ", help="From 0 to 1. Once, or once for each method."),
+    ] = None,
     start: options.Start = None,
     steps: options.Steps = None,
     parameters: options.Parameters = None,
@@ -47,14 +62,15 @@ def compare(
     methods = [name for text in method or () for name in text.split(",")]
     if loss is None:
         loss, methods = "parabola", methods or ["heavy-ball", "nesterov"]
-        steps = 2 if steps is None else steps
+        steps = steps or "2"
+    methods = list(RULES) if methods == ["all"] else methods or list(DEFAULT_METHODS)
     objective, problem = options.problem(loss, start, steps, parameters, target, noise, seed)
     with options.progress_bar("Running") as progress:
         runs = ravine.compare(
             objective,
-            list(RULES) if methods == ["all"] else methods or DEFAULT_METHODS,
-            lr=None if lr is None else options.number("--lr", lr),
-            momentum=None if momentum is None else options.number("--momentum", momentum),
+            methods,
+            lr=_setting("--lr", lr, methods),
+            momentum=_setting("--momentum", momentum, methods),
             exact=exact,
             progress=progress,
             **problem,

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from ravine.checks import Number
+from ravine.checks import Number, count
 from ravine.engine.problem import ProblemOptions, Progress
 from ravine.objectives import BUILT_IN, Objective
 from ravine.objectives.formula import FormulaError, constant
@@ -27,7 +27,7 @@ Loss = Annotated[
     ),
 ]
 Start = Annotated[str | None, typer.Option(metavar="X,Y", help="Where to start, as in -5,-2.")]
-Steps = Annotated[int | None, typer.Option(metavar="N", help="How many updates to make.")]
+Steps = Annotated[str | None, typer.Option(metavar="N", help="How many updates to make.")]
 Parameters = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Fix a name in the formula. Repeatable."),
@@ -75,7 +75,7 @@ def _assignment(text: str) -> tuple[str, Number]:
 def problem(
     loss: str,
     start: str | None,
-    steps: int | None,
+    steps: str | None,
     parameters: list[str] | None,
     target: str | None,
     noise: str,
@@ -95,7 +95,7 @@ def problem(
     assignments = (part for text in parameters or () for part in re.split(r",(?=[^,]*=)", text))
     return objective, ProblemOptions(
         start=None if start is None else numbers("--start", start),
-        steps=steps,
+        steps=None if steps is None else count("--steps", number("--steps", steps)),
         parameters=dict(map(_assignment, assignments)),
         target=None if target is None else number("--target", target),
         noise=number("--noise", noise),

@@ -12,6 +12,12 @@ _NEWTON_STEPS = 200
 _TRIAL_LENGTHS = 2.0 ** np.arange(1, -23, -1)
 
 
+def size(vectors: Floats) -> Floats:
+    """The largest entry of each column, which unlike its length cannot overflow."""
+    largest: Floats = np.abs(vectors).max(axis=0)
+    return largest
+
+
 def spectra(objective: Objective, points: Floats) -> tuple[Floats, Floats]:
     """Curvatures (n, k), ascending, and their directions (n, d, k), at each column of `points`.
 
@@ -62,29 +68,64 @@ def top_curvature(objective: Objective, x: Floats) -> float | None:
     return float(top) if top / 2 < wider < top * 2 else None
 
 
+def curvature_downhill(objective: Objective, start: Floats) -> float:
+    """The largest curvature on a straight walk downhill, until the loss is above its first.
+
+    On a plateau the curvature at the start says nothing of the well that lies ahead.
+    """
+    with np.errstate(all="ignore"):
+        g = objective.gradients(start[:, None])
+        direction, spacing = -g / size(g), max(1, np.abs(start).max()) / 16
+        points = start[:, None] + direction * spacing * np.arange(33)
+        losses, slopes = objective.values(points), direction[:, 0] @ objective.gradients(points)
+        below = np.logical_and.accumulate(losses <= losses[0])
+        curvatures = np.diff(slopes)[below[1:]] / spacing / np.sum(direction**2)
+    return float(curvatures[np.isfinite(curvatures)].max(initial=0))
+
+
 class Minimum(NamedTuple):
     position: Floats
     loss: float
+    curvature: float | None
+    """The largest there. None at a kink, and where it fades away, as for x⁴."""
 
 
+def _newton_move(objective: Objective, x: Floats) -> Floats:
+    """Always downhill. A floor under the curvatures keeps it within reach along flat directions."""
+    g, ((curvatures,), (directions,)) = objective.gradients(x), spectra(objective, x)
+    floor = max(np.abs(g).max() / max(1, np.abs(x).max()), 1e-300)
+    move: Floats = -directions @ (directions.T @ g / np.fmax(np.abs(curvatures), floor)[:, None])
+    return move
+
+
+@np.errstate(all="ignore")
 def nearby_minimum(objective: Objective, start: Floats) -> Minimum | None:
     """Descend by Newton's method with a line search. None if the descent finds no bottom."""
     x = start[:, None]
     loss = first_loss = objective.values(x)[0]
-    with np.errstate(all="ignore"):
-        for _ in range(_NEWTON_STEPS):
-            g = objective.gradients(x)
-            (curvatures,), (directions,) = spectra(objective, x)
-            reach = max(1, np.abs(x).max())
-            # The floor keeps the step within reach along flat directions.
-            floor = max(np.abs(g).max() / reach, 1e-300)
-            move = -directions @ (directions.T @ g / np.fmax(np.abs(curvatures), floor)[:, None])
-            trials = x + move * _TRIAL_LENGTHS
-            losses = np.nan_to_num(objective.values(trials), nan=np.inf, neginf=-np.inf)
-            best = int(np.argmin(losses))
-            if not np.isfinite(loss) or reach > 1e12 * max(1, np.abs(start).max()):
+    for _ in range(_NEWTON_STEPS):
+        if not np.isfinite(loss) or np.abs(x).max() > 1e12 * max(1, np.abs(start).max()):
+            return None
+        trials = x + _newton_move(objective, x) * _TRIAL_LENGTHS
+        losses = np.nan_to_num(objective.values(trials), nan=np.inf, neginf=-np.inf)
+        best = int(np.argmin(losses))
+        if loss - losses[best] <= 1e-15 * (first_loss - loss):
+            if not _is_bottom(objective, x, loss, first_loss - loss):
                 return None
-            if loss - losses[best] <= 1e-15 * (first_loss - loss):
-                return Minimum(x[:, 0], float(loss))
-            x, loss = trials[:, [best]], losses[best]
+            here, closer = (top_curvature(objective, p) for p in (x[:, 0], trials[:, 1]))
+            holds = here and closer and closer > 0.8 * here
+            return Minimum(x[:, 0], float(loss), here if holds else None)
+        x, loss = trials[:, [best]], losses[best]
     return None
+
+
+def _is_bottom(objective: Objective, x: Floats, loss: float, drop: float) -> bool:
+    """Descent also stalls on saddles, at poles, and on plateaus too flat for floating point."""
+    _, (directions,) = spectra(objective, x)
+    reach = 1e-3 * max(1, np.abs(x).max())
+    probes = x + reach * np.hstack([directions, -directions])
+    rises = np.nan_to_num(objective.values(probes) - loss)
+    # Beside a pole, the slope is far steeper than the way up to the probes.
+    pole = np.abs(objective.gradients(x)).max() * reach > 1000 * rises.max() > 0
+    lowest = rises.min() >= -1e-12 * (drop + abs(loss))
+    return bool(lowest and max(drop, rises.max()) > 0 and not pole)

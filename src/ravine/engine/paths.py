@@ -15,7 +15,7 @@ from ravine.engine.problem import Problem, Progress
 from ravine.engine.schedule import Controls
 from ravine.engine.trace import initial_values, trace
 from ravine.objectives import Formula
-from ravine.objectives.formula.exact import ExactArithmetic
+from ravine.objectives.formula.exact import ExactArithmetic, TooLongError
 from ravine.objectives.objective import Floats
 from ravine.rules import Rule
 from ravine.rules.step import advance
@@ -130,6 +130,9 @@ def exact_path(problem: Problem, rule: Rule, controls: Controls) -> Path:
                 carried = results[d:]
     except ZeroDivisionError:
         pass  # The path ends at a pole, as it does in floating point.
+    except TooLongError as error:
+        fitting = f"{len(losses) - 2:,} steps fit" if len(losses) > 2 else "Not one step fits"
+        raise ValueError(f"{error} {fitting}; floating point has no such limit.") from None
     momenta = np.array([*map(_fraction, controls.probe_momenta[: len(losses)])])
     arrays = _assemble(np.array(start), np.array(rows, dtype=object))
     return Path(*arrays, np.array(losses, dtype=object), momenta)

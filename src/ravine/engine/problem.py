@@ -9,7 +9,7 @@ import numpy as np
 
 from ravine import checks
 from ravine.checks import Number
-from ravine.engine.curvature import Minimum, nearby_minimum, top_curvature
+from ravine.engine.curvature import Minimum, curvature_downhill, nearby_minimum, top_curvature
 from ravine.objectives import Objective, resolve
 from ravine.objectives.objective import Floats
 
@@ -61,7 +61,7 @@ class Problem:
         losses = self.objective.values(known.T)
         distances = np.abs(known - self.start).sum(axis=1)
         best = np.argmin(np.where(losses <= losses.min() + 1e-12, distances, np.inf))
-        return Minimum(known[best], float(losses[best]))
+        return Minimum(known[best], float(losses[best]), top_curvature(self.objective, known[best]))
 
     @cached_property
     def target(self) -> float | None:
@@ -71,16 +71,18 @@ class Problem:
             return None
         return self.minimum.loss + TARGET_SHARE * (self.first_loss - self.minimum.loss)
 
-    @cached_property
+    @property
     def curvature(self) -> float | None:
         """The largest curvature at the minimum, which decides what is stable in the end."""
-        return top_curvature(self.objective, self.minimum.position) if self.minimum else None
+        return self.minimum.curvature if self.minimum else None
 
     @cached_property
     def steepest(self) -> float:
-        """The larger of the curvatures at the start and the minimum: the scale for a safe step."""
-        known = [c for c in (top_curvature(self.objective, self.start), self.curvature) if c]
-        if known:
+        """The largest curvature at the start, the minimum and between. It sets a safe step."""
+        near = (
+            measure(self.objective, self.start) for measure in (top_curvature, curvature_downhill)
+        )
+        if known := [curvature for curvature in (*near, self.curvature) if curvature]:
             return max(known)
         slope = np.abs(self.objective.gradients(self.start[:, None])).max()
         scale = float(10 * slope / max(1, np.abs(self.start).max()))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ravine.engine.curvature import spectra
-from ravine.engine.outcome import Endings, Verdict
+from ravine.engine.outcome import Endings, Verdict, stability_bound
 from ravine.engine.problem import Problem
-from ravine.objectives.objective import Floats
+from ravine.objectives.objective import Floats, Objective
 from ravine.rules import Rule
 
 _SHOWN_COORDINATES = 4
@@ -36,7 +36,10 @@ def explain(
         case Verdict.FLAT:
             return f"The loss is flat at {at}, so no gradient leads the way."
         case Verdict.OVERFLOW:
-            return f"Its numbers outgrew floating point at step {steps + np.isfinite(loss):,}."
+            step = np.argmin(np.append(np.isfinite(losses), False))
+            return f"Its numbers passed 1e308, the largest in floating point, at step {step:,}."
+        case Verdict.RUNAWAY:
+            return f"The loss grew from {first:.6g} to {loss:.6g}."
         case Verdict.UNSTABLE:
             return (
                 f"The step is past the stable limit: the loss grew from {first:.6g} to {loss:.6g}."
@@ -48,22 +51,38 @@ def explain(
             return f"The gradient for step {steps + 1:,} is undefined at {probe}."
         case Verdict.UNDEFINED:
             return f"The loss is undefined at {at} (step {steps:,})."
-    return f"After {steps:,} step{'s' * (steps != 1)} {_progress(problem, end, losses)}."
+    return f"After {steps:,} step{'s' * (steps != 1)} {_progress(problem, rule, end, losses)}."
 
 
-def _progress(problem: Problem, end: Endings, losses: Floats) -> str:
+def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str:
     loss, first = losses[-1], losses[0]
-    if len(losses) == 1 or not (np.any(end.x[:, 0] - problem.start) or np.any(end.v)):
+    travel = float(np.linalg.norm(end.x[:, 0] - problem.start))
+    if not (travel or end.v.any()):
         return f"it is still at its start, with loss {loss:.6g}"
-    if problem.noise:
-        return f"the loss is {loss:.6g}, from {first:.6g}, and noise keeps it moving"
-    if loss > first:
-        return f"the loss is {loss:.6g}, above its first {first:.6g}, but not yet running away"
+    change = f"the loss is {loss:.6g}, from {first:.6g}"
     (curvatures,), (directions,) = spectra(problem.objective, end.x)
-    slopes = directions.T @ problem.objective.gradients(end.x)[:, 0]
-    left, travel = np.linalg.norm(slopes / curvatures), np.linalg.norm(end.x[:, 0] - problem.start)
-    if curvatures[0] > 0 and max(left, np.linalg.norm(end.v)) < 0.01 * min(1, float(travel)):
-        return f"it is closing in on a minimum, about {left:.1g} away, with loss {loss:.6g}"
+    limit = stability_bound(rule, end.momentum)[0] / curvatures[-1]
+    if 0 < limit < end.lr[0]:
+        return f"{change}, and the step size is past the stable limit here, {limit:.3g}"
+    if problem.noise:
+        return f"{change}, and noise keeps it moving"
+    if loss > first:
+        return f"the loss is {loss:.6g}, above its first {first:.6g}"
+    left = np.linalg.norm(directions.T @ problem.objective.gradients(end.x)[:, 0] / curvatures)
+    if curvatures[0] > 0 and max(left, np.linalg.norm(end.v)) < 0.01 * min(1, travel):
+        return f"it is closing in on a minimum: {change}"
     crawling = first - loss <= 0.01 * abs(first)
-    state = "is still crawling" if crawling else "has not settled"
-    return f"it {state}: the loss is {loss:.6g}, from {first:.6g}"
+    return f"it is still {'crawling' if crawling else 'on the move'}: {change}"
+
+
+def doubt(problem: Problem) -> str:
+    """A second sentence, if a user's gradient is not the slope of their value at the start."""
+    objective, x = problem.objective, problem.start[:, None]
+    if type(objective) is not Objective:
+        return ""
+    g = objective.gradients(x)
+    step = 1e-6 * max(1, np.abs(x).max()) * g / np.abs(g).max()
+    ahead, behind = objective.values(x + step * [1, -1])
+    expected = 2 * np.sum(g * step)
+    wrong = abs(ahead - behind - expected) > 0.1 * expected + 1e-12 * abs(ahead)
+    return " The gradient does not match the value's slope at the start." if wrong else ""

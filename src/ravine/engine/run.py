@@ -20,7 +20,7 @@ from ravine.engine.outcome import (
 )
 from ravine.engine.paths import Numbers, as_floats
 from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
-from ravine.engine.reason import explain
+from ravine.engine.reason import doubt, explain
 from ravine.engine.schedule import Controls, Setting
 from ravine.objectives import Objective
 from ravine.rules import Rule
@@ -189,4 +189,4 @@ def _conclude(
     verdict = Verdict(judge(problem, rule, end)[0])
     returns = np.flatnonzero(distances <= TOLERANCE * end.stride)
     period = int(returns[0]) + 1 if returns.size else 0
-    return OUTCOMES[verdict], explain(verdict, problem, rule, end, losses, period)
+    return OUTCOMES[verdict], explain(verdict, problem, rule, end, losses, period) + doubt(problem)

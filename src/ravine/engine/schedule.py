@@ -26,7 +26,9 @@ class Controls(NamedTuple):
 
 
 def default_lr(problem: Problem, rule: Rule) -> Number:
-    return rule.adaptive_lr or problem.objective.preset.lr or float(f"{0.5 / problem.steepest:.2g}")
+    if rule.adaptive_lr:
+        return rule.adaptive_lr * problem.objective.typical_move
+    return problem.objective.preset.lr or float(f"{0.5 / problem.steepest:.2g}")
 
 
 def default_momentum(problem: Problem, rule: Rule) -> Number:

@@ -20,6 +20,8 @@ def resolve(
     dimension: int | None = None,
 ) -> Objective:
     """The objective for a name or a formula. `dimension` sizes Rosenbrock and Rastrigin."""
+    if not isinstance(parameters, Mapping | None):
+        raise ValueError("parameters must be a dictionary, as in {'a': 1}.")
     if isinstance(objective, Objective):
         if parameters:
             raise ValueError("Parameters go with a formula or a built-in loss, not an Objective.")

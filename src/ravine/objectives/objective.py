@@ -37,6 +37,9 @@ class Objective:
     12.5
     """
 
+    typical_move: float = 1.0
+    """How far a coordinate has to go. It scales the default steps of the adaptive methods."""
+
     def __init__(
         self,
         value: Callable[[Floats], Any],

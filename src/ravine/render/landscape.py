@@ -16,12 +16,17 @@ from ravine.render.style import INK, MUTED, literal
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#ffffff", "#c3d0dd"])
 
 
+def _near_start(path: Floats) -> Floats:
+    near = np.abs(path - path[0]).max(axis=1) <= 2 * (1 + np.abs(path[0]).max())
+    return path[: max(3, np.logical_and.accumulate(near).sum())]
+
+
 def _view(runs: Sequence[Run]) -> Floats:
     """Low and high for each drawn coordinate. It does not follow a run that diverges."""
     problem = runs[0].problem
     paths = [as_floats(run.positions) for run in runs]
     kept = [path for run, path in zip(runs, paths, strict=True) if run.outcome != Outcome.DIVERGED]
-    points = np.vstack(kept or [path[:3] for path in paths])
+    points = np.vstack(kept or [_near_start(path) for path in paths])
     points = np.vstack([problem.start, points[(np.abs(points) < 1e100).all(axis=1)]])[:, :2]
     if problem.objective.preset.view:
         view = np.array(problem.objective.preset.view[:2], dtype=float)

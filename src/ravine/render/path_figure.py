@@ -59,9 +59,11 @@ def _draw_paths(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
     for run in runs:
         points = np.column_stack([as_floats(run.positions), as_floats(run.losses)])[:, :2]
         colour = METHOD_COLOURS[run.method]
-        trails.append(_Trail.draw(axes, _drawable(axes, points), colour, True, 1.4))
         if run.outcome == Outcome.DIVERGED:
-            trails[-1].line.set(alpha=0.45, zorder=1.9)
+            # Swinging ever wider, it would cross the frame again and again.
+            low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
+            points[np.cumsum(((points < low) | (points > high)).any(axis=1)) > 2] = np.nan
+        trails.append(_Trail.draw(axes, _drawable(axes, points), colour, True, 1.4))
     start = trails[0].points[0]
     axes.plot(*start, "o", color="white", mec=style.INK, mew=2, ms=11, zorder=4)
     axes.annotate("start", tuple(start), (0, 11), textcoords="offset points", ha="center", zorder=4)
@@ -114,6 +116,8 @@ def _draw_losses(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
         low, high = axes.get_ylim()
         top = np.nanmax(heights)
         axes.set_ylim(max(low, np.nanmin(heights) - 1, top - 20), min(high, top + 3))
+    if not logarithmic and max(highest, -lowest) > (reach := 100 * (1 + abs(problem.first_loss))):
+        axes.set_ylim(max(lowest, -reach), min(highest, reach) + reach / 20)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.grid(axis="y")
     return trails

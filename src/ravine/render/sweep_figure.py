@@ -52,7 +52,7 @@ class _Panels:
         self.momentum, self.rows = np.unique(grid.momentum, return_index=True)
         self.order = np.ix_(self.rows, columns)
         self.logarithmic = _is_logarithmic(self.lr)
-        self.lr_borders = _borders(self.lr, self.logarithmic)
+        self.lr_borders = np.maximum(_borders(self.lr, self.logarithmic), 0)
         self.is_map = len(self.momentum) > 1
 
     def draw(self, axes: Axes, values: Floats, shown: Mask, label: str) -> None:
@@ -63,7 +63,7 @@ class _Panels:
         kinds = sum(k * (grid.outcomes == outcome) for k, outcome in enumerate(Outcome))
         colours = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
         axes.set(xlabel="step size", xscale="log" if self.logarithmic else "linear", title=label)
-        borders = _borders(self.momentum, False) if self.is_map else np.array([0, 1])
+        borders = np.clip(_borders(self.momentum, False), 0, 1) if self.is_map else np.array([0, 1])
         axes.pcolormesh(
             self.lr_borders,
             borders,
@@ -89,6 +89,8 @@ class _Panels:
                 scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 scale.set_major_formatter(ScalarFormatter())
                 scale.set_minor_formatter(NullFormatter())
+        if not self.logarithmic:
+            axes.locator_params(axis="x", nbins=5)
         if shown.any() and not is_steps and values is not grid.losses:
             style.powers_of_ten(scale)
         self._annotate(axes, values)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ravine import checks, rules
 
 METHODS = ("gd", "heavy-ball", "nesterov")
+MAX_WEIGHTS = 10_000_000
 
 
 class Regime(StrEnum):
@@ -65,7 +66,9 @@ def rate(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> f
 def regime(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> Regime:
     """How the error behaves. A rate of exactly 1 never settles, and counts as unstable."""
     root = _dominant_root(method, lr, momentum, curvature)
-    if abs(root) >= 1 - 4 * sys.float_info.epsilon:
+    # By the bound, not the rate, which rounds to 1 for a tiny step.
+    undamped = momentum == 1 and _covered(method) == "heavy-ball"
+    if undamped or not 0 < lr * curvature < stability_bound(method, momentum):
         return Regime.UNSTABLE
     if root.imag:
         return Regime.RINGING
@@ -118,5 +121,7 @@ def gradient_weights(lr: float, momentum: float, steps: int) -> NDArray[np.float
     >>> gradient_weights(lr=1, momentum=0.5, steps=3).tolist()
     [0.25, 0.5, 1.0]
     """
-    ages = np.arange(checks.count("steps", steps), dtype=float)[::-1]
+    if checks.count("steps", steps) > MAX_WEIGHTS:
+        raise ValueError(f"steps may be at most {MAX_WEIGHTS:,}.")
+    ages = np.arange(steps, dtype=float)[::-1]
     return checks.non_negative("lr", lr) * checks.unit_interval("momentum", momentum) ** ages

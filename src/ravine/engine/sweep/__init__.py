@@ -124,7 +124,9 @@ class Sweep:
 def _default_lrs(problem: Problem, rule: Rule, size: int) -> Floats:
     """From far too timid to past the edge of stability, which is at most 4 ÷ curvature."""
     if rule.adaptive:
-        return np.geomspace(1e-3, 10, size) * max(1.0, float(np.abs(problem.start).max()))
+        return np.geomspace(1e-3, 10, size) * max(
+            problem.objective.typical_move, float(np.abs(problem.start).max())
+        )
     highest = 6 / (problem.curvature or problem.steepest)
     return np.geomspace(min(highest / 1000, 0.1 / problem.steepest), highest, size)
 

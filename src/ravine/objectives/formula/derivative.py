@@ -8,7 +8,7 @@ from ravine.objectives.formula.expression import Node, call, if_greater, in_orde
 
 def _power(d: Node, out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
     slope = lift(0) if exponent.equals(0) else exponent * base ** (exponent - 1)
-    return d * slope, d * out * call("log", base)
+    return d * slope, if_greater(call("abs", base), 0, d * out * call("log", base), 0)
 
 
 def _log(d: Node, a: Node) -> Node:

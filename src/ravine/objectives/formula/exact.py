@@ -18,10 +18,9 @@ def _digits(number: Fraction) -> float:
     return max(number.numerator.bit_length(), number.denominator.bit_length()) * math.log10(2)
 
 
-def _too_long(limit: str) -> ValueError:
-    return ValueError(
-        f"The exact fractions pass the limit of {limit}. Take fewer steps, or use floating point."
-    )
+class TooLongError(ValueError):
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"The exact fractions pass the limit of {limit}.")
 
 
 def _no_exact_form(what: str) -> ValueError:
@@ -32,7 +31,7 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
     if exponent.denominator != 1:
         raise _no_exact_form("a power that is not a whole number")
     if abs(exponent) > MAX_DIGITS / _digits(base):
-        raise _too_long(f"{MAX_DIGITS:,} digits")
+        raise TooLongError(f"{MAX_DIGITS:,} digits")
     return base**exponent.numerator
 
 
@@ -74,7 +73,7 @@ class ExactArithmetic:
         # Reducing a fraction takes time that grows with the square of its length.
         self._total_digits += _OVERHEAD_DIGITS + digits * max(1, digits / 2000)
         if digits > MAX_DIGITS:
-            raise _too_long(f"{MAX_DIGITS:,} digits")
+            raise TooLongError(f"{MAX_DIGITS:,} digits")
         if self._total_digits > MAX_TOTAL_DIGITS:
-            raise _too_long("total work for one run")
+            raise TooLongError("total work for one run")
         return result

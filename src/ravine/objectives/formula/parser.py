@@ -60,6 +60,7 @@ class _Parser:
         self._place = 0
         self._open: list[str] = []
         self._parameters = parameters
+        self._euler: Token | None = None
         self._variables = {name: variable() for name in self._lexer.declared}
 
     @property
@@ -93,6 +94,9 @@ class _Parser:
         term = self._sum()
         self._close("end", self._next)
         declared = self._lexer.declared
+        if self._euler and {"c", "d"} <= self._variables.keys() and not declared:
+            summary = "This has two readings. List the coordinates, as in f(a, b, c, d, e) =."
+            raise self._error(summary, self._euler)
         names = [*declared, *sorted(self._variables.keys() - declared, key=natural_order)]
         return Parsed(
             term.node,
@@ -240,6 +244,7 @@ class _Parser:
         name = token.text
         if name not in self._variables:
             if name in CONSTANTS and name not in self._parameters:
+                self._euler = token if name == "e" else self._euler
                 return Term(lift(CONSTANTS[name]), name)
             if name == self._lexer.title:
                 raise self._error(f"{name} stands on both sides of =. Give only the loss.", token)
@@ -282,13 +287,13 @@ class _Parser:
         halved = sign == "/" and self._tokens[self._place + 1].kind == "number"
         if name != "sqrt" and (halved or (argument.node.is_constant and sign in ("*", "/"))):
             self._take(sign)
-            raise self._unclear_reach(function, argument, sign, self._signed())
+            raise self._unclear_reach(function, argument, sign, self._product())
         return argument
 
     def _unclear_reach(
         self, function: Token, argument: Term, sign: str, more: Term
     ) -> FormulaError:
-        start, rest = f"{function.text}({argument.text}", sign + more.within(Binding.POWER)
+        start, rest = f"{function.text}({argument.text}", sign + more.within(Binding.PRODUCT)
         return self._ambiguous(function, f"{start}{rest})", f"{start}){rest}")
 
     def _applied(self, name: str, arguments: list[Term], first: Token) -> Term:

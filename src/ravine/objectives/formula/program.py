@@ -6,7 +6,7 @@ user typed reaches it.
 
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ _SHARED_NAMES = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
 )
 SCALAR_FUNCTIONS = {name: getattr(math, name) for name in _SHARED_NAMES} | {"power": math.pow}
+_ON_FLOATS = SCALAR_FUNCTIONS | {"sin": sine.sin, "cos": sine.cos}
 _ARRAY_FUNCTIONS = {
     name: getattr(np, name)
     for name in (*_SHARED_NAMES, "power", "maximum", "minimum", "where", "logaddexp")
@@ -118,7 +119,7 @@ class Program:
 
     @cached_property
     def on_floats(self) -> Callable[..., Sequence[float]]:
-        fast = self._define(SCALAR_SYNTAX, SCALAR_FUNCTIONS | {"sin": sine.sin, "cos": sine.cos})
+        fast = self._define(SCALAR_SYNTAX, _ON_FLOATS)
 
         def evaluate(*inputs: float) -> Sequence[float]:
             try:
@@ -126,10 +127,22 @@ class Program:
             except (ArithmeticError, ValueError):
                 # Python raises where floating point has an answer: infinity or NaN.
                 with np.errstate(all="ignore"):
-                    outputs = [float(out) for out in self.on_arrays(*np.array(inputs))]
+                    outputs = [float(out) for out in self._without_raising(*np.array(inputs))]
             return outputs
 
         return evaluate
+
+    @cached_property
+    def _without_raising(self) -> Callable[..., Any]:
+        """For NumPy scalars. NumPy's own functions differ from a sweep's in the last bit."""
+        return self._define(SCALAR_SYNTAX, {name: partial(_quietly, name) for name in _ON_FLOATS})
+
+
+def _quietly(name: str, *arguments: float) -> Any:
+    try:
+        return np.float64(_ON_FLOATS[name](*arguments))
+    except (ArithmeticError, ValueError):
+        return _ARRAY_FUNCTIONS[name](*arguments)
 
 
 def define(name: str, source: list[str], functions: dict[str, Any]) -> Callable[..., Any]:

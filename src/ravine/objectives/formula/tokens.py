@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from ravine.checks import suggestion
 from ravine.objectives.formula.errors import FormulaError
-from ravine.objectives.formula.vocabulary import FUNCTIONS, SPELLINGS, canonical
+from ravine.objectives.formula.vocabulary import (
+    FUNCTION_LETTERS,
+    FUNCTIONS,
+    MISTAKEN,
+    SPELLINGS,
+    canonical,
+)
 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿˣʸ"
 _FRACTIONS = "½⅓⅔¼¾⅕⅙⅛⅒"
@@ -94,6 +100,10 @@ class Lexer:
 
     def _tokens(self, match: re.Match[str]) -> Iterator[Token]:
         span, text = match.span(), match[0]
+        if text in ("Σ", "Π"):
+            raise self._error("Write the terms out, as in x1^2 + x2^2.", *span)
+        if match["fraction"] and self._plain[span[0] - 1 : span[0]] in tuple("0123456789"):
+            raise self._error("This has two readings. Write a decimal, or add *.", *span)
         if match["word"]:
             yield from self._word(match)
         elif match["number"]:
@@ -116,21 +126,22 @@ class Lexer:
         if self._name(word) in self._named:
             yield Token("name", self._name(word), start, end)
             return
+        self._check_inverse(word, start)
         if (function := SPELLINGS.get(word.lower().replace("_", ""))) in FUNCTIONS:
             yield Token("function", str(function), start, end)
             return
         pieces = [letters] if "_" in letters else self._split(letters)
-        called = following in ("(", "{")
-        if not self._is_product(pieces, called, following in ("^", *_SUPERSCRIPTS)) or (
-            called and word == "f"
+        called, raised = following in ("(", "{"), following in ("^", *_SUPERSCRIPTS)
+        applied = called or (following.isalnum() and not raised)
+        if (called and self._name(word) in FUNCTION_LETTERS) or (
+            len(word) > 1
+            and word.lower() in MISTAKEN
+            and (applied or word.lower() in ("nan", "inf"))
         ):
-            mistyped = get_close_matches(letters.lower(), FUNCTIONS, cutoff=0.8)
-            operand_follows = following.isalnum() and following not in _SUPERSCRIPTS
-            if called or mistyped or operand_follows or letters.lower() in ("nan", "inf"):
-                hint = suggestion(letters, FUNCTIONS) or (
-                    f" Put * between factors. The functions are {', '.join(sorted(FUNCTIONS))}."
-                )
-                raise self._error(f"Unknown word {word!r:.40}.{hint}", start, end)
+            raise self._unknown(word, start)
+        if not self._is_product(pieces, called, raised):
+            if applied or get_close_matches(letters.lower(), FUNCTIONS, cutoff=0.8):
+                raise self._unknown(word, start)
             pieces = [letters]
         for number, piece in enumerate(pieces, 1):
             stop, last = start + len(piece), number == len(pieces)
@@ -145,6 +156,24 @@ class Lexer:
                         raise self._error(f"Write {piece}(…), with brackets.", start, end)
                     yield Token("number", index, stop, end)
             start = stop
+
+    def _unknown(self, word: str, start: int) -> FormulaError:
+        meant = MISTAKEN.get(word.lower())
+        hint = (
+            suggestion(word, FUNCTIONS) if meant is None else meant and f" Did you mean {meant!r}?"
+        )
+        hint = hint or f" The functions are {', '.join(sorted(FUNCTIONS))}."
+        summary = f"Unknown word {word!r:.40}.{hint} For a product, write *."
+        return self._error(summary, start, start + len(word))
+
+    def _check_inverse(self, word: str, start: int) -> None:
+        """`acos x` may be a·cos x, where a is set but otherwise unused, or `bsin x` stands beside it."""
+        name = word[1:4]
+        inverse = word[0] == "a" and name in ("sin", "cos", "tan")
+        is_factor = "a" in self._named and not re.search(r"\ba\b", self._plain)
+        if inverse and (is_factor or re.search(r"\bb(sin|cos)", self._plain)):
+            summary = f"This has two readings. Write a*{name} or arc{name}."
+            raise self._error(summary, start, start + 4)
 
     def _is_function(self, piece: str) -> bool:
         return piece not in self._named and SPELLINGS.get(piece.lower()) in FUNCTIONS

@@ -53,6 +53,16 @@ SPELLINGS = {
 """Every word in lower case, and what it stands for."""
 
 
+MISTAKEN = {
+    **{"sine": "sin", "cosine": "cos", "tangent": "tan", "tg": "tan", "ctg": "cot"},
+    **{"lg": "log10", "sh": "sinh", "ch": "cosh", "σ": "sigmoid", "square": "x^2", "pow": "x^y"},
+    **dict.fromkeys(("sign", "sgn", "arcsinh", "asinh", "acosh", "atanh", "nan", "inf"), ""),
+}
+"""Words whose nearest function in spelling is not the one meant, and what to write, if anything."""
+FUNCTION_LETTERS = frozenset("fghFGσγΓφΦψζ")
+"""Before a bracket, one of these more likely names a function than a factor."""
+
+
 def canonical(name: str) -> str:
     """One spelling for each name: x_1, x₁ and x[1] are x1, and theta is θ."""
     name = unicodedata.normalize("NFKC", name)
