@@ -56,7 +56,7 @@ function Workbench(
     <LabContext.Provider value={lab}>
       {banner}
       <Header />
-      <LessonPage key={lesson.name} busy={runs.waiting || landscape.waiting} />
+      <LessonPage key={lesson.name} waiting={runs.waiting || landscape.waiting} />
     </LabContext.Provider>
   );
 }

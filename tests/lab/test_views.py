@@ -51,7 +51,7 @@ def test_maps_agree_with_single_runs_and_with_theory(ask):
     scenario = ask("open", lesson="overshoot")
     options = {name: scenario[name] for name in ("parameters", "start", "steps")}
     for one in answer["maps"]:
-        failed = one["failed"].reshape(128, 128).astype(bool)
+        failed = np.isnan(one["losses"]).reshape(128, 128)
         assert not failed[one["lr"] < one["edge"][:, None]].any()
         assert failed[one["lr"] > 1.2 * one["edge"][:, None]].all()
         run = ravine.run("ravine", method=one["method"], **best[one["method"]], **options)

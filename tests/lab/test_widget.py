@@ -105,4 +105,3 @@ def test_two_widgets_in_jupyterlab(browser, notebook):
     expect(page.locator(".jp-OutputArea").nth(2)).to_contain_text("seen 0.5 2 0.25 0.25")
     expect(position(second, "nesterov")).to_have_text("0.5")
     expect(box(first, "Step size")).to_have_value("0.5")
-    page.screenshot(path="/tmp/lab/jupyter.png")  # SHOT

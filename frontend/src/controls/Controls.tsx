@@ -51,16 +51,19 @@ export function Controls() {
     return table ? tableSliders(scenario, catalog) : freeSliders(scenario);
   }, [table && methods.join()]);
   const own = methods.filter((method) => method in scenario.own);
-  const names = new Intl.ListFormat("en").format(own.map((name) => catalog.methods[name].label));
+  const [only] = own.length === 1 ? own : [];
+  const who = only
+    ? catalog.methods[only].label
+    : own.length < methods.length
+    ? "A method whose η is shown"
+    : "Each method";
   return (
     <div class="controls">
       {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
       <Updates />
       {host.live && !table && own.length > 0 && (
         <p class="note">
-          {names}{" "}
-          {own.length > 1 ? "have their own settings" : "has its own setting"}, which these sliders
-          leave alone.{" "}
+          {who} has its own setting, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={() => change({ own: {} })}>
             Share one setting
           </button>

@@ -1,23 +1,19 @@
-const SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹";
+const COUNTS = new Intl.NumberFormat("en");
 
-function superscript(exponent: number): string {
-  return String(exponent).replace("-", "⁻").replace(/\d/g, (digit) => SUPERSCRIPTS[+digit]);
-}
-
-/** A number as a book prints it, rounded to `digits` significant digits and no further. */
+/** A number with a true minus sign, rounded to `digits` significant digits and no further. */
 export function number(value: number, digits = 7): string {
   if (Number.isNaN(value)) return "NaN";
   if (value < 0) return `−${number(-value, digits)}`;
   if (value === Infinity) return "∞";
   if (value === 0 || (value >= 1e-4 && value < 1e6)) return String(+value.toPrecision(digits));
   const [mantissa, exponent] = value.toExponential(digits - 1).split("e");
-  return `${+mantissa === 1 ? "" : `${+mantissa}×`}10${superscript(+exponent)}`;
+  return `${+mantissa}e${number(+exponent)}`;
 }
 
 /** A number as the right-hand operand of a sum or product. */
 export function operand(value: number, digits?: number): string {
   const text = number(value, digits);
-  return value < 0 || text.includes("×") ? `(${text})` : text;
+  return value < 0 ? `(${text})` : text;
 }
 
 export function point(values: number[], digits?: number): string {
@@ -26,7 +22,7 @@ export function point(values: number[], digits?: number): string {
 }
 
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${COUNTS.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 export function shorten(text: string, length: number): string {
@@ -42,7 +38,7 @@ export function parse(text: string): number {
   return terms.length > 2 ? NaN : terms[0] / (terms[1] ?? 1);
 }
 
-/** Python's 1.5e-07, within a sentence, as 1.5×10⁻⁷. */
+/** Python's 1.5e-07, within a sentence, as the lab writes it. */
 export function typeset(sentence: string): string {
   return sentence.replace(/\b\d(\.\d+)?e[-+]\d+/g, (text) => number(+text, 6));
 }

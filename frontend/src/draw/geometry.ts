@@ -15,12 +15,12 @@ export function inside([x, y]: Point, { width, height }: Size): boolean {
 }
 
 export function distance(a: Point, b: Point): number {
-  return Math.hypot(a[0] - b[0], a[1] - b[1]);
+  return Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2);
 }
 
 /** The end `a` of a segment, slid along it to within FAR; null if no part of it is that near. */
 function cut(a: Point, b: Point): Point | null {
-  for (const axis of [0, 1]) {
+  for (let axis = 0; axis < 2; axis++) {
     if (Math.abs(a[axis]) <= FAR) continue;
     const bound = Math.sign(a[axis]) * FAR;
     if (b[axis] / bound > 1) return null;
@@ -52,7 +52,7 @@ export function polyline(points: Point[]): string {
       continue;
     }
     if (!pen || part[0] !== points[i - 1]) path += `M${text(pen = part[0])}`;
-    if (distance(pen, part[1]) > 0.7 || i === points.length - 1) path += `L${text(pen = part[1])}`;
+    if (distance(pen, part[1]) > 1 || i === points.length - 1) path += `L${text(pen = part[1])}`;
   }
   return path;
 }

@@ -27,9 +27,9 @@ export class Refusal extends Error {
 export function decode<T>(text: string): T {
   const reply = JSON.parse(text, (_, value) => {
     if (typeof value?.float64 !== "string") return value;
-    const binary = atob(value.float64);
-    const bytes = new Uint8Array(binary.length);
-    for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+    // The first is many times faster, and has been in browsers since 2025.
+    const bytes = Uint8Array.fromBase64?.(value.float64) ??
+      Uint8Array.from(atob(value.float64), (character) => character.charCodeAt(0));
     return new Float64Array(bytes.buffer);
   });
   if ("error" in reply) throw new Refusal(reply.error, reply.span);

@@ -5,7 +5,7 @@ import type { Scenario } from "../model/scenario.ts";
 const TEXT_FIELDS = ["lesson", "objective"];
 /** Changes closer together than this are one gesture, and one entry in the history. */
 const GESTURE_MS = 700;
-/** Browsers refuse more than about ten history writes a second. */
+/** Writing the history is slow, and rationed by browsers, so a gesture is written as it pauses. */
 const WRITE_MS = 150;
 
 export function fragmentOf(scenario: Scenario): string {
@@ -49,7 +49,8 @@ export function linkWriter(): (scenario: Scenario) => void {
       flush();
       history.pushState(null, "", fragmentOf(scenario));
     } else {
-      timer ??= setTimeout(flush, WRITE_MS);
+      clearTimeout(timer);
+      timer = setTimeout(flush, WRITE_MS);
     }
     changedAt = performance.now();
     latest = scenario;

@@ -93,8 +93,8 @@ export interface StabilityMap {
   lr: Column;
   momentum: Column;
   steps_to_settle: Column;
+  /** NaN where the run diverged or left the domain. */
   losses: Column;
-  failed: Column;
   edge: Column | null;
   best: (Setting & { steps_to_settle: number | null; loss: number }) | null;
 }

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import type { Host } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
@@ -41,9 +41,8 @@ export function useAnswerFor<K extends Kind>(
     busy.current = false;
   }
 
-  useLayoutEffect(() => {
-    if (!busy.current) catchUp();
-  }, [key]);
+  // Asked before the page is redrawn, not after, so that Python works meanwhile.
+  useMemo(() => void (busy.current || catchUp()), [key]);
 
   const waiting = state.key !== key;
   return { ...state, waiting, error: waiting ? undefined : state.error };

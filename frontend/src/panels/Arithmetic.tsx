@@ -22,6 +22,16 @@ function line(
   return { symbol, formula, filled, result };
 }
 
+/** Shown in place of the numbers, before the first update. */
+const MEANINGS: Record<string, string> = {
+  ahead: "where momentum alone leads",
+  g: "measure the slope",
+  v: "keep some velocity, add a push",
+  x: "move",
+  b: "keep some, add the slope",
+  p: "move",
+};
+
 const momentum = (text: string) => <span class="momentum">{text}</span>;
 const gradient = (text: string) => <span class="gradient">{text}</span>;
 
@@ -110,11 +120,13 @@ function Working({ run }: { run: Run }) {
         : linesOf(run, method, update).map(({ symbol, formula, filled, result }) => (
           <p key={symbol} class="equation">
             <span class="rule">{symbol} ← {formula}</span>
-            {update > 0 && (
-              <span>
-                = {filled} <b>= {number(result)}</b>
-              </span>
-            )}
+            {update > 0
+              ? (
+                <span>
+                  = {filled} <b>= {number(result)}</b>
+                </span>
+              )
+              : <span class="meaning">{MEANINGS[symbol]}</span>}
           </p>
         ))}
       {run.restarts.includes(update) && <p class="note">It moved uphill, so v restarts at 0.</p>}

@@ -12,8 +12,8 @@ import { Panel } from "./Panel.tsx";
 
 const CURVE = 96;
 const ROW = 46;
-/** From the deepest minimum up: viridis, whose order shows in lightness alone. */
-const DEPTHS = ["#f4d73b", "#7ad151", "#22a884", "#2a788e", "#414487", "#440154"];
+/** From the deepest minimum up: ever darker, so that the order shows without colour. */
+const DEPTHS = ["#f4d73b", "#7ad151", "#22a884", "#2f7fa0", "#5b55b0", "#8a3f96"];
 
 /** Stretches of equal values, as [first index, index after the last, value]. */
 function stretches(values: Column): number[][] {

@@ -23,7 +23,7 @@ interface Props {
   level?: { value: number; text?: string };
 }
 
-const MARGIN = { left: 50, right: 10, top: 8, bottom: 20 };
+const MARGIN = { left: 50, right: 16, top: 8, bottom: 20 };
 
 /** A range that a diverging run cannot squash the others out of: it leaves by the edge instead. */
 function domainOf({ series, log, level }: Props): Range {
@@ -39,9 +39,9 @@ function domainOf({ series, log, level }: Props): Range {
   return exponents.map((exponent) => 10 ** Math.min(exponent, 308)) as Range;
 }
 
-/** At most the lowest and the highest value in each column of pixels. */
+/** At most the lowest and the highest value in each narrow column. */
 function thinned(values: Column, x: Scale, y: Scale): Point[] {
-  const stride = Math.max(1, Math.floor(1 / (x(1) - x(0))));
+  const stride = Math.ceil(1.5 / (x(1) - x(0)));
   const points: Point[] = [];
   for (let from = 0; from < values.length; from += stride) {
     let [low, high] = [from, from];
@@ -49,7 +49,7 @@ function thinned(values: Column, x: Scale, y: Scale): Point[] {
       if (values[i] < values[low]) low = i;
       if (values[i] > values[high]) high = i;
     }
-    for (const i of new Set([Math.min(low, high), Math.max(low, high)])) {
+    for (const i of low === high ? [low] : [Math.min(low, high), Math.max(low, high)]) {
       points.push([x(i), clamp(y(values[i]), -3000, 3000)]);
     }
   }

@@ -14,10 +14,14 @@ const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 export const mapHeight = (width: number) => Math.round(clamp(width * 0.66, 200, 300));
 
 /** Names for the parts of a map, each shown if the cell under it bears it out. */
-function regimesOf({ lr, momentum, failed, steps_to_settle }: StabilityMap) {
+function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap) {
   const stateAt = (across: number, up: number) => {
     const cell = Math.floor(up * momentum.length) * lr.length + Math.floor(across * lr.length);
-    return failed[cell] ? "failed" : Number.isFinite(steps_to_settle[cell]) ? "arrived" : "short";
+    return Number.isNaN(losses[cell])
+      ? "failed"
+      : Number.isFinite(steps_to_settle[cell])
+      ? "arrived"
+      : "short";
   };
   return [
     { text: "too slow", across: 0.2, up: 0.3, state: "short" },
@@ -58,7 +62,9 @@ export function MapOfMethod({ map, image }: { map: StabilityMap; image: string }
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 3)}`;
   const caption = hover !== undefined
     ? `η ${number(lr[hover % lr.length])}, μ ${number(momentum[Math.floor(hover / lr.length)])}: ` +
-      (map.failed[hover] ? "diverges" : result(map.steps_to_settle[hover], map.losses[hover]))
+      (Number.isNaN(map.losses[hover])
+        ? "diverges"
+        : result(map.steps_to_settle[hover], map.losses[hover]))
     : best &&
       `best: η ${number(best.lr)}, μ ${number(best.momentum)}, ` +
         result(best.steps_to_settle, best.loss);

@@ -1,7 +1,7 @@
 import { useMemo, useState } from "preact/hooks";
 import { number, plural } from "../draw/format.ts";
-import { extent, logarithmic } from "../draw/scale.ts";
-import { ramp, rgb } from "../draw/theme.ts";
+import { clamp, extent, logarithmic } from "../draw/scale.ts";
+import { ramp, type Rgb, rgb } from "../draw/theme.ts";
 import { useSize } from "../draw/useSize.ts";
 import type { StabilityMap } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
@@ -18,6 +18,12 @@ const PALETTES = {
   dark: { short: ["#39425a", "#20252e"], failed: "#40291f" },
 };
 
+const SHADES = 128;
+
+function shadesOf(stops: string[]): Rgb[] {
+  return Array.from({ length: SHADES }, (_, i) => ramp(stops.map(rgb), i / (SHADES - 1)));
+}
+
 interface Ranges {
   steps: Range;
   losses: Range;
@@ -27,19 +33,22 @@ interface Ranges {
 function paint(map: StabilityMap, ranges: Ranges, palette: typeof PALETTES.light): string {
   const [columns, rows] = [map.lr.length, map.momentum.length];
   const image = new ImageData(columns, rows);
-  const [fast, short, failed] = [FAST.map(rgb), palette.short.map(rgb), rgb(palette.failed)];
+  const [fast, short] = [FAST, palette.short].map(shadesOf);
+  const failed = rgb(palette.failed);
+  const shade = (shades: Rgb[], share: number) =>
+    shades[Math.round(clamp(share || 0, 0, 1) * (SHADES - 1))];
   const slowness = logarithmic(ranges.steps, [0, 1]);
   const [lowest, highest] = ranges.losses;
-  const distance = (loss: number) => Math.log1p(1e6 * (loss - lowest) / (highest - lowest)) / 13.8;
+  const distance = (loss: number) =>
+    Math.log1p(1e6 * (loss - lowest) / (highest - lowest)) / Math.log1p(1e6);
   map.steps_to_settle.forEach((steps, cell) => {
-    const colour = map.failed[cell]
+    const colour = Number.isNaN(map.losses[cell])
       ? failed
       : Number.isFinite(steps)
-      ? ramp(fast, slowness(steps) || 0)
-      : ramp(short, distance(map.losses[cell]) || 0);
+      ? shade(fast, slowness(steps))
+      : shade(short, distance(map.losses[cell]));
     const at = 4 * ((rows - 1 - Math.floor(cell / columns)) * columns + cell % columns);
-    image.data.set(colour, at);
-    image.data[at + 3] = 255;
+    for (let channel = 0; channel < 4; channel++) image.data[at + channel] = colour[channel] ?? 255;
   });
   const canvas = Object.assign(document.createElement("canvas"), { width: columns, height: rows });
   canvas.getContext("2d", { willReadFrequently: true })!.putImageData(image, 0, 0);

@@ -1,12 +1,10 @@
 import { Switch } from "../controls/Switch.tsx";
-import { point } from "../draw/format.ts";
+import { number } from "../draw/format.ts";
 import { clamp } from "../draw/scale.ts";
 import type { Column, Method, Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { row } from "../stage/plot.ts";
 import { Panel } from "./Panel.tsx";
-
-const ROWS = 7;
 
 /** A heading, its columns, and how many updates they lag: update k uses gradient k − 1. */
 type Field = [heading: string, columns: Column[], lag: number];
@@ -29,16 +27,18 @@ function fieldsOf(run: Run, method: Method, torch: boolean, wide: boolean): Fiel
 
 /** The rows around the update on screen. The download has every row and every digit. */
 export function StepTable() {
-  const { runs, scenario, lesson, catalog, theme, change } = useLab();
+  const { runs, scenario, lesson, landscape, catalog, theme, change } = useLab();
   const wide = lesson.below.includes("steps");
   const { updates, steps, torch } = scenario;
-  const first = clamp(updates - (ROWS - 2), 0, Math.max(0, steps + 1 - ROWS));
-  const shown = Array.from({ length: Math.min(ROWS, steps + 1) }, (_, i) => first + i);
+  const rows = wide ? 5 : 7;
+  const first = clamp(updates - (rows - 2), 0, Math.max(0, steps + 1 - rows));
+  const shown = Array.from({ length: Math.min(rows, steps + 1) }, (_, i) => first + i);
   const groups = runs.map((run) => fieldsOf(run, catalog.methods[run.method], torch, wide));
-  const digits = scenario.axes.length > 1 ? 4 : 7;
+  const names = scenario.axes.map((axis) => landscape.coordinates[axis]);
+  const digits = scenario.axes.length > 1 ? 5 : 7;
   return (
     <Panel
-      title="Step table"
+      title={scenario.axes.length > 1 ? `Step table, ${names.join(" above ")}` : "Step table"}
       tools={wide
         ? (
           <span class="switches">
@@ -81,7 +81,11 @@ export function StepTable() {
                 {groups.flat().map(([, columns, lag], i) => {
                   const values = row(columns, update - lag);
                   const known = update <= updates && values[0] !== undefined;
-                  return <td key={i}>{known ? point(values, digits) : "·"}</td>;
+                  return (
+                    <td key={i}>
+                      {known ? values.map((value) => number(value, digits)).join("\n") : "·"}
+                    </td>
+                  );
                 })}
               </tr>
             ))}

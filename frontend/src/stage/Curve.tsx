@@ -72,7 +72,7 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
           d={`${polyline([[filled[0][0], 3000], ...filled, [filled.at(-1)![0], 3000]])}z`}
         />
         <g class="axes inner">
-          {plot.y.ticks(plot.height / 70).filter((tick) =>
+          {plot.y.ticks(plot.height / 80).filter((tick) =>
             plot.y(tick) > 34 && plot.y(tick) < plot.height - 4
           ).map((tick) => (
             <g key={tick} transform={`translate(0 ${plot.y(tick)})`}>

@@ -79,10 +79,11 @@ function Lane({ run, plot }: { run: Run; plot: Plot }) {
         </>
       )}
       <Ball at={at(xs[update])} size={size} colour={colour} radius={6} />
-      {scenario.torch && method.in_torch_sgd && inside(stored, size) && (
-        <g transform={`translate(${stored})`}>
-          <path class="stored" d="M0-9l9 9-9 9-9-9z" stroke={colour} />
-          <text class="label stored-name" x={-13} y={4}>
+      {scenario.torch && method.in_torch_sgd && (
+        <g stroke={colour}>
+          {inside(stored, size) && <path class="stored" d={`M${stored}m0-9l9 9-9 9-9-9z`} />}
+          <path class="stored" d="M14 28l5 5-5 5-5-5z" />
+          <text class="label stored-name" x={24} y={37}>
             PyTorch: {number(run.lookaheads[0][update])}
           </text>
         </g>

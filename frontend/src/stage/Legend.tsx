@@ -4,13 +4,8 @@ import { updateOf, useLab } from "../model/lab.ts";
 
 /** Where each method stands, in words and numbers; at the end of the run, how it ended. */
 export function Legend() {
-  const { runs, scenario } = useLab();
-  const short = scenario.start.length > 1 && (scenario.table || !Object.keys(scenario.own).length);
-  return (
-    <ul class={short ? "legend short" : "legend"}>
-      {runs.map((run) => <Standing key={run.method} run={run} />)}
-    </ul>
-  );
+  const { runs } = useLab();
+  return <ul class="legend">{runs.map((run) => <Standing key={run.method} run={run} />)}</ul>;
 }
 
 function Standing({ run }: { run: Run }) {

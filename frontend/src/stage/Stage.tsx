@@ -58,7 +58,7 @@ export function Stage() {
           <Drawing plot={plot} height={height} />}
         {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
       </div>
-      <div class="stage-tools">
+      <div class={isCurve ? "stage-tools centred" : "stage-tools"}>
         {!isCurve && (
           <button
             type="button"

@@ -19,9 +19,9 @@ export function projection([yaw, pitch]: number[], { width, height }: Size): Pro
   const long = clamp(width / height, 1, 1.5);
 
   const right = [long * cos, -sin, 0, 0];
-  const up = [long * sin * steep, cos * steep, TALLNESS * flat, -TALLNESS * flat / 2];
+  const up = [long * sin * steep, cos * steep, TALLNESS * flat, 0.06 - TALLNESS * flat / 2];
   const tall = Math.abs(up[0]) + Math.abs(up[1]) + up[2] / 2;
-  const zoom = Math.min(0.86 * width / Math.hypot(long, 1), 0.95 * height / tall);
+  const zoom = Math.min(0.86 * width / Math.hypot(long, 1), 0.92 * height / tall);
   return [
     right.map((value) => value * zoom / width),
     up.map((value) => value * zoom / height),

@@ -43,8 +43,7 @@ def _described(grid: Sweep) -> dict[str, object]:
         "lr": grid.lr,
         "momentum": grid.momentum,
         "steps_to_settle": grid.steps_to_settle.ravel(),
-        "losses": grid.losses.ravel(),
-        "failed": grid.failed.ravel(),
+        "losses": np.where(grid.failed, np.nan, grid.losses).ravel(),
         "edge": grid.edge,
         "best": grid.best and grid.best._asdict(),
     }
