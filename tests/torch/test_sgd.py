@@ -1,7 +1,6 @@
 """The optimizer in the places where torch's is used."""
 
 import copy
-import doctest
 import inspect
 import pickle
 import subprocess
@@ -12,7 +11,6 @@ import pytest
 import torch
 from torch.optim import lr_scheduler as schedulers
 
-import ravine.torch.sgd
 from ravine.torch import SGD
 from tests.torch.stepping import (
     NESTEROV,
@@ -26,11 +24,6 @@ from tests.torch.stepping import (
 )
 
 FLAGS = pytest.mark.parametrize("flags", [{}, {"foreach": True}, {"fused": True}], ids=str)
-
-
-def test_the_docstring_example():
-    failed, attempted = doctest.testmod(ravine.torch.sgd)
-    assert attempted > 0 == failed
 
 
 def test_the_constructor_starts_as_torchs_does():

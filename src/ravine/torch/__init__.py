@@ -7,7 +7,10 @@ if find_spec("torch") is None:
         'ravine.torch needs PyTorch. Install it with: pip install "ravine[torch]"', name="torch"
     )
 
+from ravine.torch.curvature import sharpness
+from ravine.torch.monitor import Monitor
 from ravine.torch.sgd import SGD
 from ravine.torch.statistics import Statistics
+from ravine.torch.tuning import Plan, tune
 
-__all__ = ["SGD", "Statistics"]
+__all__ = ["SGD", "Monitor", "Plan", "Statistics", "sharpness", "tune"]
