@@ -109,3 +109,12 @@ def test_the_fast_path_agrees_with_reading_cell_by_cell(form, marks, extras):
         slow = interpret("x", raw, style)
     np.testing.assert_array_equal(fast.values, slow.values)
     assert (fast.notes, sorted(fast.strays)) == (slow.notes, sorted(slow.strays))
+
+
+def test_a_comma_that_only_other_columns_settle_is_noted():
+    content = "price;x\n132,500;0,5\n98,000;1,25\n7,250;2\n"
+    assert read(content).y.tolist() == [132.5, 98, 7.25]
+    [note] = read(content).notes[:1]
+    assert "'132,500' was read as a decimal comma" in note
+    data = read(content, decimal=".")
+    assert (data.y[0], data.x[0, 1]) == (132_500, 0.5)

@@ -64,7 +64,7 @@ def tune(
     slowest_rate = math.sqrt(min(rate(course.loss, rule, guess), 1))
 
     def well_past(_: Floats, excess: Floats) -> Mask:
-        return excess <= 1e-3 * target
+        return excess <= 1e-8 * target  # Deeper than a passing swing reaches.
 
     def score(settings: Settings, best: Score) -> Score:
         if course.batches:

@@ -1,5 +1,6 @@
 """What a column holds: numbers, yes and no, or labels. A few stray cells do not change its kind."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ Mask = NDArray[np.bool_]
 STRAY_SHARE = 0.05
 _EVIDENCE_BYTES = 2_000
 _FEW_NUMBERS = 12
+_COMMA_BEFORE_THREE_DIGITS = re.compile(rb"\b\d{1,3},\d{3}\b")
+_SETTLING_COMMA = re.compile(rb",(?!\d{3}\b)|\b0,|\d{4},|,\d{3}[.,]|\.\d{3},")
 
 
 @dataclass
@@ -55,9 +58,17 @@ def interpret(name: str, raw: RawColumn, style: Style, rows: Mask | None = None)
     """Read a column, judging its kind by the given rows alone."""
     if not isinstance(raw, bytearray):
         return Column(name, raw)
-    if plain := _regular_numbers(name, bytes(raw), style):
-        return plain
+    column = _regular_numbers(name, bytes(raw), style) or _cell_by_cell(name, raw, style, rows)
+    comma = _COMMA_BEFORE_THREE_DIGITS.search(raw) if style.mark == "," else None
+    if comma and not column.levels and not _SETTLING_COMMA.search(raw):
+        column.notes.append(
+            f"In {quote(name)}, the comma of {quote(comma[0].decode())} was read as a decimal "
+            "comma, like the table's others. If it marks thousands, give --decimal ."
+        )
+    return column
 
+
+def _cell_by_cell(name: str, raw: bytearray, style: Style, rows: Mask | None) -> Column:
     seen: dict[str, int] = {}
     codes = np.array([seen.setdefault(cell, len(seen)) for cell in unpack(raw)])
     labels = [cells.clean(cell) for cell in seen]
