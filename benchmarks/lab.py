@@ -58,6 +58,7 @@ def measure(page, address):
         "30, 60",
     )
     yield "the same while the maps compile", compiling, ""
+    page.locator(MAP[0]).scroll_into_view_if_needed()
     starts = [1 + move / 100 for move in range(1, 31)]
     yield "new start to both 128 × 128 maps", timed(page, "Start x", starts, MAP), "150"
 

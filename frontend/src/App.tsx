@@ -49,7 +49,21 @@ function Workbench(
 
   const error = runs.error ?? landscape.error;
   const banner = error && <p class="banner" role="alert">{error}</p>;
-  if (!shown.current) return <>{banner}</>;
+  if (!shown.current) {
+    return (
+      <>
+        {banner}
+        {error && host.live && (
+          <button
+            type="button"
+            onClick={() => open({})}
+          >
+            Open the first lesson
+          </button>
+        )}
+      </>
+    );
+  }
   const lesson = catalog.lessons.find(({ name }) => name === shown.current!.scenario.lesson)!;
   const lab = { host, catalog, theme, lesson, change, open, ...playback, ...shown.current };
   return (

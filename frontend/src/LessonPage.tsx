@@ -4,9 +4,8 @@ import { LossPicker } from "./controls/LossPicker.tsx";
 import { TablePicker } from "./controls/TablePicker.tsx";
 import { type Lab, LabContext, useLab } from "./model/lab.ts";
 import { identity } from "./model/scenario.ts";
-import { useLagging } from "./model/useLagging.ts";
 import { Experiments } from "./panels/Experiments.tsx";
-import { PANELS } from "./panels/registry.ts";
+import { Panels } from "./panels/Panels.tsx";
 import { Legend } from "./stage/Legend.tsx";
 import { Stage } from "./stage/Stage.tsx";
 
@@ -16,19 +15,11 @@ function stageInputs({ runs, landscape, theme, scenario }: Lab): unknown[] {
   return [runs, landscape, theme.dark, start, steps, updates, view, parts, torch, surface, camera];
 }
 
-function panelsOf(lab: Lab, place: "beside" | "below") {
-  const panels = lab.lesson[place].map((name) => {
-    const Panel = PANELS[name];
-    return <Panel key={name + identity(lab.scenario)} />;
-  });
-  return <LabContext.Provider value={lab}>{panels}</LabContext.Provider>;
-}
-
 /** Every lesson has this shape: a picture with its sliders, and panels beside and below. */
 export function LessonPage({ waiting }: { waiting: boolean }) {
   const lab = useLab();
   const { host, lesson, scenario } = lab;
-  const lagging = useLagging(lab, waiting);
+
   const stage = useMemo(
     () => (
       <LabContext.Provider value={lab}>
@@ -37,14 +28,12 @@ export function LessonPage({ waiting }: { waiting: boolean }) {
     ),
     stageInputs(lab),
   );
-  const beside = useMemo(() => panelsOf(lagging, "beside"), [lagging]);
-  const below = useMemo(() => panelsOf(lagging, "below"), [lagging]);
 
   return (
     <div
       class="lesson"
       role={host.ownsPage ? "main" : undefined}
-      aria-busy={waiting || lagging !== lab}
+      aria-busy={waiting}
     >
       <div class="intro">
         <h1>{lesson.title}</h1>
@@ -58,9 +47,9 @@ export function LessonPage({ waiting }: { waiting: boolean }) {
           <Controls key={identity(scenario)} />
           <Legend />
         </div>
-        <div class="beside">{beside}</div>
+        <Panels place="beside" waiting={waiting} />
       </div>
-      {below}
+      {lesson.below.length > 0 && <Panels place="below" waiting={waiting} />}
       {lesson.claim && <Experiments />}
     </div>
   );

@@ -100,7 +100,7 @@ def test_dragging_the_start_panning_and_rotating(visit):
     assert handle.bounding_box()["x"] == pytest.approx(moved["x"] - 30, abs=1)
 
     button(page, "3D").click()
-    expect(page.locator(".picture")).to_contain_text("Drag to rotate")
+    expect(page.locator(".picture")).to_contain_text("on a log scale")
     canvas = page.locator(".picture canvas")
     path, surface = trail(page), canvas.evaluate("canvas => canvas.toDataURL()")
     drag(page, page.locator(".picture"), (80, 0))
@@ -127,7 +127,7 @@ def test_a_typed_formula_and_a_half_typed_one(visit):
     page.route("**/api/maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
     formula = page.get_by_role("textbox", name="Formula")
     formula.fill("x² + a·y²")
-    expect(page.locator(".as-read")).to_have_text("f(x, y) = x^2 + a*y^2, with a = 1")
+    expect(page.locator(".as-read")).to_have_text("f(x, y) = x² + a·y², with a = 1")
     box(page, "a").fill("3")
     expect(page.locator(".as-read")).to_contain_text("a = 3")
     settled(page)
@@ -142,6 +142,15 @@ def test_a_typed_formula_and_a_half_typed_one(visit):
     expect(page.locator(".picker .refusal")).to_have_count(0)
     page.get_by_role("combobox", name="Up").select_option("z")
     expect(page.locator(".slice")).to_contain_text("y = 1")
+
+
+def test_a_run_that_leaves_the_domain_is_said_so_and_spoils_no_label(visit):
+    page = visit(
+        "lesson=explore&objective=ln(x)^2&start=3&lr=5&methods=[%22heavy-ball%22,%22adam%22]"
+    )
+    expect(page.locator(".legend [data-method=heavy-ball] .outcome")).to_have_text("undefined")
+    start = page.locator(".picture .label", has_text="start").bounding_box()
+    assert start["x"] == pytest.approx(page.locator(".start-handle").bounding_box()["x"], abs=90)
 
 
 def test_a_late_answer_never_overwrites_a_newer_one(visit):

@@ -25,14 +25,13 @@ export function LossPicker() {
   }, [objective]);
   useLayoutEffect(() => () => clearTimeout(timer.current), []);
 
-  function choose(text: string, more = {}) {
+  async function choose(text: string, more = {}) {
     play(false);
     asked.current = text;
     const kept = { lesson, methods, noise, seed, parts, torch, surface };
-    open({ ...kept, objective: text, ...more }).then(
-      () => asked.current === text && setRefusal(undefined),
-      (error) => setRefusal({ error, text }),
-    );
+    if (await open({ ...kept, objective: text, ...more }, (error) => setRefusal({ error, text }))) {
+      setRefusal(undefined);
+    }
   }
 
   function type(text: string) {
@@ -77,7 +76,7 @@ export function LossPicker() {
         onInput={({ currentTarget }) => type(currentTarget.value)}
       />
       <div class="reading" id={id} aria-live="polite">
-        {refusal ? <Complaint {...refusal} /> : <span class="as-read">{landscape.reading}</span>}
+        {refusal && <Complaint {...refusal} />}
         {!refusal && catalog.resizable.includes(objective) && (
           <span class="switches">
             Dimensions

@@ -67,7 +67,10 @@ export function TablePicker() {
           value={shown ? scenario.table!.target : ""}
           onChange={({ currentTarget: { value: target } }) => {
             play(false);
-            attempt("Tuning each method…", () => open({ table: { file: file!.file, target } }));
+            attempt("Tuning each method…", () =>
+              open({ table: { file: file!.file, target } }, (error) => {
+                throw error;
+              }));
           }}
         >
           <option value="" disabled>choose a column</option>

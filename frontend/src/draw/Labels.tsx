@@ -1,4 +1,4 @@
-import type { Point, Size } from "./geometry.ts";
+import { inside, type Point, type Size } from "./geometry.ts";
 import { clamp } from "./scale.ts";
 
 export interface Label {
@@ -61,7 +61,9 @@ export function Labels(
 ) {
   const taken = labels.map(({ at, clearance = 8 }) => around(at, clearance));
   const every = Math.ceil(avoid.length / 300);
-  const lines = avoid.filter((_, i) => i % every === 0).map((point) => around(point, 4));
+  const lines = avoid.filter((point, i) => i % every === 0 && inside(point, size)).map((point) =>
+    around(point, 4)
+  );
   return (
     <g>
       {labels.map((label, i) => {

@@ -52,3 +52,10 @@ export function exact(value: number): string {
   }
   return String(value);
 }
+
+/** A formula's reading as a book prints it. The parser reads this form too. */
+export function formula(reading: string): string {
+  if (!reading.startsWith("f(")) return reading;
+  return reading.replace(/\^([23])(?![\d.e^])/g, (_, power) => power === "2" ? "²" : "³")
+    .replaceAll("*", "·").replaceAll("-", "−");
+}

@@ -70,12 +70,8 @@ export function dots(points: Point[], size: Size): string {
   return path;
 }
 
-/** Where the line from the middle of the picture to a point outside crosses the inset edge. */
-export function atEdge(point: Point, { width, height }: Size, inset: number) {
-  const [dx, dy] = [point[0] - width / 2, point[1] - height / 2].map((d) =>
-    clamp(d, -1e300, 1e300)
-  );
-  const share = Math.min((width / 2 - inset) / Math.abs(dx), (height / 2 - inset) / Math.abs(dy));
-  const at: Point = [width / 2 + dx * share, height / 2 + dy * share];
-  return { at, degrees: Math.atan2(dy, dx) * 180 / Math.PI };
+/** The place just inside the picture's edge that is nearest to a point outside, and the way on. */
+export function atEdge([x, y]: Point, { width, height }: Size, inset: number) {
+  const at: Point = [clamp(x, inset, width - inset), clamp(y, inset, height - inset)];
+  return { at, degrees: Math.atan2(y - at[1], x - at[0]) * 180 / Math.PI };
 }

@@ -1,7 +1,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Theme } from "../draw/theme.ts";
-import type { Host } from "../hosts/host.ts";
+import type { Host, Refusal } from "../hosts/host.ts";
 import type { Catalog, Landscape, Lesson, Run } from "./answers.ts";
 import type { Patch, Scenario } from "./scenario.ts";
 
@@ -17,9 +17,9 @@ export interface Lab {
   playing: boolean;
   play(playing: boolean): void;
   change(patch: Patch): void;
-  /** Has Python complete a partial scenario, then shows it. Rejects if Python refuses, and
-   * gives nothing if a later call has overtaken it. */
-  open(partial: object): Promise<Scenario | undefined>;
+  /** Has Python complete a partial scenario, then shows it. Gives nothing if a later call
+   * overtakes it, or if Python refuses, which a banner says unless `refused` is there to hear. */
+  open(partial: object, refused?: (refusal: Refusal) => void): Promise<Scenario | undefined>;
 }
 
 export const LabContext = createContext<Lab | null>(null);

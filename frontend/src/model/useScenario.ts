@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Host } from "../hosts/host.ts";
+import type { Host, Refusal } from "../hosts/host.ts";
 import type { Patch, Scenario } from "./scenario.ts";
 
 /** The scenario on screen, kept in step with where the host stores it: the URL or Python. */
@@ -7,9 +7,10 @@ export function useScenario(host: Host) {
   const [scenario, setScenario] = useState<Scenario>();
   const [notice, setNotice] = useState("");
   const current = useRef<Scenario>();
-  const opened = useRef(0);
+  const tickets = useRef(0);
 
   function show(next: Scenario) {
+    setNotice("");
     setScenario(current.current = next);
   }
 
@@ -18,27 +19,29 @@ export function useScenario(host: Host) {
     host.store(current.current!);
   }
 
-  async function open(partial: object, store = true) {
-    const ticket = ++opened.current;
+  async function complete(partial: () => object, refused: (refusal: Refusal) => unknown) {
+    const ticket = ++tickets.current;
     try {
-      const complete = await host.ask("open", partial);
-      if (ticket !== opened.current) return;
-      setNotice("");
-      show(complete);
-      if (store) host.store(complete);
-      return complete;
+      const completed = await host.ask("open", partial());
+      if (ticket !== tickets.current) return;
+      show(completed);
+      return completed;
     } catch (error) {
-      if (ticket === opened.current) throw error;
+      if (ticket === tickets.current) refused(error as Refusal);
     }
   }
 
-  async function restore() {
-    try {
-      await open(host.stored(), false);
-    } catch (error) {
-      if (!current.current) await open({}, false);
-      setNotice(`This scenario could not be opened. ${(error as Error).message}`);
-    }
+  async function open(partial: object, refused = ({ message }: Refusal) => setNotice(message)) {
+    const completed = await complete(() => partial, refused);
+    if (completed) host.store(completed);
+    return completed;
+  }
+
+  function restore() {
+    complete(host.stored, async ({ message }) => {
+      if (!current.current) await complete(() => ({}), () => {});
+      setNotice(`This scenario could not be opened. ${message}`);
+    });
   }
 
   useEffect(() => {

@@ -22,7 +22,7 @@ export function Weights() {
             <h3 title={weight.name}>
               {shorten(weight.name, 30)}
               {(weight.share ?? 1) < 0.9 && <small>in {rows(weight)} of rows</small>}
-              {weight.best !== null && <small>best fit (dashed) {number(weight.best, 4)}</small>}
+              {weight.best !== null && <small>dashed: best fit, {number(weight.best, 4)}</small>}
             </h3>
             <Chart
               label={`The weight of ${weight.name} by update`}
@@ -35,7 +35,7 @@ export function Weights() {
           </div>
         ))}
       </div>
-      {value?.notes.map((note) => <p key={note} class="note">{note}</p>)}
+      <div>{value?.notes.map((note) => <p key={note} class="note">{note}</p>)}</div>
       <details>
         <summary>All {value?.weights.length} weights, after the last update</summary>
         <div class="scroller" tabIndex={0} role="group" aria-label="All weights">

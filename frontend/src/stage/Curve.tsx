@@ -73,14 +73,14 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
         />
         <g class="axes inner">
           {plot.y.ticks(plot.height / 80).filter((tick) =>
-            plot.y(tick) > 34 && plot.y(tick) < plot.height - 4
-          ).map((tick) => (
+            plot.y(tick) > 46 && plot.y(tick) < plot.height - 4
+          ).map((tick, i, ticks) => (
             <g key={tick} transform={`translate(0 ${plot.y(tick)})`}>
               <path class="grid" d={`M0 0H${plot.width}`} />
-              <text x={9} y={-4}>{number(tick)}</text>
+              <text x={9} y={-4}>{i === ticks.length - 1 && "loss "}{number(tick)}</text>
             </g>
           ))}
-          <text class="title" x={9} y={19}>↑ loss</text>
+
           <text class="title" x={plot.width - 10} y={plot.height - 8} text-anchor="end">
             {shorten(landscape.coordinates[0], 28)} →
           </text>

@@ -8,7 +8,7 @@ import { updateOf, useLab } from "../model/lab.ts";
 import type { Plot } from "./plot.ts";
 
 const TICKS_HEIGHT = 20;
-const NAME_WIDTH = 70;
+const NAME_WIDTH = 90;
 
 function laneHeight(parts: boolean): number {
   return parts ? 54 : 34;
@@ -102,19 +102,15 @@ function Part(
   const text = `${part} ${number(length, 5)}`;
   const [y, half] = [above ? 8 : 32, textWidth(text) / 2];
   const [left, right] = [Math.min(tail, tip) - half - 12, Math.max(tail, tip) + half + 12];
-  // Beside the arrow where there is room, and otherwise over it.
-  const middle = right + half < plot.width
-    ? right
-    : left > half + NAME_WIDTH
-    ? left
-    : plot.width / 2;
+  // Beside the arrow where there is room, and otherwise in the middle, clear of it.
+  const beside = right + half < plot.width ? right : left > half + NAME_WIDTH ? left : undefined;
   return (
     <g>
       <Arrow part={part} from={[tail, y]} to={[tip, y]} />
       <text
         class={`label ${part}`}
-        x={middle}
-        y={y + 4}
+        x={beside ?? plot.width / 2}
+        y={beside ? y + 4 : above ? y - 6 : y + 14}
       >
         {text}
       </text>

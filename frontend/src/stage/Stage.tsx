@@ -1,5 +1,5 @@
 import { IconButton } from "../controls/IconButton.tsx";
-import { point } from "../draw/format.ts";
+import { formula, point } from "../draw/format.ts";
 import { inside, type Point } from "../draw/geometry.ts";
 import { clamp, extent, padded } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
@@ -9,12 +9,12 @@ import { tidy, useDrag, useViewGestures } from "./gestures.ts";
 import type { Plot } from "./plot.ts";
 
 /** The height of the heading and the sliders, which should be on screen with the picture. */
-const AROUND_THE_STAGE = 345;
+const AROUND_THE_STAGE = 340;
 
 /** The main picture: a curve, contours or a surface, with the paths on it. */
 export function Stage() {
   const lab = useLab();
-  const { host, scenario, landscape, runs, change } = lab;
+  const { host, scenario, landscape, runs, change, open } = lab;
   const [ref, { width }] = useSize();
   const isCurve = scenario.axes.length === 1;
   const isSurface = !isCurve && scenario.surface;
@@ -36,32 +36,16 @@ export function Stage() {
     show([range(0), range(1)]);
   }
 
-  async function reset() {
-    const { lesson, objective, table, parameters, axes, start } = scenario;
-    const fresh = await host.ask("open", { lesson, objective, table, parameters, axes, start });
-    change({ view: fresh.view, camera: fresh.camera });
-  }
+  const reset = () => open({ ...scenario, view: undefined, camera: undefined });
 
   return (
     <div class="stage" ref={ref}>
-      <div
-        class="picture"
-        style={{ height }}
-        role="group"
-        tabIndex={0}
-        aria-label={`The paths on ${landscape.reading}. Arrow keys ${
-          isSurface ? "rotate" : "pan"
-        }.`}
-        {...handlers}
-      >
-        {width > 0 &&
-          <Drawing plot={plot} height={height} />}
-        {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
-      </div>
-      <div class={isCurve ? "stage-tools centred" : "stage-tools"}>
+      <div class="stage-head">
+        <span class="as-read" title={landscape.reading}>{formula(landscape.reading)}</span>
         {!isCurve && (
           <button
             type="button"
+            title="The surface in 3D. Drag to rotate it."
             aria-pressed={isSurface}
             onClick={() => change({ surface: !isSurface })}
           >
@@ -76,6 +60,20 @@ export function Stage() {
             <IconButton icon="reset" label="Reset the view" onClick={reset} />
           </>
         )}
+      </div>
+      <div
+        class="picture"
+        style={{ height }}
+        role="group"
+        tabIndex={0}
+        aria-label={`The paths on ${landscape.reading}. Arrow keys ${
+          isSurface ? "rotate" : "pan"
+        }.`}
+        {...handlers}
+      >
+        {width > 0 &&
+          <Drawing plot={plot} height={height} />}
+        {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
       </div>
       {landscape.slice && <SliceCaption />}
     </div>

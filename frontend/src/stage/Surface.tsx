@@ -61,7 +61,7 @@ export function Surface({ size }: { size: Size }) {
           <text x={9} y={19}>
             {terrain === null
               ? "This browser has no WebGL 2, so only the paths are drawn."
-              : "Height is the loss on a log scale. Drag to rotate."}
+              : "Height is the loss on a log scale."}
           </text>
         </g>
       </svg>

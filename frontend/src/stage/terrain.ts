@@ -94,7 +94,7 @@ export class Terrain {
   }
 
   private constructor(canvas: HTMLCanvasElement) {
-    this.renderer = new Renderer({ canvas, alpha: true, dpr: devicePixelRatio });
+    this.renderer = new Renderer({ canvas, alpha: true, dpr: Math.max(devicePixelRatio, 1.5) });
     this.program = new Program(this.renderer.gl, { vertex, fragment, cullFace: false });
   }
 

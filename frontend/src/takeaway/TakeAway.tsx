@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/IconButton.tsx";
-import { number, plural, shorten } from "../draw/format.ts";
+import { formula, number, plural, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -13,13 +13,14 @@ function download(name: string, blob: Blob) {
 }
 
 function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
-  const parameters = Object.entries(scenario.parameters).map(([name, v]) =>
-    `${name} = ${number(v)}`
-  );
   const noise = scenario.noise ? [`noise ${number(scenario.noise)}, seed ${scenario.seed}`] : [];
-  const facts = [...parameters, ...noise, `after ${plural(scenario.updates, "update")}`];
+
   return [
-    [shorten(landscape.reading, 70), ...facts].join(", "),
+    [
+      shorten(formula(landscape.reading), 90),
+      ...noise,
+      `after ${plural(scenario.updates, "update")}`,
+    ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],
     ...runs.map(({ method, lr, momentum }) => {
       const { label, uses_momentum } = catalog.methods[method];
