@@ -167,7 +167,7 @@ class Lexer:
         return self._error(summary, start, start + len(word))
 
     def _check_inverse(self, word: str, start: int) -> None:
-        """`acos x` may be a·cos x, where a is set but otherwise unused, or `bsin x` stands beside it."""
+        """`acos x` may be a·cos x, if a is set but unused, or `bsin x` stands beside it."""
         name = word[1:4]
         inverse = word[0] == "a" and name in ("sin", "cos", "tan")
         is_factor = "a" in self._named and not re.search(r"\ba\b", self._plain)
