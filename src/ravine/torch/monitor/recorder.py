@@ -1,0 +1,246 @@
+"""The monitor: hooks on an optimizer's step that record, and change nothing."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from ravine import checks, theory
+from ravine.torch.collapse import CollapseWatch
+from ravine.torch.curvature import sharpness
+from ravine.torch.monitor import signals, verdicts
+from ravine.torch.monitor.history import Row, Thinned
+from ravine.torch.monitor.verdicts import AlignmentWatch, Report, Verdict
+from ravine.torch.problem import LossFunction
+from ravine.torch.sgd import SGD
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLUMNS = (
+    "step",
+    "lr",
+    "loss",
+    "gradient_norm",
+    "velocity_norm",
+    "cosine",
+    "terminal_share",
+    "sharpness",
+    "stability_bound",
+)
+
+
+class Monitor:
+    """Records every step of Ravine's or torch's SGD from now until `close()`. Steps count from 1.
+
+    Args:
+        model: gives parameters their names in the report. So does an optimizer that was made from
+            `model.named_parameters()`.
+        max_rows: the history's size. A longer run is thinned evenly. Verdicts use every step.
+    """
+
+    def __init__(
+        self,
+        optimizer: torch.optim.Optimizer,
+        model: nn.Module | None = None,
+        *,
+        max_rows: int = 4096,
+    ) -> None:
+        if not isinstance(optimizer, torch.optim.SGD):
+            raise ValueError(
+                f"Monitor reads Ravine's or torch's SGD, not {type(optimizer).__name__}."
+            )
+        if (max_rows := checks.count("max_rows", max_rows)) < 8:
+            raise ValueError(f"max_rows must be at least 8, not {max_rows}.")
+        self.steps = 0
+        self._optimizer = optimizer
+        self._names = {p: name for name, p in model.named_parameters()} if model is not None else {}
+        self._rows, self._measurements = Thinned(max_rows * 3 // 4), Thinned(max_rows // 4)
+        self._alignment, self._collapse = AlignmentWatch(), CollapseWatch()
+        self._bad_gradient: Verdict | None = None
+        self._bad_loss: Verdict | None = None
+        self._coming: signals.Signals | None = None
+        self._early_losses: list[float] = []
+        self._loss_comes_first: bool | None = None
+        self._peak_lr = 0.0
+        self._hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+        ]
+        self._was_tracking = getattr(optimizer, "track_statistics", False)
+        if isinstance(optimizer, SGD):
+            optimizer.track_statistics = True
+
+    def record(self, loss: float | Tensor) -> None:
+        """Give the step its loss, which an optimizer sees only through a closure.
+
+        Call it always before `optimizer.step()` or always after. Several calls before one step,
+        as when gradients accumulate, are averaged.
+        """
+        if isinstance(loss, Tensor):
+            if loss.numel() != 1:
+                raise ValueError(f"The loss must be a scalar, but has shape {tuple(loss.shape)}.")
+            loss = loss.item()
+        if self._loss_comes_first is None:
+            self._loss_comes_first = self.steps == 0
+        if self._loss_comes_first:
+            self._early_losses.append(float(loss))
+        elif (row := self._rows.latest) is not None and "loss" not in row:
+            self._add_loss(row, float(loss))
+
+    def measure_sharpness(
+        self, model: nn.Module, loss_fn: LossFunction, batches: Iterable[Any]
+    ) -> float:
+        """Record `sharpness` now, beside the most that the optimizer's settings can bear."""
+        value = sharpness(model, loss_fn, batches, tolerance=1e-2)
+        bound = min(map(_stability_bound, self._optimizer.param_groups))
+        self._measurements.append(
+            {"step": self.steps, "sharpness": value, "stability_bound": bound}
+        )
+        return value
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """Equally long columns, ready for `pandas.DataFrame`. What was not measured is NaN."""
+        by_step: dict[float, Row] = {}
+        for row in (*self._rows, *self._measurements):
+            by_step.setdefault(row["step"], {}).update(row)
+        rows = [by_step[step] for step in sorted(by_step)]
+        return {column: [row.get(column, math.nan) for row in rows] for column in COLUMNS}
+
+    def report(self) -> Report:
+        """What the evidence so far supports. Print it."""
+        measurements = list(self._measurements)
+        failure = self._bad_gradient or self._bad_loss or verdicts.collapse(self._collapse)
+        edge = verdicts.edge(measurements) if self._moves_alike() else None
+        found = [verdict for verdict in (failure, edge) if verdict]
+        has_room = all(row["sharpness"] < row["stability_bound"] / 5 for row in measurements[-1:])
+        if not found and has_room and (too_small := self._alignment.verdict()):
+            found.append(too_small)
+
+        unknown = []
+        if math.isnan(self._collapse.start) and not failure:
+            unknown.append("a collapse, without losses from monitor.record(loss)")
+        if not measurements:
+            unknown.append("the edge of stability, without monitor.measure_sharpness(...)")
+        elif not self._moves_alike():
+            unknown.append("the edge of stability, since the groups' settings differ")
+        if not found and self._alignment.count < verdicts.FEWEST_STEPS:
+            unknown.append(
+                f"a step size too small, without {verdicts.FEWEST_STEPS} steps that have momentum "
+                "and the full step size"
+            )
+        return Report(self.steps, tuple(found), tuple(unknown))
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        from ravine.render.training import monitor_figure
+
+        return monitor_figure(self.history, self.report(), path)
+
+    def close(self) -> None:
+        """Detach from the optimizer. The history and the report stay."""
+        if self._hooks and isinstance(self._optimizer, SGD):
+            self._optimizer.track_statistics = self._was_tracking
+        while self._hooks:
+            self._hooks.pop().remove()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _before_step(
+        self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        if closure is None:
+            self._read_gradients()
+            return None
+
+        def watched() -> Any:
+            loss = closure()
+            if isinstance(loss, float) or (isinstance(loss, Tensor) and loss.numel() == 1):
+                self._early_losses.append(loss if isinstance(loss, float) else loss.item())
+            self._read_gradients()
+            return loss
+
+        return args[:1], {**kwargs, "closure": watched}
+
+    def _read_gradients(self) -> None:
+        self._coming = None
+        if not (isinstance(self._optimizer, SGD) and self._moves_alike()):
+            self._coming = signals.measure(self._optimizer)
+            self._check_gradients(self._coming.statistics.gradient_norm)
+
+    def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        losses, self._early_losses = self._early_losses, []
+        # GradScaler found an overflow, and the step was skipped. That is routine.
+        if getattr(optimizer, "found_inf", None):
+            return
+        seen = self._coming
+        if isinstance(optimizer, SGD) and (exact := optimizer.statistics):
+            self._check_gradients(exact.gradient_norm)
+            seen = (
+                seen._replace(statistics=exact)
+                if seen
+                else signals.from_statistics(exact, optimizer.param_groups[0])
+            )
+        self.steps += 1
+        lr = max(float(group["lr"]) for group in optimizer.param_groups)
+        row: Row = {"step": self.steps, "lr": lr}
+        if seen:
+            row["gradient_norm"], row["velocity_norm"], row["cosine"] = seen.statistics[:3]
+            row["terminal_share"] = seen.terminal_share
+            # Warm-up and decay are small on purpose.
+            if self._peak_lr / 2 <= lr <= self._peak_lr and math.isfinite(seen.alignment):
+                self._alignment.add(seen.alignment, row["gradient_norm"])
+        self._peak_lr = max(self._peak_lr, lr)
+        self._rows.append(row)
+        if losses:
+            self._add_loss(row, sum(losses) / len(losses))
+
+    def _add_loss(self, row: Row, loss: float) -> None:
+        row["loss"] = loss
+        if math.isfinite(loss):
+            self._collapse.add(self.steps, loss)
+        elif self._bad_loss is None:
+            self._bad_loss = verdicts.non_finite_loss(self.steps, loss)
+
+    def _check_gradients(self, norm: float) -> None:
+        if math.isfinite(norm) or self._bad_gradient or getattr(self._optimizer, "found_inf", None):
+            return
+        # The norm alone may only have overflowed.
+        names = [
+            self._name(index, position)
+            for index, group in enumerate(self._optimizer.param_groups)
+            for position, parameter in enumerate(group["params"])
+            if parameter.grad is not None and not signals.is_finite(parameter.grad)
+        ]
+        if names:
+            self._bad_gradient = verdicts.non_finite(self.steps + 1, names)
+
+    def _name(self, index: int, position: int) -> str:
+        group = self._optimizer.param_groups[index]
+        parameter = group["params"][position]
+        if parameter in self._names:
+            return self._names[parameter]
+        if "param_names" in group:
+            return str(group["param_names"][position])
+        return f"{position} of group {index} (shape {tuple(parameter.shape)})"
+
+    def _moves_alike(self) -> bool:
+        first, *others = self._optimizer.param_groups
+        keys = ("lr", "momentum", "dampening", "nesterov")
+        return all(group[key] == first[key] for group in others for key in keys)
+
+
+def _stability_bound(group: dict[str, Any]) -> float:
+    """Weight decay is curvature too, and the loss does not include it."""
+    momentum = float(group["momentum"])
+    step = float(group["lr"]) * (1 - float(group["dampening"]) if momentum else 1)
+    bound = theory.stability_bound("nesterov" if group["nesterov"] else "heavy-ball", momentum)
+    return float(bound / step - group["weight_decay"]) if step else math.inf

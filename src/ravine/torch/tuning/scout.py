@@ -1,0 +1,117 @@
+"""Finds the step size in a fraction of one run, with two ramps.
+
+A single fast ramp overshoots, since early progress hides harm and harm takes time to show. So the
+first ramp only brackets, and trains the model a little. The second starts from the first one's
+best weights and climbs slowly through the bracket.
+"""
+
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ravine.torch.tuning.trainer import Checkpoint, Trainer
+
+# In octaves: around the stability bound at the start, then around the first ramp's best.
+_WIDE = (-6.5, 1.0)
+_NARROW = (-2.5, 1.5)
+_WIDE_SHARE = 0.4
+# A whole run meets rarer batches and sharper places than a ramp does, so it takes a smaller step.
+MARGIN = 0.55
+_FEWEST_STEPS = 4
+# Steps that it takes to see how much batches differ.
+_SETTLING_STEPS = 8
+
+
+class Ramp(NamedTuple):
+    lrs: Sequence[float]
+    losses: Sequence[float]
+    best_lr: float
+    """Where the loss, averaged over an octave, was lowest."""
+    turned: bool
+    """The loss rose again or blew up. Otherwise larger steps may be better still."""
+
+
+def scout(
+    trainer: Trainer, bound: float, momentum: float, steps: int, start_loss: float
+) -> tuple[list[Ramp], Checkpoint]:
+    """The ramps, of which the last decides, and the weights at its lowest loss."""
+    end, checkpoint, ramps = trainer.spent + steps, trainer.start, []
+    centre, share, direction = bound, _WIDE_SHARE, 0
+    while True:
+        length = max(round(share * (end - trainer.spent)), _FEWEST_STEPS)
+        lrs = _rising(centre, _WIDE, length)
+        ramp, checkpoint = _climb(trainer, checkpoint, momentum, lrs, start_loss)
+        ramps.append(ramp)
+        early = [x for lr, x in zip(lrs, ramp.losses, strict=False) if lr <= 8 * lrs[0]]
+        too_high = any(_has_exploded(loss, early[0], start_loss) for loss in early)
+        wanted = -1 if too_high and ramp.best_lr < 2 * lrs[0] else 0 if ramp.turned else 1
+        if wanted in (0, -direction) or end - trainer.spent < 3 * _FEWEST_STEPS:
+            break
+        # The bound misled. The next ramp overlaps this one by two octaves.
+        centre *= 2 ** (wanted * (_WIDE[1] - _WIDE[0] - 2))
+        share, direction = _WIDE_SHARE / 2, wanted
+    if (length := end - trainer.spent) >= _FEWEST_STEPS:
+        lrs = _rising(ramp.best_lr, _NARROW, length)
+        ramp, checkpoint = _climb(trainer, checkpoint, momentum, lrs, start_loss)
+        ramps.append(ramp)
+    return ramps, checkpoint
+
+
+def _rising(centre: float, octaves: tuple[float, float], steps: int) -> list[float]:
+    low, high = octaves
+    return [centre * 2 ** (low + (high - low) * step / (steps - 1)) for step in range(steps)]
+
+
+def _climb(
+    trainer: Trainer, start: Checkpoint, momentum: float, lrs: list[float], start_loss: float
+) -> tuple[Ramp, Checkpoint]:
+    half = max(round(len(lrs) / math.log2(lrs[-1] / lrs[0]) / 2), 1)
+    settled = max(half, _SETTLING_STEPS)
+    optimizer = trainer.resume(start, momentum)
+    losses: list[float] = []
+    # Weights are parked every half octave, and judged by the half octaves before and after.
+    best = pending = start
+    levels: list[float] = []
+    blew_up = False
+    for lr in lrs:
+        losses.append(trainer.step(optimizer, lr))
+        if blew_up := not math.isfinite(losses[-1]):
+            break
+        if len(losses) % half == 0:
+            levels.append(statistics.fmean(losses[-2 * half :]))
+            if levels[-1] <= min(levels):
+                best = pending
+            worst = max(losses[:settled])
+            if blew_up := levels[-1] > worst + abs(worst) or _has_exploded(
+                levels[-1], levels[0], start_loss
+            ):
+                break
+            pending = trainer.park()
+
+    lowest = levels.index(min(levels)) if levels else 0
+    calm = losses[: (lowest + 1) * half if blew_up else max((lowest + 1) * half, settled)]
+    noise = _jitter(calm) / math.sqrt(2 * half)
+    turned = blew_up or levels[-1] > min(levels) + 3 * noise
+    best_lr = _soft_minimum(lrs[::half], levels, noise) if levels else lrs[0]
+    return Ramp(lrs[: len(losses)], losses, best_lr, turned), best
+
+
+def _has_exploded(loss: float, first: float, start_loss: float) -> bool:
+    """By more than a hard batch could explain."""
+    usual = max(first, start_loss)
+    return not loss <= usual + 9 * abs(usual)
+
+
+def _jitter(losses: list[float]) -> float:
+    """The batches' noise, from neighbours' differences, which a trend hardly moves."""
+    differences = [abs(b - a) for a, b in itertools.pairwise(losses) if math.isfinite(b)]
+    return statistics.median(differences) if differences else 0.0
+
+
+def _soft_minimum(lrs: list[float], levels: list[float], noise: float) -> float:
+    """Levels that the noise cannot tell from the lowest share in the answer."""
+    lowest = min(levels)
+    weights = [math.exp((lowest - x) / noise) if noise else float(x == lowest) for x in levels]
+    return 2 ** statistics.fmean([math.log2(lr) for lr in lrs[: len(levels)]], weights)

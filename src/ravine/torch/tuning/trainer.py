@@ -1,0 +1,174 @@
+"""Trains and scores the borrowed model, and counts what that costs."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ravine.torch import ranks
+from ravine.torch.curvature import NoSecondDerivativeError, top_curvature
+from ravine.torch.problem import Problem, examples
+from ravine.torch.sgd import SGD
+from ravine.torch.snapshot import RandomState, Snapshot, parked
+from ravine.torch.tuning.feed import Feed, Place, sample
+from ravine.torch.tuning.recipe import Group, make_optimizer
+
+# The curvature only bounds the search, so a few Lanczos iterations do.
+_CURVATURE_PRODUCTS = 4
+CURVATURE_COST = 1 + 2 * _CURVATURE_PRODUCTS
+
+
+class Checkpoint(NamedTuple):
+    """A run parked on the CPU."""
+
+    model: Snapshot
+    place: Place
+    optimizer: dict[str, Any] | None = None
+
+
+class Score(NamedTuple):
+    loss: float
+    constant: bool
+    """The model gave every example the same output, as a network of dead units does."""
+
+
+@dataclass
+class Trainer:
+    problem: Problem
+    groups: tuple[Group, ...]
+    nesterov: bool
+    batches: Iterable[Any]
+    validation: Iterable[Any] | None
+    on_spend: Callable[[int], None]
+    spent: int = 0
+    """In training steps. A forward pass alone counts as one, a Hessian-vector product as two."""
+    parameters: list[Tensor] = field(init=False)
+
+    def __post_init__(self) -> None:
+        model = self.problem.model
+        everything = list(model.parameters())
+        chosen = [everything[i] for group in self.groups for i in group.positions]
+        self.parameters = [p for p in chosen if p.requires_grad]
+        if not self.parameters:
+            raise ValueError(
+                "There is nothing to train: no parameter in params requires a gradient."
+            )
+        # Pretrained models arrive in eval mode. In a training one, layers in eval mode are meant.
+        if not model.training:
+            model.train()
+        self._trained = set(self.parameters)
+        ranks.copy_from_first([*self.parameters, *model.buffers()])
+        self._feed = Feed(self.batches, self.problem.device)
+        self.start = Checkpoint(Snapshot(self.problem.modules), self._feed.place())
+
+    def park(self, optimizer: SGD | None = None) -> Checkpoint:
+        saved = None
+        if optimizer is not None:
+            saved = optimizer.state_dict()
+            saved["state"] = {
+                key: {name: parked(x) if isinstance(x, Tensor) else x for name, x in entry.items()}
+                for key, entry in saved["state"].items()
+            }
+        return Checkpoint(
+            Snapshot(self.problem.modules, self.start.model), self._feed.place(), saved
+        )
+
+    def resume(self, checkpoint: Checkpoint, momentum: float) -> SGD:
+        checkpoint.model.restore()
+        self._feed.seek(checkpoint.place)
+        parameters = dict(enumerate(self.problem.model.parameters()))
+        optimizer = make_optimizer(parameters, self.groups, 1.0, momentum, self.nesterov)
+        if checkpoint.optimizer is not None:
+            optimizer.load_state_dict(checkpoint.optimizer)
+        return optimizer
+
+    def step(self, optimizer: SGD, lr: float, factor: float = 1.0) -> float:
+        """One update. Returns the loss before it, averaged over the ranks."""
+        loss = self._backward(next(self._feed))
+        for settings, group in zip(optimizer.param_groups, self.groups, strict=True):
+            settings["lr"] = lr * group.lr_scale * factor
+        optimizer.step()
+        return loss
+
+    def first_curvature(self) -> float:
+        """The curvature at the start, or a stand-in where the loss shows none."""
+        self.resume(self.start, 0.0)
+        loss = self._backward(next(self._feed))
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"The loss is {'NaN' if math.isnan(loss) else 'infinite'} at the start, before "
+                "any step. Check the data and the loss function."
+            )
+        squares = 0.0
+        for name, parameter in self.problem.model.named_parameters():
+            if parameter.grad is not None and parameter in self._trained:
+                squares += parameter.grad.to_dense().abs().float().square().sum().item()
+                if not math.isfinite(squares):
+                    raise ValueError(f"The gradient of {name} is not finite at the start.")
+        # A smooth loss that cannot go below zero has at least this curvature somewhere.
+        implied = squares / (2 * abs(loss)) if loss else 0.0
+        measured = self.curvature(self.start)
+        return measured if measured > implied / 100 else implied or 1.0
+
+    def curvature(self, checkpoint: Checkpoint) -> float:
+        """Roughly, on one batch. It is 0 for a model without a second derivative."""
+        self.resume(checkpoint, 0.0)
+        try:
+            estimate = top_curvature(
+                self.problem,
+                self.parameters,
+                [next(self._feed)],
+                tolerance=0.1,
+                max_iterations=_CURVATURE_PRODUCTS,
+                shared=True,
+            )
+        except NoSecondDerivativeError:
+            self._spend(3)
+            return 0.0
+        self._spend(1 + 2 * estimate.products)
+        return estimate.value
+
+    def score(self, most: int) -> Score:
+        """The mean loss on a sample that is the same every time, held out if the user gave any.
+
+        It disturbs buffers, modes and random state, so training goes on only from a checkpoint.
+        """
+        model, name, batches = self.problem.model, "batches", self.batches
+        if self.validation is not None:
+            name, batches = "validation", self.validation
+            model.eval()
+        RandomState(self.problem.device, batches).seed(0)
+        total = size = count = varied = 0.0
+        outputs: list[Any] = []
+        with torch.no_grad(), model.register_forward_hook(lambda *call: outputs.append(call[-1])):
+            for batch in sample(name, batches, most):
+                weight = examples(batch) or 1
+                total += weight * self.problem.loss(batch).item()
+                size, count = size + weight, count + 1
+                varied += not (outputs and _is_constant(outputs[-1], weight))
+                outputs.clear()
+        total, size, count, varied = ranks.mean([total, size, count, varied], self.problem.device)
+        self._spend(math.ceil(count))
+        return Score(total / size if math.isfinite(total) else math.inf, not varied)
+
+    def _backward(self, batch: Any) -> float:
+        for parameter in self.problem.trainable:
+            parameter.grad = None
+        loss = self.problem.loss(batch)
+        loss.backward()  # type: ignore[no-untyped-call]
+        ranks.average_gradients(self.parameters)
+        self._spend(1)
+        return ranks.mean([loss.item()], self.problem.device)[0]
+
+    def _spend(self, steps: int) -> None:
+        self.spent += steps
+        self.on_spend(self.spent)
+
+
+def _is_constant(output: Any, examples: int) -> bool:
+    if not isinstance(output, Tensor) or examples < 2 or output.shape[:1] != (examples,):
+        return False
+    return torch.allclose(output, output[:1], rtol=1e-6, atol=0)

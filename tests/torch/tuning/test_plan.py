@@ -1,0 +1,97 @@
+import io
+import pickle
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from ravine.torch.tuning import tune
+from ravine.torch.tuning.recipe import Schedule
+from tests.torch.networks import data, in_batches, mse, network, train
+
+BATCHES = in_batches(*data())
+
+
+def groups(model):
+    return [
+        {"params": model[2].parameters(), "lr": 0.01, "weight_decay": 0},
+        {"params": model[0].weight, "lr": 0.001},
+    ]
+
+
+def plan_for(model, **options):
+    return tune(model, mse, BATCHES, 30, weight_decay=0.01, progress=False, **options)
+
+
+def test_the_schedule_rises_holds_and_falls_to_zero():
+    assert [Schedule(8, 2, 4)(step) for step in range(10)] == [
+        0.5,
+        1,
+        1,
+        1,
+        1,
+        0.75,
+        0.5,
+        0.25,
+        0,
+        0,
+    ]
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_plain_code_trains_to_the_winners_weights(grouped):
+    model = network()
+    plan = plan_for(model, params=groups(model) if grouped else None)
+    names = {"model": model}
+    exec(plan.code(), names)
+    assert type(names["optimizer"]) is torch.optim.SGD
+    train(model, names["optimizer"], names["scheduler"], BATCHES, 30)
+    torch.testing.assert_close(model.state_dict(), plan.weights, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "given", [groups, torch.nn.Module.parameters, torch.nn.Module.named_parameters]
+)
+def test_groups_keep_their_ratio_and_decay_on_a_new_copy_of_the_model(given):
+    model, fresh = network(), network()
+    plan = plan_for(model, params=groups(model))
+    head, body = plan.build(given(fresh))[0].param_groups
+    assert (head["initial_lr"], head["weight_decay"]) == (plan.lr, 0)
+    assert (body["initial_lr"], body["weight_decay"]) == (pytest.approx(plan.lr / 10), 0.01)
+    assert body["params"][0] is fresh[0].weight
+    assert torch.equal(plan.weights["0.bias"], fresh[0].bias)
+
+
+def test_other_parameters_are_refused():
+    model = network()
+    with pytest.raises(ValueError, match="not the parameters"):
+        plan_for(model).build(model[0].parameters())
+
+
+def test_the_plan_pickles_and_its_scheduler_resumes():
+    model = network()
+    plan = pickle.loads(pickle.dumps(plan_for(model)))
+    optimizer, scheduler = plan.build(model.parameters())
+    train(model, optimizer, scheduler, BATCHES, 20)
+    torch.save([optimizer.state_dict(), scheduler.state_dict()], saved := io.BytesIO())
+    saved.seek(0)
+    resumed = plan.build(model.parameters())
+    for part, state in zip(resumed, torch.load(saved), strict=True):
+        part.load_state_dict(state)
+    train(model, *resumed, BATCHES[2:] + BATCHES[:2], 10)
+    torch.testing.assert_close(model.state_dict(), plan.weights, rtol=0, atol=0)
+
+
+def test_the_figure_draws_every_trial_and_marks_the_choice(tmp_path):
+    plan = plan_for(network())
+    figure = plan.plot(tmp_path / "plan.svg")
+    panels = {axes.get_title("left"): axes for axes in figure.axes}
+    assert len(panels["The race (the winner is bold)"].lines) == 2 * len(plan.trials)
+    assert panels["Rising step sizes"].lines[-1].get_xdata()[0] == plan.lr
+    assert (tmp_path / "plan.svg").stat().st_size
+
+
+def test_the_figures_import_without_torch():
+    code = "import sys, ravine.render.training; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

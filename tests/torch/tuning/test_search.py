@@ -1,0 +1,213 @@
+import copy
+import itertools
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+
+from ravine import theory
+from ravine.torch.snapshot import Snapshot
+from ravine.torch.tuning import search, tune
+from ravine.torch.tuning.trainer import Trainer
+from tests.torch.networks import data, everything, in_batches, mse, network, restless_network, train
+
+BATCHES = in_batches(*data())
+
+
+def quiet(model, loss_fn, batches, steps, **options):
+    return tune(model, loss_fn, batches, steps, progress=False, **options)
+
+
+def final_loss(plan, lr=None):
+    model = network()
+    optimizer, scheduler = plan.build(model.parameters())
+    scheduler.base_lrs = [lr or plan.lr]
+    train(model, optimizer, scheduler, BATCHES, plan.steps)
+    return mse(model(data()[0]), data()[1]).nan_to_num(math.inf).item()
+
+
+def test_the_plan_is_about_as_good_as_the_best_of_a_grid():
+    plan = quiet(network(), mse, BATCHES, 150, momentum=0.9)
+    assert final_loss(plan) < 1.5 * min(final_loss(plan, 2.0**k) for k in range(-6, 1))
+    assert not plan.momentum_tuned
+    assert "as you asked" in str(plan)
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+@pytest.mark.parametrize("method", ["gd", "heavy-ball", "nesterov"])
+def test_a_quarter_run_finds_a_stable_step_on_a_quadratic_of_any_scale(method, scale):
+    x, _ = data()
+    x = scale * x * torch.tensor([1, 0.3, 0.1, 0.03])
+    batches = [(x, x.sum(1, keepdim=True))]
+    plan = quiet(nn.Linear(4, 1, bias=False), mse, batches, 400, budget=0.25, method=method)
+    curvature = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()
+    bound = theory.max_lr(method, plan.momentum, curvature)
+    assert bound / 20 < plan.lr < bound
+    assert (plan.nesterov, plan.weights) == (method == "nesterov", None)
+
+
+def test_an_ill_conditioned_problem_gets_more_momentum():
+    curvatures = torch.logspace(-4, 0, 20)
+
+    def loss(model, batch):
+        return (curvatures * (model.weight - 10) ** 2).sum()
+
+    plan = quiet(nn.Linear(20, 1, bias=False), loss, [None], 800)
+    assert plan.momentum > 0.9
+    assert plan.momentum_tuned
+    assert "chosen by trial" in str(plan)
+
+
+@pytest.mark.parametrize(
+    ("steps", "budget"), [(7, 4), (120, 0.25), (60, 1), (60, 2), (30, 4), (30, 9)]
+)
+def test_every_forward_pass_is_within_the_budget(steps, budget):
+    calls = itertools.count()
+
+    def loss(output, targets):
+        next(calls)
+        return mse(output, targets)
+
+    plan = quiet(network(), loss, BATCHES, steps, budget=budget)
+    assert next(calls) <= round(plan.cost * steps) <= budget * steps
+    assert plan.lr > 0
+
+
+class Stream(IterableDataset):
+    def __iter__(self):
+        while True:
+            yield data(16, seed=torch.randint(99, ()).item())
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        BATCHES,
+        DataLoader(TensorDataset(*data()), 20, shuffle=True),
+        DataLoader(TensorDataset(*data()), 20, shuffle=True, generator=torch.Generator()),
+        DataLoader(Stream(), batch_size=None),
+    ],
+    ids=["list", "shuffled", "own generator", "endless"],
+)
+def test_the_winners_weights_are_those_of_the_users_own_run(batches):
+    model = restless_network()
+    before = everything(model)
+    plan = quiet(model, mse, batches, 40, weight_decay=0.01)
+    assert everything(model) == before
+    train(model, *plan.build(model.parameters()), batches, 40)
+    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
+@pytest.mark.parametrize("call", [1, 4, 20, 70])
+def test_an_interruption_leaves_no_trace(error, call):
+    model, calls = restless_network(), itertools.count()
+    before = everything(model)
+
+    def loss(output, targets):
+        if next(calls) == call:
+            raise error
+        return mse(output, targets)
+
+    with pytest.raises(error):
+        quiet(model, loss, BATCHES, 40, validation=BATCHES)
+    assert everything(model) == before
+
+
+def test_an_interruption_of_the_restoring_leaves_no_trace(monkeypatch):
+    model, restore = restless_network(), Snapshot.restore
+    before = everything(model)
+
+    def interrupted_once(self):
+        monkeypatch.setattr(Snapshot, "restore", restore)
+        raise KeyboardInterrupt
+
+    def run(self):
+        model[0].weight.data += 1
+        monkeypatch.setattr(Snapshot, "restore", interrupted_once)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(search._Search, "run", run)
+    with pytest.raises(KeyboardInterrupt):
+        quiet(model, mse, BATCHES, 40)
+    assert everything(model) == before
+
+
+def test_validation_chooses_by_held_out_loss():
+    model, held_out = network(nn.Dropout(0.1)), in_batches(*data(32, seed=1))
+    plan = quiet(model, mse, BATCHES, 60, validation=held_out)
+    trained = copy.deepcopy(model).eval()
+    trained.load_state_dict(plan.weights)
+    x, y = data(32, seed=1)
+    assert plan.loss == pytest.approx(mse(trained(x), y).item(), rel=1e-5)
+    assert plan.loss == min(t.score for t in plan.trials if t.steps == 60)
+    assert "held-out" in str(plan)
+
+
+@pytest.mark.parametrize("error", [1e-4, 1e4])
+def test_ramps_recover_from_a_misleading_curvature(monkeypatch, error):
+    usual, curvature = quiet(network(), mse, BATCHES, 1000, budget=0.25), Trainer.first_curvature
+    monkeypatch.setattr(Trainer, "first_curvature", lambda self: error * curvature(self))
+    assert 1 / 4 < quiet(network(), mse, BATCHES, 1000, budget=0.25).lr / usual.lr < 4
+
+
+@pytest.mark.parametrize("error", [1 / 16, 100])
+def test_the_race_recovers_from_a_misleading_ramp(monkeypatch, error):
+    usual = quiet(network(), mse, BATCHES, 80, momentum=0.9)
+    monkeypatch.setattr(search, "MARGIN", error * search.MARGIN)
+    plan = quiet(network(), mse, BATCHES, 80, momentum=0.9)
+    assert plan.loss < 2 * usual.loss
+    assert bool(plan.trials[0].failure) == (error > 1)
+
+
+def test_a_model_without_a_second_derivative_is_tuned_too():
+    batches = [(torch.tensor([[0, 1], [1, 2]]), torch.tensor([[3.0], [-3.0]]))]
+    assert quiet(nn.EmbeddingBag(3, 1, sparse=True), mse, batches, 60).loss < 0.01
+
+
+@pytest.mark.parametrize("budget", [0.5, 4])
+@pytest.mark.parametrize(
+    ("loss_fn", "batches"),
+    [(lambda output, _: 1 + 0 * output.sum(), BATCHES), (mse, [(0 * x, y) for x, y in BATCHES])],
+    ids=["no gradient", "blank inputs"],
+)
+def test_recommends_nothing_if_nothing_learns(loss_fn, batches, budget):
+    model = network()
+    plan = quiet(model, loss_fn, batches, 60, budget=budget)
+    assert (plan.lr, plan.momentum, plan.weights) == (None, None, None)
+    assert "Nothing learned" in str(plan)
+    with pytest.raises(ValueError, match="recommends nothing"):
+        plan.build(model.parameters())
+
+
+def test_progress_goes_to_standard_error(capsys):
+    plan = tune(network(), mse, BATCHES, 30)
+    shown = capsys.readouterr()
+    assert f"step size {plan.lr:g}, momentum {plan.momentum:g}: loss" in shown.err
+    assert not shown.out
+    quiet(network(), mse, BATCHES, 30)
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": 0}, "steps must be positive"),
+        ({"budget": 0.1}, "allows 3 steps"),
+        ({"method": "adam"}, "not adam"),
+        ({"momentum": 1}, "below 1"),
+        ({"method": "gd", "momentum": 0.9}, "has no momentum"),
+        ({"weight_decay": -1}, "weight_decay must not be negative"),
+        ({"validation": []}, "validation gave no batches"),
+        ({"validation": [(data()[0], data()[1] * math.nan)]}, "validation is NaN"),
+        ({"params": []}, "nothing to train"),
+        ({"params": [torch.ones(1)]}, "not a parameter of the model"),
+        ({"params": [{"params": [], "momentum": 0}]}, "not momentum"),
+        ({"params": [{"params": [], "lr": 1}, {"params": []}]}, "every group an lr"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        quiet(network(), mse, BATCHES, **{"steps": 30} | options)
