@@ -47,14 +47,14 @@ def timed(page, label, values, watched, until=None):
 
 
 def measure(page, address):
-    momenta = [0.5 + 0.005 * (move % 80) for move in range(MOVES)]
+    notches = [190 + move % 40 for move in range(MOVES)]  # Step sizes from 0.0009 to 0.002.
     page.goto(f"{address}#{SCENARIO}")
     page.locator(PATH[0]).wait_for(state="attached")
-    compiling = timed(page, "Momentum", momenta * 10, PATH, until=MAP[0])
+    compiling = timed(page, "Step size", notches * 10, PATH, until=MAP[0])
     settled(page)
     yield (
         "slider to path, 3 methods × 1,000 steps",
-        timed(page, "Momentum", momenta, PATH),
+        timed(page, "Step size", notches, PATH),
         "30, 60",
     )
     yield "the same while the maps compile", compiling, ""

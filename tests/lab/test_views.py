@@ -11,7 +11,7 @@ from ravine.rules import RULES
 
 
 def test_a_step_is_the_sum_of_its_parts(ask):
-    for run in ask("runs", objective="beale", methods=list(RULES), steps=60, noise=0.5):
+    for run in ask("steps", objective="beale", methods=list(RULES), steps=60, noise=0.5):
         moves = np.add(run["momentum_parts"], run["gradient_parts"])
         np.testing.assert_allclose(moves, np.diff(run["positions"]), atol=1e-14)
         np.testing.assert_allclose(run["speeds"][1:], np.hypot(*moves), atol=1e-14)

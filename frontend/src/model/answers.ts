@@ -62,17 +62,25 @@ export interface Run extends Setting {
   overshoots: number;
   restarts: number[];
   positions: Column[];
+  losses: Column;
+  speeds: Column;
+  /** On a table: the loss above its lowest. */
+  excess?: Column;
+}
+
+/** `runs` has these for a curve, or when a step's parts are drawn. `steps` always has them. */
+export interface DetailedRun extends Run {
   velocities: Column[];
   lookaheads: Column[];
   gradients: Column[];
   momentum_parts: Column[];
   gradient_parts: Column[];
   buffers: Column[] | null;
-  losses: Column;
   lookahead_losses: Column | null;
-  speeds: Column;
-  /** On a table: the loss above its lowest. Such a run has no velocities, gradients or parts. */
-  excess?: Column;
+}
+
+export function isDetailed(run: Run): run is DetailedRun {
+  return "gradients" in run;
 }
 
 export interface Landscape {
@@ -123,6 +131,7 @@ export interface Answers {
   catalog: Catalog;
   open: Scenario;
   runs: Run[];
+  steps: DetailedRun[];
   landscape: Landscape;
   maps: { target: number | null; maps: StabilityMap[] };
   best: Record<string, Setting>;

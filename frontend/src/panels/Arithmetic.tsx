@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { Switch } from "../controls/Switch.tsx";
 import { number, operand } from "../draw/format.ts";
-import type { Method, Run } from "../model/answers.ts";
+import { type DetailedRun, isDetailed, type Method } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import { Panel } from "./Panel.tsx";
 
@@ -36,7 +36,7 @@ const momentum = (text: string) => <span class="momentum">{text}</span>;
 const gradient = (text: string) => <span class="gradient">{text}</span>;
 
 /** The numbers of one update, all as Python computed them. Update 0 has none, and shows none. */
-function numbersOf(run: Run, update: number) {
+function numbersOf(run: DetailedRun, update: number) {
   const pair = (columns: Float64Array[] | null) =>
     [update - 1, update].map((i) => columns?.[0][i] ?? NaN);
   return {
@@ -50,7 +50,7 @@ function numbersOf(run: Run, update: number) {
   };
 }
 
-function paperLines(run: Run, method: Method, update: number): Line[] {
+function paperLines(run: DetailedRun, method: Method, update: number): Line[] {
   const { x, v, p, g, lr, mu } = numbersOf(run, update);
   const carried = momentum(`${mu} × ${operand(v[0])}`);
   const pushed = gradient(`− ${lr} × ${operand(g)}`);
@@ -66,7 +66,7 @@ function paperLines(run: Run, method: Method, update: number): Line[] {
   ];
 }
 
-function torchLines(run: Run, method: Method, update: number): Line[] {
+function torchLines(run: DetailedRun, method: Method, update: number): Line[] {
   const { p, b, g, lr, mu } = numbersOf(run, update);
   const [formula, step] = method.looks_ahead
     ? ["p − η(g + μb)", `(${number(g)} + ${mu} × ${operand(b[1])})`]
@@ -90,7 +90,7 @@ export function Arithmetic() {
       title={scenario.updates ? `Update ${scenario.updates}` : "The rules"}
       tools={<Switch field="torch" label="What PyTorch stores" />}
     >
-      {runs.map((run) => <Working key={run.method} run={run} />)}
+      {runs.filter(isDetailed).map((run) => <Working key={run.method} run={run} />)}
       {scenario.updates === 0 && (
         <p class="note">Move Updates to 1, then to 2, and the numbers fill in.</p>
       )}
@@ -104,7 +104,7 @@ export function Arithmetic() {
   );
 }
 
-function Working({ run }: { run: Run }) {
+function Working({ run }: { run: DetailedRun }) {
   const { scenario, catalog, theme } = useLab();
   const method = catalog.methods[run.method];
   const update = updateOf(run, scenario);

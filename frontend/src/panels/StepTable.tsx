@@ -1,15 +1,16 @@
 import { Switch } from "../controls/Switch.tsx";
 import { number } from "../draw/format.ts";
 import { clamp } from "../draw/scale.ts";
-import type { Column, Method, Run } from "../model/answers.ts";
+import type { Column, DetailedRun, Method } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useAnswer } from "../model/useAnswer.ts";
 import { row } from "../stage/plot.ts";
 import { Panel } from "./Panel.tsx";
 
 /** A heading, its columns, and how many updates they lag: update k uses gradient k − 1. */
 type Field = [heading: string, columns: Column[], lag: number];
 
-function fieldsOf(run: Run, method: Method, torch: boolean, wide: boolean): Field[] {
+function fieldsOf(run: DetailedRun, method: Method, torch: boolean, wide: boolean): Field[] {
   const slope: Field[] = wide ? [["gradient", run.gradients, 1]] : [];
   const loss: Field[] = wide ? [["loss", [run.losses], 0]] : [];
   if (torch && run.buffers) {
@@ -27,7 +28,8 @@ function fieldsOf(run: Run, method: Method, torch: boolean, wide: boolean): Fiel
 
 /** The rows around the update on screen. The download has every row and every digit. */
 export function StepTable() {
-  const { runs, scenario, lesson, landscape, catalog, theme, change } = useLab();
+  const { value: runs = [], error, waiting } = useAnswer("steps");
+  const { scenario, lesson, landscape, catalog, theme, change } = useLab();
   const wide = lesson.below.includes("steps");
   const { updates, steps, torch } = scenario;
   const rows = wide ? 5 : 7;
@@ -38,6 +40,8 @@ export function StepTable() {
   const digits = scenario.axes.length > 1 ? 5 : 7;
   return (
     <Panel
+      error={error}
+      waiting={waiting}
       title={scenario.axes.length > 1 ? `Step table, ${names.join(" above ")}` : "Step table"}
       tools={wide
         ? (

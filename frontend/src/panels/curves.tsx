@@ -1,7 +1,9 @@
 /** The panels that plot a run against its updates. */
 
 import { number, plural, typeset } from "../draw/format.ts";
+import type { Column, Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useAnswer } from "../model/useAnswer.ts";
 import { Chart } from "./Chart.tsx";
 import { Panel } from "./Panel.tsx";
 
@@ -42,17 +44,19 @@ export function SpeedTowards({ terminal }: { terminal?: number | null }) {
   );
 }
 
-function PerCoordinate({ title, of }: { title: string; of: "positions" | "velocities" }) {
-  const { runs, scenario, landscape } = useLab();
+function PerCoordinate<R extends Run>(
+  { title, runs, columns }: { title: string; runs: R[]; columns(run: R): Column[] },
+) {
+  const { scenario, landscape } = useLab();
   return (
     <>
       {scenario.axes.map((axis, i) => {
-        const name = `${title} in ${landscape.coordinates[axis]}`;
+        const name = `${title} ${landscape.coordinates[axis]}`;
         return (
           <Panel key={axis} title={name} tools={<small>by update</small>}>
             <Chart
               label={`${name} by update`}
-              series={runs.map((run) => ({ method: run.method, values: run[of][i] }))}
+              series={runs.map((run) => ({ method: run.method, values: columns(run)[i] }))}
             />
           </Panel>
         );
@@ -61,8 +65,16 @@ function PerCoordinate({ title, of }: { title: string; of: "positions" | "veloci
   );
 }
 
-export const Position = () => <PerCoordinate title="Position" of="positions" />;
-export const Velocity = () => <PerCoordinate title="Velocity" of="velocities" />;
+export function Position() {
+  const { runs, scenario } = useLab();
+  const title = scenario.table ? "Weight of" : "Position in";
+  return <PerCoordinate title={title} runs={runs} columns={(run) => run.positions} />;
+}
+
+export function Velocity() {
+  const { value = [] } = useAnswer("steps");
+  return <PerCoordinate title="Velocity in" runs={value} columns={(run) => run.velocities} />;
+}
 
 export function Outcomes() {
   const { runs, catalog, theme } = useLab();

@@ -3,7 +3,7 @@ import { dots, inside, type Point, polyline } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
 import { Ball, ballRadius, Ghost, markAt } from "../draw/marks.tsx";
 import { clamp } from "../draw/scale.ts";
-import type { Run } from "../model/answers.ts";
+import { type DetailedRun, isDetailed } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { laneMiddle, Lanes } from "./Lanes.tsx";
 import { pixels, type Plot } from "./plot.ts";
@@ -11,7 +11,7 @@ import { pixels, type Plot } from "./plot.ts";
 const TANGENT_REACH = 120;
 
 /** Where the update on screen took its gradient. Before any update, where the first will. */
-function probeOf(run: Run, { scenario }: Lab, plot: Plot) {
+function probeOf(run: DetailedRun, { scenario }: Lab, plot: Plot) {
   const update = Math.max(0, updateOf(run, scenario) - 1);
   const [x, loss] = [run.lookaheads[0][update], run.lookahead_losses![update]];
   const slope = run.gradients[0][update];
@@ -25,7 +25,7 @@ function probeOf(run: Run, { scenario }: Lab, plot: Plot) {
   return { x, slope, at, ends: [along(-1), along(1)] };
 }
 
-function labelsOf(lab: Lab, plot: Plot, run: Run, head: Point): Label[] {
+function labelsOf(lab: Lab, plot: Plot, run: DetailedRun, head: Point): Label[] {
   const { scenario, catalog, theme } = lab;
   const method = catalog.methods[run.method];
   const update = updateOf(run, scenario);
@@ -49,7 +49,8 @@ function labelsOf(lab: Lab, plot: Plot, run: Run, head: Point): Label[] {
 /** A loss of one coordinate from the side, with a lane under it for each method. */
 export function Curve({ plot, height }: { plot: Plot; height: number }) {
   const lab = useLab();
-  const { landscape, runs, scenario, theme } = lab;
+  const { landscape, scenario, theme } = lab;
+  const runs = lab.runs.filter(isDetailed);
   const [left, right] = landscape.view[0];
   const curve = Array.from(landscape.losses, (loss, i): Point => [
     plot.x(left + (right - left) * i / (landscape.columns - 1)),
@@ -89,7 +90,7 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
       </svg>
       {scenario.parts &&
         runs.map((run, i) => <Guide key={run.method} {...{ run, plot }} lane={i} />)}
-      <Lanes plot={plot} />
+      <Lanes runs={runs} plot={plot} />
       <svg width={plot.width} height={plot.height}>
         {runs.map((run, i) => (
           <g key={run.method} data-path={run.method} stroke={theme.line(run.method)}>
@@ -116,7 +117,7 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
   );
 }
 
-function Tangent({ run, plot }: { run: Run; plot: Plot }) {
+function Tangent({ run, plot }: { run: DetailedRun; plot: Plot }) {
   const lab = useLab();
   const { at, ends } = probeOf(run, lab, plot);
   const colour = lab.theme.line(run.method);
@@ -132,7 +133,7 @@ function Tangent({ run, plot }: { run: Run; plot: Plot }) {
 }
 
 /** Ties the place where a gradient was taken to the same place in the method's lane. */
-function Guide({ run, plot, lane }: { run: Run; plot: Plot; lane: number }) {
+function Guide({ run, plot, lane }: { run: DetailedRun; plot: Plot; lane: number }) {
   const lab = useLab();
   const { at } = probeOf(run, lab, plot);
   if (!inside(at, plot)) return null;

@@ -3,7 +3,7 @@ import { number } from "../draw/format.ts";
 import { dots, inside, type Point } from "../draw/geometry.ts";
 import { textWidth } from "../draw/Labels.tsx";
 import { Arrow, Ball, Ghost } from "../draw/marks.tsx";
-import type { Run } from "../model/answers.ts";
+import type { DetailedRun } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import type { Plot } from "./plot.ts";
 
@@ -24,8 +24,8 @@ export function laneMiddle(lane: number, parts: boolean): number {
 }
 
 /** A number line for each method: a dot for every update, and the parts of the latest step. */
-export function Lanes({ plot }: { plot: Plot }) {
-  const { runs, scenario } = useLab();
+export function Lanes({ runs, plot }: { runs: DetailedRun[]; plot: Plot }) {
+  const { scenario } = useLab();
   return (
     <g>
       <Axes x={plot.x} size={plot} inset={12} />
@@ -41,7 +41,7 @@ export function Lanes({ plot }: { plot: Plot }) {
   );
 }
 
-function Lane({ run, plot }: { run: Run; plot: Plot }) {
+function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
   const { scenario, catalog, theme } = useLab();
   const method = catalog.methods[run.method];
   const colour = theme.line(run.method);

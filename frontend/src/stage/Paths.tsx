@@ -2,7 +2,7 @@ import { point } from "../draw/format.ts";
 import { dots, inside, type Point, polyline, type Size } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
 import { Arrow, Ball, ballRadius, Ghost, lineWidth, markAt, Minimum } from "../draw/marks.tsx";
-import type { Run } from "../model/answers.ts";
+import { type DetailedRun, isDetailed } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import { row } from "./plot.ts";
 
@@ -49,14 +49,16 @@ export function Paths({ size, project, flat }: { size: Size; project: Project; f
         />
       ))}
       {flat && scenario.parts &&
-        runs.map((run) => <StepParts key={run.method} {...{ run, size, project }} />)}
+        runs.filter(isDetailed).map((run) => (
+          <StepParts key={run.method} {...{ run, size, project }} />
+        ))}
       <Labels labels={labels} size={size} avoid={paths.flat()} />
     </g>
   );
 }
 
 /** The latest step as two arrows, tip to tail. */
-function StepParts({ run, size, project }: { run: Run; size: Size; project: Project }) {
+function StepParts({ run, size, project }: { run: DetailedRun; size: Size; project: Project }) {
   const { scenario, catalog, theme } = useLab();
   const update = updateOf(run, scenario);
   if (update === 0) return null;

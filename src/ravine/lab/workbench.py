@@ -71,9 +71,11 @@ class Workbench:
 
     def replay(self, scenario: Scenario) -> str:
         lesson = lessons.get(scenario.lesson)
-        panels = [name for name in (*lesson.beside, *lesson.below) if name in VIEWS]
-        request = scenario.model_dump_json()
-        replies = {kind: self.reply(kind, request)[1] for kind in (*_ALWAYS_REPLAYED, *panels)}
+        kinds = {*_ALWAYS_REPLAYED, *lesson.beside, *lesson.below} & VIEWS.keys()
+        kinds |= set() if scenario.table else {"steps"}
+        # With the parts, which a reader may switch on.
+        request = scenario.model_copy(update={"parts": True}).model_dump_json()
+        replies = {kind: self.reply(kind, request)[1] for kind in sorted(kinds)}
         replies |= {"catalog": wire.answer(catalog()), "open": wire.answer(scenario)}
         return page.replay(lesson.title, replies)
 

@@ -24,7 +24,8 @@ def _without(fields: tuple[str, ...], field: str) -> tuple[str, ...]:
 
 
 VIEWS = {
-    "runs": View(paths.runs, (*_RUNS, "axes")),
+    "runs": View(paths.runs, (*_RUNS, "axes", "parts")),
+    "steps": View(paths.steps, (*_RUNS, "axes")),
     "csv": View(paths.csv, _RUNS),
     "memory": View(paths.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),

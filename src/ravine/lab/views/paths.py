@@ -6,7 +6,7 @@ import numpy as np
 
 from ravine import rules, theory
 from ravine.engine.run import Run
-from ravine.lab.scenario import Setting
+from ravine.lab.scenario import Scenario
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.render.data import runs_csv
@@ -15,33 +15,47 @@ _AGES_SHOWN = 40
 
 
 def runs(scene: Scene) -> list[dict[str, object]]:
+    """What the main picture needs and no more, since a slider waits for this."""
     scenario = scene.scenario
     if scenario.table:
         return tables.runs(scene)
-    return [
-        _described(run, scenario.setting(m), scenario.axes) for m, run in scene.compare().items()
-    ]
+    if scenario.parts or len(scenario.axes) == 1:
+        return steps(scene)
+    return [_outline(run, scenario) for run in scene.compare().runs]
+
+
+def steps(scene: Scene) -> list[dict[str, object]]:
+    scenario = scene.scenario
+    return [_outline(run, scenario) | _details(run, scenario) for run in scene.compare().runs]
 
 
 @np.errstate(all="ignore")
-def _described(run: Run, setting: Setting, axes: list[int]) -> dict[str, object]:
-    rule = rules.get(run.method)
-    x, v, g = (rows.T[axes] for rows in (run.positions, run.velocities, run.gradients))
-    carries = rule.uses_momentum and not rule.adaptive
+def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
+    restarts = rules.get(run.method).restarts
     # A restart zeroes the velocity after the move, so the move is the speed.
-    moves = np.diff(run.positions, axis=0) if rule.restarts else run.velocities[1:]
-    restarted = rule.restarts & moves.any(axis=1) & ~run.velocities[1:].any(axis=1)
+    moves = np.diff(run.positions, axis=0) if restarts else run.velocities[1:]
+    speeds = np.hypot.reduce(np.abs(moves.T))
+    stopped = np.flatnonzero((speeds > 0) & ~run.velocities[1:].any(axis=1)) if restarts else []
     return {
         "method": run.method,
-        **setting.model_dump(),
+        **scenario.setting(run.method).model_dump(),
         "steps": run.steps,
         "outcome": run.outcome,
         "reason": run.reason,
         "overshoots": run.overshoots,
-        "restarts": (np.flatnonzero(restarted) + 1).tolist(),
-        "positions": x,
+        "restarts": [int(step) + 1 for step in stopped],
+        "positions": run.positions.T[scenario.axes],
         "losses": run.losses,
-        "speeds": np.append(0, np.hypot.reduce(np.abs(moves), axis=1)),
+        "speeds": np.append(0, speeds),
+    }
+
+
+@np.errstate(all="ignore")
+def _details(run: Run, scenario: Scenario) -> dict[str, object]:
+    rule, setting, axes = rules.get(run.method), scenario.setting(run.method), scenario.axes
+    v, g = run.velocities.T[axes], run.gradients.T[axes]
+    carries = rule.uses_momentum and not rule.adaptive
+    return {
         "velocities": v,
         "lookaheads": run.lookaheads.T[axes],
         "gradients": g,
