@@ -6,6 +6,7 @@ float32, Nesterov with weight decay, two threads. Every figure is a median.
 """
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -78,7 +79,7 @@ def gpt2_shapes(width=768):
 
 
 def interleaved(actions, seconds):
-    """Median milliseconds. The order rotates, so that none always inherits another's cache."""
+    """Median milliseconds. The order is shuffled, so that none always inherits another's cache."""
     names = list(actions)
     for name in names * 3:
         actions[name]()
@@ -89,7 +90,7 @@ def interleaved(actions, seconds):
             started = time.perf_counter()
             actions[name]()
             times[name].append(time.perf_counter() - started)
-        names.append(names.pop(0))
+        random.shuffle(names)
     return {name: 1e3 * statistics.median(values) for name, values in times.items()}
 
 
@@ -167,6 +168,7 @@ def first():
 
 
 if __name__ == "__main__":
+    random.seed(0)
     torch.manual_seed(0)
     torch.set_num_threads(2)
     for table in (steps, training, first):

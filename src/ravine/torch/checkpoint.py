@@ -63,7 +63,7 @@ def _completed(old: Group, current: Group, index: int) -> Group:
     if missing := [name for name in _REQUIRED if name not in old]:
         raise ValueError(f"The checkpoint is not from SGD: its groups have no {missing[0]}.")
     # A checkpoint from torch knows nothing of Ravine's options, so they stay as they are.
-    ours = {name: current[name] for name in ("convention", "restart") if name in current}
+    ours: Group = {name: current[name] for name in ("convention", "restart") if name in current}
     group: Group = {"nesterov": False, "maximize": False, **ours, **old}
     group.pop(FORMAT_KEY, None)
     settings.read(group, index)

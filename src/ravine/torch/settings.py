@@ -59,7 +59,8 @@ class Settings(NamedTuple):
 
         torch's lets the velocity follow a new lr. The paper's converts the buffer to that lr.
         """
-        unit, keep, direct = self.lr, self.momentum, 1.0
+        direct: Scalar = 1.0
+        unit, keep = self.lr, self.momentum
         if self.paper:
             # The unit is a constant, so a derivative by lr passes through `direct` alone.
             unit = plain(self.lr) if self.lr >= _SMALLEST_UNIT else last_lr
