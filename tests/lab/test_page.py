@@ -41,6 +41,7 @@ def test_the_first_lesson(visit):
         expect(picture.locator(mark)).to_have_count(2)
     working = page.locator(".working[data-method=nesterov]")
     expect(working).to_contain_text("0.5 × (−0.5) − 0.25 × 1.25 = −0.5625")
+    expect(page.locator(".story")).to_contain_text("Nesterov looks 0.25 ahead")
     row = page.locator(".steps tr[aria-current=true] td")
     expect(row).to_have_text(["−0.625", "0.875", "−0.5625", "0.9375", "0.65625"])
 

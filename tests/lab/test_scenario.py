@@ -71,6 +71,8 @@ def test_editing_a_formula_keeps_its_start_and_parameters(ask):
         ({"objective": "9^9^9^9 + x"}, "at most 10,000"),
         ({"objective": "python:1"}, "Python function"),
         ({"table": {"file": "/etc/hosts", "target": "a"}}, "Drop the file in again"),
+        ({"objective": "rastrigin", "start": [1] * 100, "steps": 20_000}, "steps × coordinates"),
+        ({"methods": "adam", "own": {}, "momentum": 1}, "below 1 for Adam"),
         ({"version": 2}, "format"),
     ],
 )

@@ -5,8 +5,10 @@ import type { Scenario } from "../model/scenario.ts";
 const TEXT_FIELDS = ["lesson", "objective"];
 /** Changes closer together than this are one gesture, and one entry in the history. */
 const GESTURE_MS = 700;
-/** Writing the history is slow, and rationed by browsers, so a gesture is written as it pauses. */
-const WRITE_MS = 150;
+/** Writing the history is slow, and rationed by browsers. So only a gesture's first few changes
+ * are written at once, and the rest when it pauses. */
+const PROMPT_WRITES = 8;
+const PAUSE_MS = 150;
 
 export function fragmentOf(scenario: Scenario): string {
   const fields = Object.entries(scenario).map((
@@ -28,6 +30,7 @@ export function readLink(): object {
 
 export function linkWriter(): (scenario: Scenario) => void {
   let changedAt = -Infinity;
+  let changes = 0;
   let latest: Scenario | undefined;
   let timer: ReturnType<typeof setTimeout> | undefined;
 
@@ -37,7 +40,6 @@ export function linkWriter(): (scenario: Scenario) => void {
     timer = undefined;
   }
 
-  addEventListener("beforeunload", flush);
   addEventListener("popstate", () => {
     clearTimeout(timer);
     timer = latest = undefined;
@@ -48,11 +50,13 @@ export function linkWriter(): (scenario: Scenario) => void {
     if (fresh) {
       flush();
       history.pushState(null, "", fragmentOf(scenario));
-    } else {
-      clearTimeout(timer);
-      timer = setTimeout(flush, WRITE_MS);
+      changes = 0;
     }
     changedAt = performance.now();
     latest = scenario;
+    if (fresh) return;
+    clearTimeout(timer);
+    timer = setTimeout(flush, PAUSE_MS);
+    if (++changes < PROMPT_WRITES) flush();
   };
 }

@@ -3,6 +3,7 @@ import { Switch } from "../controls/Switch.tsx";
 import { number, operand } from "../draw/format.ts";
 import { type DetailedRun, isDetailed, type Method } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
+import type { Scenario } from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
 
 interface Line {
@@ -83,23 +84,39 @@ function torchLines(run: DetailedRun, method: Method, update: number): Line[] {
   ];
 }
 
+/** What the lookahead did in this update, in words. */
+function storyOf(nesterov: DetailedRun | undefined, { updates, torch }: Scenario): string {
+  if (torch) {
+    return "PyTorch keeps η outside its buffer, so b = −v/η. With Nesterov on, its parameter p is " +
+      "the next lookahead, not the position.";
+  }
+  if (updates === 0) return "Move Updates to 1, then to 2, and the numbers fill in.";
+  if (!nesterov || updates > nesterov.steps) return "";
+  const carried = nesterov.momentum_parts[0][updates - 1];
+  if (carried === 0) {
+    return "There is no momentum to carry, so the lookahead is the position itself.";
+  }
+  const looked = `Nesterov looks ${number(Math.abs(carried), 4)} ahead.`;
+  const slope = Math.sign(nesterov.gradients[0][updates - 1]) * Math.sign(carried);
+  if (slope === 0) return `${looked} The ground there is level, so momentum alone moves it.`;
+  return slope > 0
+    ? `${looked} The ground there is already rising, so the gradient brakes it.`
+    : `${looked} The ground there is still falling, so the gradient pushes it on.`;
+}
+
 export function Arithmetic() {
   const { runs, scenario } = useLab();
+  const story = storyOf(
+    runs.filter(isDetailed).find(({ method }) => method === "nesterov"),
+    scenario,
+  );
   return (
     <Panel
       title={scenario.updates ? `Update ${scenario.updates}` : "The rules"}
       tools={<Switch field="torch" label="What PyTorch stores" />}
     >
       {runs.filter(isDetailed).map((run) => <Working key={run.method} run={run} />)}
-      {scenario.updates === 0 && (
-        <p class="note">Move Updates to 1, then to 2, and the numbers fill in.</p>
-      )}
-      {scenario.torch && (
-        <p class="note">
-          PyTorch keeps η outside its buffer, so b = −v/η. With Nesterov on, its parameter p is the
-          next lookahead, not the position.
-        </p>
-      )}
+      {story && <p class="story">{story}</p>}
     </Panel>
   );
 }

@@ -102,7 +102,7 @@ export function Chart(props: Props) {
           {level && (
             <g transform={`translate(0 ${y(level.value)})`}>
               <path class="level" d={`M0 0H${size.width}`} />
-              <text class="label level-name" x={size.width} y={y(level.value) < 30 ? 16 : -6}>
+              <text class="label level-name" x={6} y={y(level.value) < 30 ? 16 : -6}>
                 {level.text}
               </text>
             </g>

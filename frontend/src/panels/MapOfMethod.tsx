@@ -14,7 +14,7 @@ const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 export const mapHeight = (width: number) => Math.round(clamp(width * 0.66, 200, 300));
 
 /** Names for the parts of a map, each shown if the cell under it bears it out. */
-function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap) {
+function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap, settles: boolean) {
   const stateAt = (across: number, up: number) => {
     const cell = Math.floor(up * momentum.length) * lr.length + Math.floor(across * lr.length);
     return Number.isNaN(losses[cell])
@@ -26,11 +26,15 @@ function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap) {
   return [
     { text: "too slow", across: 0.2, up: 0.3, state: "short" },
     { text: "diverges", across: 0.955, up: 0.3, state: "failed", turn: -90 },
-  ].filter(({ across, up, state }) => stateAt(across, up) === state);
+  ].filter(({ across, up, state }) =>
+    stateAt(across, up) === state && (state === "failed" || settles)
+  );
 }
 
 /** One method's map. Clicking or dragging over it sets the sliders. */
-export function MapOfMethod({ map, image }: { map: StabilityMap; image: string }) {
+export function MapOfMethod(
+  { map, image, settles }: { map: StabilityMap; image: string; settles: boolean },
+) {
   const { host, scenario, catalog, theme, change } = useLab();
   const [ref, { width }] = useSize();
   const [hover, setHover] = useState<number>();
@@ -98,7 +102,7 @@ export function MapOfMethod({ map, image }: { map: StabilityMap; image: string }
             </text>
           </g>
           <g pointer-events="none">
-            {regimesOf(map).map(({ text, across, up, turn = 0 }) => (
+            {regimesOf(map, settles).map(({ text, across, up, turn = 0 }) => (
               <text
                 key={text}
                 class="regime"

@@ -39,8 +39,8 @@ export function Memory() {
           </svg>
         </div>
         <p class="note">
-          So far the weights add up to <b>{number(sum, 4)}</b>. In the end they reach 1/(1 − μ) =
-          {" "}
+          So far the weights add up to{" "}
+          <b>{number(sum, 4)}</b>. In the end they reach 1/(1&nbsp;−&nbsp;μ)&nbsp;={" "}
           <b>{number(value?.total ?? Infinity, 4)}</b>.
         </p>
       </Panel>

@@ -15,9 +15,12 @@ from pydantic import (
 )
 
 from ravine import checks, rules
+from ravine.engine import limits
+from ravine.engine.schedule import check_momentum
 
 MAX_STEPS = 20_000
 MAX_COORDINATES = 1_001
+MAX_STORED_VALUES = 1_000_000
 MAX_PARAMETERS = 50
 
 
@@ -32,7 +35,9 @@ def _distinct(methods: list[str]) -> list[str]:
 
 def _spanning(ends: tuple[float, float]) -> tuple[float, float]:
     if not 1e-200 < ends[1] - ends[0] < 1e200:
-        raise ValueError("each range must run from a lower number to a higher one")
+        raise ValueError(
+            "each range must run from a lower number to a higher one, 1e-200 to 1e200 away"
+        )
     return ends
 
 
@@ -134,6 +139,10 @@ class Scenario(Draft):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_axes(self.axes, len(self.start))
+        for method in self.methods:
+            check_momentum(rules.get(method), "momentum", self.setting(method).momentum)
+        stored = self.steps * len(self.start)
+        limits.check("steps × coordinates", stored, MAX_STORED_VALUES, "Take fewer steps.")
         if self.updates > self.steps:
             raise ValueError(f"updates ({self.updates}) is more than steps ({self.steps})")
         return self

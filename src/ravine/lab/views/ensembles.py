@@ -11,7 +11,7 @@ from ravine.rules.step import advance
 
 STARTS = 400
 SEEDS = 50
-MAX_SEEDED_VALUES = 100_000
+MAX_SEEDED_VALUES = 10_000
 _SEARCH_POINTS = 4001
 # A run has come to rest when its position and velocity are within this share of the view.
 _AT_REST = 0.01

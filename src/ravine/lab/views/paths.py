@@ -1,5 +1,6 @@
 """The runs themselves: every row, and the parts that each step is made of."""
 
+import math
 from itertools import accumulate
 
 import numpy as np
@@ -81,7 +82,7 @@ def memory(scene: Scene) -> dict[str, object]:
     scenario = scene.scenario
     setting = scenario.setting("heavy-ball")
     weights = theory.gradient_weights(1, setting.momentum, max(scenario.steps, _AGES_SHOWN))[::-1]
-    slope = float(np.linalg.norm(scene.objective.gradient(scenario.start)))
+    slope = math.hypot(*scene.objective.gradient(scenario.start))
     return {
         "weights": weights[:_AGES_SHOWN],
         "sums": np.append(0, weights.cumsum()),

@@ -19,7 +19,6 @@ METHODS = ["gd", "heavy-ball", "adagrad"]
 STEPS = 600
 WEIGHTS_PLOTTED = 6
 MAX_CELLS_READ = 2 * 10**9
-MAX_STORED_WEIGHTS = 2 * 10**6
 _TUNING_WORK = 3e6
 _REDUCTION = 1e-6
 _RUNAWAY = 1e6
@@ -40,7 +39,6 @@ def _course(scenario: Draft, loss: TableLoss, steps: int) -> Course:
     whole = scenario.batch_size >= loss.data.rows
     course = Course.of(loss, None if whole else Batches(scenario.batch_size, scenario.seed))
     advice = "Take fewer steps, or use `ravine fit`."
-    limits.check("steps × weights", steps * len(loss.start), MAX_STORED_WEIGHTS, advice)
     limits.check("cells to read", steps * _step_cost(course), MAX_CELLS_READ, advice)
     return course
 

@@ -1,0 +1,59 @@
+import { clamp, extent, logarithmic } from "../draw/scale.ts";
+import { ramp, type Rgb, rgb } from "../draw/theme.ts";
+import type { StabilityMap } from "../model/answers.ts";
+import { relief } from "../stage/relief.ts";
+
+/** From best to worst: viridis. */
+const VIVID = ["#fde725", "#7ad151", "#22a884", "#2a788e", "#414487"];
+const LIGHT = { muted: ["#a9b3c9", "#eef0f4"], failed: "#f3d9cc" };
+const DARK = { muted: ["#465170", "#20252e"], failed: "#4a2f23" };
+/** The share of cells that may settle by luck alone. */
+const FEW = 0.02;
+const SHADES = 128;
+/** One cell in so many sets the scale of losses. */
+const SAMPLING = 7;
+
+function shading(stops: string[]): (share: number) => Rgb {
+  const colours = stops.map(rgb);
+  const shades = Array.from({ length: SHADES }, (_, i) => ramp(colours, i / (SHADES - 1)));
+  return (share) => shades[Math.round(clamp(share || 0, 0, 1) * (SHADES - 1))];
+}
+
+/** One pixel a cell, as a data URL. */
+function imageOf({ lr, momentum }: StabilityMap, colourOf: (cell: number) => Rgb): string {
+  const [width, height] = [lr.length, momentum.length];
+  const image = new ImageData(width, height);
+  for (let cell = 0; cell < width * height; cell++) {
+    const colour = colourOf(cell);
+    const at = 4 * ((height - 1 - Math.floor(cell / width)) * width + cell % width);
+    for (let channel = 0; channel < 4; channel++) image.data[at + channel] = colour[channel] ?? 255;
+  }
+  const canvas = Object.assign(document.createElement("canvas"), { width, height });
+  canvas.getContext("2d", { willReadFrequently: true })!.putImageData(image, 0, 0);
+  return canvas.toDataURL();
+}
+
+/**
+ * Colours the maps on shared scales, so that a colour means the same in each. The vivid colours go
+ * to the steps it takes to settle or, if few cells settle, as under noise, to the final loss.
+ */
+export function colourMaps(maps: StabilityMap[], firstLoss: number, dark: boolean) {
+  const { muted, failed } = dark ? DARK : LIGHT;
+  const settles = maps.some(({ steps_to_settle: steps }) =>
+    steps.filter(Number.isFinite).length > FEW * steps.length
+  );
+  const steps = extent(maps.map((map) => map.steps_to_settle), (steps) => steps > 0);
+  const sample = maps.flatMap(({ losses }) => [
+    ...losses.filter((loss, cell) => cell % SAMPLING === 0 && loss <= firstLoss),
+  ]);
+  const [slowness, height] = [logarithmic(steps, [0, 1]), relief(Float64Array.from(sample))];
+  const [bySteps, byLoss, lost] = [shading(VIVID), shading(settles ? muted : VIVID), rgb(failed)];
+  const images = maps.map((map) =>
+    imageOf(map, (cell) => {
+      const [steps, loss] = [map.steps_to_settle[cell], map.losses[cell]];
+      if (Number.isNaN(loss)) return lost;
+      return settles && Number.isFinite(steps) ? bySteps(slowness(steps)) : byLoss(height(loss));
+    })
+  );
+  return { images, settles, steps, losses: extent([sample]), vivid: VIVID, muted, failed };
+}
