@@ -64,6 +64,8 @@ def _losses(axes: Axes, fit: Fit) -> None:
     ]
     if max(lengths) > 30 * min(lengths) or (max(lengths) >= 10_000 and not fit.batch_size):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.set_xlim(0, 1.03 * max(lengths))
     style.powers_of_ten(axes.yaxis)
     batches = f"in batches of {fit.batch_size:,}" if fit.batch_size else "full batch"

@@ -173,6 +173,14 @@ def test_the_verdict_reports_a_loss_for_adagrad():
     assert "AdaGrad" not in study.verdict
 
 
+def test_the_verdict_names_a_weight_that_no_method_nears():
+    x, noise = np.random.default_rng(1).normal(size=(2, 2000))
+    flag = np.arange(2000) < 2
+    noise[flag] = 0  # Its best weight is then next to nothing, and any step overshoots it.
+    study = ravine.fit({"x": x, "flag": flag, "y": x + noise}, "y").rare
+    assert "No method gets within 50% of 'flag'" in study.verdict
+
+
 def test_memory_stays_near_the_tables_size():
     random = np.random.default_rng(0)
     table = {f"x{j}": random.normal(size=100_000) for j in range(20)}

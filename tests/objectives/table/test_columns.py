@@ -20,6 +20,7 @@ def values(column, separator=";", **options):
     ("column", "expected"),
     [
         (["$1,200", "-$5.50", "($300)", "$-7"], [1200, -5.5, -300, -7]),
+        (["$ 1,200", "$ -", "$ (300)", "$-"], [1200, 0, -300, 0]),
         (["1.234,5", "1.200", "−3"], [1234.5, 1200, -3]),
         (["1,234.5", "1,200", "3"], [1234.5, 1200, 3]),
         (["0,125", "1,250", "3"], [0.125, 1.25, 3]),
@@ -44,6 +45,29 @@ def test_an_ambiguous_number_is_refused_until_the_mark_is_given(cell, separator)
     other = "." if cell[1] == "," else ","
     assert values(column, separator, decimal=cell[1])[0] == 1.2
     assert values(column, separator, decimal=other)[0] == 1200
+
+
+def test_one_slip_does_not_rescale_a_column():
+    assert values(["1,5", *(f"{i}.125" for i in range(1, 30))], ",")[:2] == [1.5, 1.125]
+    assert values(["12,50", *(f"{i},500" for i in range(1, 30))], ",")[:2] == [12.5, 1500]
+    assert values(["1,250,000", *(f"{i},500" for i in range(1, 30))], "\t")[1] == 1500
+
+
+@pytest.mark.parametrize("other", ["${}", "{}%"])
+def test_numbers_in_two_units_are_not_made_into_categories(other):
+    cost = [(other if i % 2 else "€{}").format(i % 30) for i in range(200)]
+    data = load({"y": range(200), "x": np.sqrt(range(200)), "cost": cost}, "y")
+    assert "in several units" in data.columns_left_out["cost"]
+
+
+def test_a_category_that_spells_a_gap_is_quoted():
+    data = load({"y": range(12), "region": ["NA", "EU", "EU", "AS"] * 3}, "y")
+    assert data.rows_left_out[0].reason.endswith("(it has 'NA')")
+
+
+def test_answers_merge_beside_a_third_label():
+    data = load({"y": range(12), "x": ["no", "no", "N", "yes", "Y", "unsure"] * 2}, "y")
+    assert (len(data.features), data.x[:, 2].sum()) == (2, 4)
 
 
 def test_commas_between_cells_imply_a_decimal_point():

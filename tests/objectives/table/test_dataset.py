@@ -16,6 +16,11 @@ AREA = np.array(HOUSES["Größe"])
         ("remark", [f"a fine house on plot {i}" for i in range(ROWS)], "free text"),
         ("sold", ["31/01/2024", "01/02/2024"] * 20, "dates"),
         ("SaleDate", range(45_000, 45_000 + ROWS), "dates"),
+        ("date", range(20240101, 20240101 + ROWS), "dates"),
+        ("Sr. No.", range(ROWS), "row index"),
+        ("id_house", range(0, 7 * ROWS, 7), "identifier"),
+        ("gene", ["AA", "Aa"] * 20, "if capitals do not count"),
+        ("lift", ["x", ""] * 20, "nothing but 'x' and gaps"),
         ("town", ["Ames"] * ROWS, "constant"),
         ("tenth", [0.1] * ROWS, "constant"),
         ("blank", [None] * ROWS, "empty"),
@@ -34,6 +39,18 @@ def test_a_useless_column_is_left_out_with_its_reason_and_costs_no_rows(name, co
 @pytest.mark.parametrize("name", ["x", "year", "humid", "number of rooms", "price index"])
 def test_a_column_that_counts_up_is_not_an_identifier(name):
     assert names(load({**HOUSES, name: range(ROWS)}, "price"))[-1] == name
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [("NO", np.arange(ROWS) ** 2), ("number", range(0, 3 * ROWS, 3)), ("has_id", [0, 1] * 20)],
+)
+def test_a_measurement_with_an_identifiers_name_is_kept(name, column):
+    assert names(load({**HOUSES, name: column}, "price"))[-1] == name
+
+
+def test_a_tiny_table_keeps_its_categories():
+    assert names(load({"y": range(5), "group": [*"abcab"]}, "y")) == ["group=b", "group=c"]
 
 
 def test_gaps_spread_over_many_columns_do_not_cost_most_rows():

@@ -44,6 +44,7 @@ SAME_TABLE = {
     "byte-order mark": text(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "Windows": text(lineterminator="\r\n").encode("cp1252"),
     "UTF-16": text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "old Mac": text(lineterminator="\r"),
     "separate accents": CLEAN.replace("ö", "o\u0308"),
     "Excel's hint": "sep=;\n" + GERMAN,
@@ -52,11 +53,14 @@ SAME_TABLE = {
     "units row": text([HEADER, ["$", "m²", "y/n", "kind"], *BODY]),
     "empty rows": text([HEADER, [], *BODY[:5], ["  "], [""] * 4, *BODY[5:], [""] * 4]),
     "repeated header": text([HEADER, *BODY[:5], HEADER, *BODY[5:]]),
-    "total": text([HEADER, *BODY, [sum(HOUSES["price"]), 5000, "yes", "gas"]]),
-    "average": text([HEADER, *BODY, [500_000, 1000, "yes", "Average"]]),
+    "repeated header in capitals": text(
+        [HEADER, *BODY[:5], [], [*map(str.title, HEADER)], *BODY[5:]]
+    ),
+    "empty row after every row": CLEAN.replace("\n", "\n\n"),
     "footnote": CLEAN + "Source: made up\n",
     "index": text([["", *HEADER], *INDEXED]),
     "pandas index": text([["Unnamed: 0", *HEADER], *INDEXED]),
+    "index of joined frames": text([["", *HEADER], *([i % 20, *row] for i, *row in INDEXED)]),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "space after separator": text(delimiter="|")
     .replace("wood, split", '"wood, split"')
@@ -102,6 +106,10 @@ def test_a_value_that_equals_the_target_does_not_make_its_row_the_header():
     assert read(",x,y\n1,5,y\n2,7,n\n3,8,y\n", "y").y.tolist() == [1, 0, 1]
 
 
+def test_a_header_may_hold_years():
+    assert names(read("a,a,b\n2019,2020,y\n1,5,2\n2,7,4\n3,8,9\n", "y")) == ["2019", "2020"]
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     book.remove(book.active)
@@ -117,7 +125,10 @@ def test_a_workbook_is_read_from_the_sheet_with_the_target():
     answers = rows(garden=lambda _, v: v == "yes")
     book = workbook(About=[["price"], ["in dollars"]], Data=[["Houses"], [], *answers])
     assert_is_the_clean_table(data := read(book))
-    assert data.notes == ("Read sheet 'Data', one of 2.",)
+    assert data.notes == (
+        "Read sheet 'Data', one of 2.",
+        "The header is row 3. What stands above it was skipped.",
+    )
 
 
 def test_a_sheet_can_be_named():
@@ -154,6 +165,20 @@ def test_frames_and_dicts():
     assert frame.equals(before)
 
 
+def test_a_frames_categories_and_durations_keep_their_meaning():
+    frame = pd.DataFrame({"y": range(9), "class": pd.Categorical([1, 2, 3, 1, 1, 3, 2, 1, None])})
+    frame["wait"] = np.array([5, 1, 8, 2, 9, 4, 7, 3, 6], dtype="timedelta64[D]").astype("m8[ns]")
+    data = load(frame, "y")
+    assert names(data) == ["class=2", "class=3", "wait"]
+    assert (data.x[:, 3] / 86_400).tolist() == [5, 1, 8, 2, 9, 4, 7, 3]
+
+
+def test_series_in_different_orders_are_not_paired_by_position():
+    frame = pd.DataFrame(HOUSES)
+    with pytest.raises(ValueError, match="different indexes"):
+        load({"price": frame["price"].sort_values(), "area": frame["Größe"]}, "price")
+
+
 def test_frames_with_numbered_columns():
     assert names(load(pd.DataFrame(np.random.default_rng(0).random((9, 3))), 2)) == ["0", "1"]
 
@@ -177,7 +202,11 @@ REFUSALS = {
     "Did you mean 'prices'": "prices,area\n1,2\n",
     "More than one column is called 'price'": "price,price,area\n1,2,3\n",
     "Line 3 .* has 3 cells, but the header on line 1 has 2": "price,area\n1,2\n1,200,5\n",
-    "quote on line 3 .* never closed": 'price,kind\n1,a\n2,"b\n3,a\n4,b\n',
+    "quote on line 3 .* left open": 'price,kind\n1,a\n2,"b\n',
+    "quote on line 4 .* left open": 'price,kind\n1,a\n5,b\n2,"\n3,"\n4,b\n',
+    "reads as one column, 'price area'": "price area\n1 2\n3 5\n",
+    "Row 4 .* second table, under 'area', 'price'": "price,area\n1,2\n3,5\narea,price\n7,1\n",
+    "Row 5 .* second table, under 'rent'": "price,area\n1,2\n3,5\n\nrent,rooms\n7,1\n",
     "another format": b"\xd0\xcf\x11\xe0 an old workbook",
     "not an xlsx workbook": zipped(),
     "damaged Parquet": b"PAR1 and no more",

@@ -10,6 +10,7 @@ from ravine.engine.fit.result import FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course, late_mean
 from ravine.engine.fit.tuning import USUAL_MOMENTUM
 from ravine.objectives.table import Dataset, Scaling, TableLoss
+from ravine.objectives.table.sheet import listing
 
 LABELS = {"gd": "plain SGD", "heavy-ball": "momentum", "adagrad": "AdaGrad"}
 BATCH_SIZE = 32
@@ -54,4 +55,6 @@ def _verdict(features: list[RareFeature], runs: dict[str, FitRun]) -> str:
         (first, most), *others = wins.most_common()
         closest = f"Of {len(features)} rare weights, {LABELS[first]} comes closest on {most}"
         closest += "".join(f", {LABELS[method]} on {times}" for method, times in others)
+    if missed := [feature.name for feature in features if min(feature.errors.values()) > 0.5]:
+        closest += f". No method gets within 50% of {listing(missed, 3)}"
     return f"{closest}. The loss settles lowest with {LABELS[lowest]}."

@@ -22,6 +22,9 @@ _NUMBER = re.compile(
     rf" ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_]+(?:[ /.][^\W\d_]+)?[23.]?|°)?",
     re.IGNORECASE,
 )
+# A spreadsheet's accounting format writes zero as `$ -`, and a debt as `$ (300)`.
+_NIL = re.compile(rf"(?P<before>{_CURRENCY}) ?[-–]+|[-–]+ ?(?P<after>{_CURRENCY})", re.IGNORECASE)
+_OWED = re.compile(rf"({_CURRENCY})? ?\((.*)\)", re.IGNORECASE)
 # Groups of two are India's lakhs and crores.
 _GROUPED = r"(?:\d*|(?!0)\d{{1,3}}(?:[{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})(?:[{1}]\d*)?"
 _DIGITS = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
@@ -68,7 +71,8 @@ def is_missing(cell: str) -> bool:
 
 def is_filler(cell: str) -> bool:
     """Marks such as `***`, `?` and `-`, which stand in for a value among words or numbers."""
-    return cell in ("–", "—", "…") or (cell.isascii() and not any(map(str.isalnum, cell)))
+    marks = cell.isascii() and not any(map(str.isalnum, cell))
+    return cell in ("–", "—", "…") or (marks and not _NIL.fullmatch(cell))
 
 
 def is_date(cell: str) -> bool:
@@ -77,8 +81,10 @@ def is_date(cell: str) -> bool:
 
 def number(cell: str) -> Number | None:
     """Read a cleaned cell such as `-1.5e3`, `$1,200`, `1 234,5 €`, `(300)` or `12 kg`."""
-    owed = cell.startswith("(") and cell.endswith(")")
-    match = len(cell) < 60 and _NUMBER.fullmatch(cell[1:-1] if owed else cell)
+    if nil := _NIL.fullmatch(cell):
+        return Number({".": 0.0, ",": 0.0}, nil["before"] or nil["after"])
+    owed = _OWED.fullmatch(cell)
+    match = len(cell) < 60 and _NUMBER.fullmatch("".join(owed.groups("")) if owed else cell)
     if not match:
         return None
     sign = -1 if owed or match["late_sign"] or match["sign"] not in ("", "+") else 1
@@ -93,6 +99,11 @@ def number(cell: str) -> Number | None:
     if currency in ("$", "£") and "," in digits and "." in readings:
         readings = {".": readings["."]}
     return Number(readings, currency + unit) if readings else None
+
+
+def is_amount(cell: str) -> bool:
+    """A number that is bare, money or a percentage. `1st` and `2B` may well be labels."""
+    return (found := number(cell)) is not None and found.unit.lower() in ("", "%", *CURRENCIES)
 
 
 def as_text(value: object) -> str:

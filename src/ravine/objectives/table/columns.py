@@ -15,7 +15,8 @@ Mask = NDArray[np.bool_]
 
 STRAY_SHARE = 0.05
 _EVIDENCE_BYTES = 2_000
-_FEW_NUMBERS = 12
+FEW_NUMBERS = 12
+_GROUP_MARK = {".": ",", ",": "."}
 _COMMA_BEFORE_THREE_DIGITS = re.compile(rb"\b\d{1,3},\d{3}\b")
 _SETTLING_COMMA = re.compile(rb",(?!\d{3}\b)|\b0,|\d{4},|,\d{3}[.,]|\.\d{3},")
 
@@ -54,11 +55,14 @@ class Style:
         return cls(mark, mark == "." or (not marks and sheet.separator != ";"))
 
 
-def interpret(name: str, raw: RawColumn, style: Style, rows: Mask | None = None) -> Column:
+def interpret(
+    name: str, raw: RawColumn, style: Style, rows: Mask | None = None, categorical: bool = False
+) -> Column:
     """Read a column, judging its kind by the given rows alone."""
     if not isinstance(raw, bytearray):
         return Column(name, raw)
-    column = _regular_numbers(name, bytes(raw), style) or _cell_by_cell(name, raw, style, rows)
+    quick = None if categorical else _regular_numbers(name, bytes(raw), style)
+    column = quick or _cell_by_cell(name, raw, style, rows, categorical)
     comma = _COMMA_BEFORE_THREE_DIGITS.search(raw) if style.mark == "," else None
     if comma and not column.levels and not _SETTLING_COMMA.search(raw):
         column.notes.append(
@@ -68,33 +72,38 @@ def interpret(name: str, raw: RawColumn, style: Style, rows: Mask | None = None)
     return column
 
 
-def _cell_by_cell(name: str, raw: bytearray, style: Style, rows: Mask | None) -> Column:
+def _cell_by_cell(
+    name: str, raw: bytearray, style: Style, rows: Mask | None, categorical: bool
+) -> Column:
     seen: dict[str, int] = {}
     codes = np.array([seen.setdefault(cell, len(seen)) for cell in unpack(raw)])
     labels = [cells.clean(cell) for cell in seen]
     counts: Counter[str] = Counter()
     tally = np.bincount(codes if rows is None else codes[rows], minlength=len(labels))
     for label, times in zip(labels, tally.tolist(), strict=True):
-        if times and not cells.is_missing(label):
+        if times and label:
             counts[label] += times
+    gaps = [label for label in counts if cells.is_missing(label)]
     fillers = [label for label in counts if cells.is_filler(label)]
-    if len(fillers) == len(counts):
+    if len(gaps + fillers) == len(counts):
         fillers = []  # With nothing else in the column, `+` and `-` are its labels.
-    for label in fillers:
+    for label in gaps + fillers:
         del counts[label]
 
-    column = Column(name, np.empty(0), strays=fillers)
+    column = Column(name, np.empty(0), strays=gaps + fillers)
     numbers = _in_one_unit(counts)
-    if _is_numeric(numbers, counts):
-        value_of = _as_numbers(column, numbers, style)
+    if categorical:
+        value_of = _as_labels(column, counts)
+    elif _is_numeric(numbers, counts):
+        value_of = _as_numbers(column, numbers, counts, style)
         column.strays += [label for label in counts if label not in numbers]
     else:
         value_of = _as_labels(column, counts)
-        if not column.yes_no and (bare := [k for k, n in numbers.items() if not n.unit]):
-            word = next(label for label in counts if label not in numbers)
+        if not column.yes_no and (amount := next(filter(cells.is_amount, counts), None)):
+            other = next(label for label in counts if (label in numbers) != (amount in numbers))
             column.notes.append(
-                f"{quote(name)} mixes numbers such as {quote(bare[0])} with text such as "
-                f"{quote(word)}, so it was read as categories."
+                f"{quote(name)} mixes numbers such as {quote(amount)} with text such as "
+                f"{quote(other)}, so it was read as categories."
             )
     column.values = np.array([value_of.get(label, np.nan) for label in labels])[codes]
     return column
@@ -106,7 +115,18 @@ def _shown_marks(raw: RawColumn) -> set[str]:
     head = [cells.clean(cell) for cell in unpack(raw[:_EVIDENCE_BYTES])]
     counts = Counter(cell for cell in head if not (cells.is_missing(cell) or cells.is_filler(cell)))
     numbers = _in_one_unit(counts)
-    return {n.mark for n in numbers.values() if n.mark} if _is_numeric(numbers, counts) else set()
+    return _proven_marks(numbers, counts) if _is_numeric(numbers, counts) else set()
+
+
+def _proven_marks(numbers: dict[str, Number], counts: Counter[str]) -> set[str]:
+    """One slip such as `12,50` among hundreds of cells like `132,500` proves nothing."""
+    unclear = sum(counts[label] for label, number in numbers.items() if number.ambiguous)
+    shown: Counter[str] = Counter()
+    for label, number in numbers.items():
+        if number.mark:
+            grouped = _GROUP_MARK[number.mark] in label  # `1,250,000` is no slip.
+            shown[number.mark] += counts[label] + unclear * grouped
+    return {mark for mark, weight in shown.items() if weight >= STRAY_SHARE * unclear}
 
 
 def _regular_numbers(name: str, text: bytes, style: Style) -> Column | None:
@@ -116,15 +136,15 @@ def _regular_numbers(name: str, text: bytes, style: Style) -> Column | None:
         return Column(name, values)
     settled = style.mark or (points_are_safe and b"," not in text)
     found = regular.formatted_numbers(text, style.mark or ".") if settled else None
-    if not found or len(np.unique(found.values[:100_000])) <= _FEW_NUMBERS + 1:
+    if not found or len(np.unique(found.values[:100_000])) <= FEW_NUMBERS + 1:
         return None
-    strays = [label for label in found.odd if not cells.is_missing(label)]
-    if sum(found.odd[label] for label in strays) > STRAY_SHARE * np.isfinite(found.values).sum():
+    words = sum(times for label, times in found.odd.items() if not cells.is_missing(label))
+    if words > STRAY_SHARE * np.isfinite(found.values).sum():
         return None
     return Column(
         name,
         found.values,
-        strays=strays,
+        strays=[label for label in found.odd if label],
         notes=_notes(name, found.currency, found.grouped, style.mark),
     )
 
@@ -158,12 +178,14 @@ def _is_numeric(numbers: dict[str, Number], counts: Counter[str]) -> bool:
     in_words, total = sum(counts[word] for word in words), counts.total()
     few_strays = in_words <= max(2, STRAY_SHARE * total) and 2 * in_words < total
     # Many different numbers are measurements, however often a word such as `unknown` fills in.
-    measured = len(numbers) > _FEW_NUMBERS and len(words) <= 5
+    measured = len(numbers) > FEW_NUMBERS and len(words) <= 5
     return (few_strays and len(numbers) > 1) or measured
 
 
-def _as_numbers(column: Column, numbers: dict[str, Number], style: Style) -> dict[str, float]:
-    shown = {number.mark for number in numbers.values() if number.mark}
+def _as_numbers(
+    column: Column, numbers: dict[str, Number], counts: Counter[str], style: Style
+) -> dict[str, float]:
+    shown = _proven_marks(numbers, counts)
     mark = shown.pop() if len(shown) == 1 else style.mark
     if unclear := [label for label, number in numbers.items() if number.ambiguous]:
         if mark is None and style.lone_point_is_decimal and not any("," in u for u in unclear):
@@ -176,7 +198,7 @@ def _as_numbers(column: Column, numbers: dict[str, Number], style: Style) -> dic
                 "decimals: --decimal . or --decimal , (decimal= in Python)."
             )
     unit = next((number.unit for number in numbers.values() if number.unit), "")
-    group = "." if mark == "," else ","
+    group = _GROUP_MARK[mark or "."]
     grouped = any(group in label and (mark or "") in n.readings for label, n in numbers.items())
     column.notes += _notes(column.name, unit, grouped, mark)
     return {label: number.readings[number.mark or mark or "."] for label, number in numbers.items()}
@@ -189,6 +211,7 @@ def _as_labels(column: Column, counts: Counter[str]) -> dict[str, float]:
         answers = dict.fromkeys(cells.YES, "yes") | dict.fromkeys(cells.NO, "no")
         if not folded <= answers.keys():  # Beside other labels, `N` and `F` may mean anything.
             answers = {"true": "yes", "false": "no"}
+            answers |= {word[0]: word for word in folded & {"yes", "no"}}
         keys = {label: answers.get(key, key) for label, key in keys.items()}
     spellings: dict[str, list[str]] = {}
     for label, _ in counts.most_common():

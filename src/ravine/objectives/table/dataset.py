@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ravine.objectives.table import algebra, limits, screening
+from ravine.objectives.table import algebra, limits, screening, summaries
 from ravine.objectives.table.cells import quote
 from ravine.objectives.table.columns import Column, Mask, Style, interpret
 from ravine.objectives.table.screening import RowsLeftOut
@@ -114,7 +114,7 @@ def load(
             rows[lost] = False
 
     outcome = interpret(target, table.columns[target], style)
-    leave_out_rows(screening.summary_rows(table, outcome), "a total or an average")
+    leave_out_rows(summaries.labelled(table, outcome), "a total or an average")
     leave_out_rows(~outcome.present, screening.missing_reason(outcome))
     _encode_target(outcome, rows)  # Refuse a hopeless target before the slow part.
 
@@ -124,11 +124,14 @@ def load(
         if name in excluded or (chosen and name not in chosen):
             left_out[name] = "excluded" if name in excluded else "not chosen"
         elif reason := screening.unusable(
-            column := interpret(name, raw, style, rows), rows, name in chosen
+            column := interpret(name, raw, style, rows, name in table.categorical),
+            rows,
+            name in chosen,
         ):
             left_out[name] = reason
         else:
             kept.append(column)
+    leave_out_rows(summaries.unlabelled(outcome, kept, rows), "the sum of the rows above")
     if not chosen:
         left_out |= screening.too_empty(kept, rows)
         kept = [column for column in kept if column.name not in left_out]

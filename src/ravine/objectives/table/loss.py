@@ -57,6 +57,8 @@ class TableLoss(Objective):
                 description=f"{data.rows:,} rows, {len(data.features)} features",
             ),
         )
+        if scaling is not Scaling.RAW:
+            self.reading += ", over the weights of standardised columns"
 
     @cached_property
     def lowest_loss(self) -> float:

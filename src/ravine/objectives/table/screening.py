@@ -7,21 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ravine.objectives.table import cells
-from ravine.objectives.table.columns import Column, Mask
-from ravine.objectives.table.sheet import Sheet, listing
+from ravine.objectives.table.columns import FEW_NUMBERS, Column, Mask
+from ravine.objectives.table.sheet import Floats, listing
 
 MAX_CATEGORIES = 100
 # Columns with gaps are left out, emptiest first, until this share of the rows is complete.
 ROWS_TO_KEEP = 2 / 3
 
 _ALWAYS_AN_ID = re.compile(
-    r"(.* )?(id|uuid|guid)|(sample|row|serial|case|record|order|customer|patient) (number|no|nr)"
+    r"(.* )?(id|uuid|guid)|id .*|unnamed (column 1|0( \d)?)|index level \d"
+    r"|(sample|row|serial|case|record|order|customer|patient) (number|no|nr)"
 )
-_AN_ID_IF_UNIQUE = re.compile(
-    r"|unnamed (column )?\d+|index( level \d)?|idx|row( ?names?)?|no|nr|number|order|key|obs|pid"
-)
-_SUMMARY = re.compile(rb"\W*(grand )?(totals?|sum|summe|gesamt|average|mean)\W*", re.IGNORECASE)
-_FOOTER_ROWS = 3
+_AN_ID_IF_UNIQUE = re.compile(r"|unnamed (column )?\d+|level 0|index|idx|row( ?names?)?|key|pid")
+# `NO` may be a gas and `number` a count, so these must also run through nearly every value.
+_AN_ID_IF_COUNTING = re.compile(r"(.* )?(no|nr|number)|order|obs")
 
 
 @dataclass(frozen=True)
@@ -42,18 +41,36 @@ def unusable(column: Column, rows: Mask, chosen: bool) -> str | None:
     if not len(values):
         return "empty"
     if values.min() == values.max():
-        return "constant" if len(values) == rows.sum() else "constant where it is not missing"
+        if len(values) == rows.sum():
+            return (
+                "constant, if capitals do not count"
+                if column.notes and column.levels
+                else "constant"
+            )
+        only = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
+        return f"nothing but {cells.quote(only)} and gaps (if a gap means no, fill it in)"
     if chosen:
         return None
     if column.levels:
         return _unusable_text(column.levels, len(values))
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name)).lower().strip()
-    if "date" in words.split() and values.min() > 15_000 and values.max() < 60_000:
-        return "dates or times"  # As a spreadsheet's day numbers, from 1941 to 2064.
-    if _ALWAYS_AN_ID.fullmatch(words) and np.all(values % 1 == 0):
-        return "identifier"
-    if _AN_ID_IF_UNIQUE.fullmatch(words) and np.all(values % 1 == 0):
-        return "row index" if len(np.unique(values)) == len(values) else None
+    return _unusable_numbers(column.name, values)
+
+
+def _unusable_numbers(name: str, values: Floats) -> str | None:
+    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).lower().strip()
+    low, high = values.min(), values.max()
+    # A spreadsheet's day numbers from 1941 to 2064, or digits such as 20240131.
+    if "date" in words.split() and (15e3 < low < high < 60e3 or 18e6 < low < high < 22e6):
+        return "dates or times"
+    kinds = (_ALWAYS_AN_ID, _AN_ID_IF_UNIQUE, _AN_ID_IF_COUNTING)
+    always, if_unique, if_counting = (kind.fullmatch(words) for kind in kinds)
+    if not (always or if_unique or if_counting) or np.any(values % 1):
+        return None
+    different = len(np.unique(values))
+    if always and different > 2:
+        return "row index" if words.startswith(("unnamed", "index")) else "identifier"
+    if different == len(values) and (if_unique or high - low < 1.25 * different):
+        return "row index"
     return None
 
 
@@ -61,10 +78,14 @@ def _unusable_text(levels: tuple[str, ...], filled: int) -> str | None:
     sample = levels[:: len(levels) // 100 + 1]
     if 2 * sum(map(cells.is_date, sample)) > len(sample):
         return "dates or times"
-    if len(levels) <= min(MAX_CATEGORIES, max(filled / 2, 2)):
+    # In a small table, a few categories are too few to repeat much.
+    few = len(levels) <= min(MAX_CATEGORIES, max(filled / 2, min(filled - 2, 5), 2))
+    amounts = sum(map(cells.is_amount, sample) if few else map(bool, map(cells.number, sample)))
+    if 2 * amounts > len(sample) and (amounts > FEW_NUMBERS or not few):
+        examples = listing((levels[0], levels[-1]))
+        return f"numbers mixed with text or in several units, such as {examples}"
+    if few:
         return None
-    if 2 * sum(cells.number(level) is not None for level in sample) > len(sample):
-        return f"numbers mixed with text or in several units, such as {listing(sample[::-1], 2)}"
     if sum(level.count(" ") for level in sample) >= 3 * len(sample):
         return "free text"
     kind = "identifier" if 2 * len(levels) > filled else "too many categories"
@@ -92,18 +113,3 @@ def too_empty(columns: list[Column], rows: Mask) -> dict[str, str]:
 def missing_reason(column: Column) -> str:
     strays = f" (it has {listing(column.strays, 3)})" if column.strays else ""
     return f"no usable value for {cells.quote(column.name)}{strays}"
-
-
-def summary_rows(sheet: Sheet, target: Column) -> Mask:
-    """Rows at the foot of the table that are labelled as a total, or that add up the target."""
-    found = np.zeros(len(sheet.row_numbers), dtype=bool)
-    for raw in sheet.columns.values():
-        if isinstance(raw, bytearray) and len(found) > _FOOTER_ROWS:
-            above, *footer, _ = raw.rsplit(b"\n", _FOOTER_ROWS + 1)
-            for place, cell in enumerate(footer, -_FOOTER_ROWS):
-                found[place] |= bool(_SUMMARY.fullmatch(cell)) and cell not in above
-    filled = np.flatnonzero(target.present)
-    values = target.values[filled]
-    if not target.levels and len(values) > 10 and 0 <= values.min() < np.median(values):
-        found[filled[-1]] |= np.isclose(values[-1], values[:-1].sum(), rtol=1e-6, atol=0)
-    return found

@@ -4,7 +4,7 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,8 @@ class Sheet:
     """As the user sees them: lines of a file, rows of a worksheet, or counted from 1."""
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    categorical: set[str] = field(default_factory=set)
+    """Columns that a data frame declares to be categories, even if they look like numbers."""
 
     def find(self, name: object) -> str:
         """The column with this name, in any case and with any spacing."""
@@ -46,8 +48,13 @@ class Sheet:
                 f"More than one column is called {cells.quote(wanted)}: {listing(found)}. "
                 "Rename one of them."
             )
-        if all(map(_is_number, self.columns)):
+        if all(map(cells.is_amount, self.columns)):
             raise ValueError(f"{self.name} has no header: add a first row that names its columns.")
+        if self.separator and len(self.columns) == 1:
+            raise ValueError(
+                f"{self.name} reads as one column, {listing(self.columns)}. Separate its cells "
+                "with commas, semicolons, tabs or bars."
+            )
         raise ValueError(
             f"{self.name} has no column {cells.quote(wanted)}.{suggestion(wanted, self.columns)} "
             f"Its columns are {listing(self.columns, 30)}."
@@ -92,31 +99,36 @@ def find_header(head: Sequence[Row], target: str | None) -> int:
     filled = [[cell for cell in map(cells.clean, row) if cell] for _, row in head]
     width = max(map(len, filled[len(filled) // 2 :]))
     wide = [i for i, row in enumerate(filled) if 2 * len(row) > width]
-    words = [i for i in wide if not any(map(_is_number, filled[i]))]
+    words = [i for i in wide if not any(map(cells.is_amount, filled[i]))]
     naming = [i for i in words if names_column(filled[i], target)]
     # A name that many rows have is a value, not a header.
     if 0 < len(naming) < 3:
         return max(naming, key=lambda i: len(set(filled[i])))
     data = next((i for i in wide if i not in words), wide[0])
+    if [i for i in wide if names_column(filled[i], target)] == [data]:
+        return data  # A header may hold numbers, such as years.
     return max((i for i in wide if i < data), key=lambda i: len(set(filled[i])), default=data)
 
 
-def from_rows(name: str, header: Row, rows: Iterator[Row], separator: str | None) -> Sheet:
-    """Collect the rows under a header. Without a separator, cells cannot have slipped sideways."""
-    names = header[1]
+def from_rows(name: str, rows: Iterator[Row], target: str | None, separator: str | None) -> Sheet:
+    """Collect the rows under the header. Without a separator, cells cannot slip sideways."""
+    head = list(islice(rows, HEAD_ROWS))
+    at = find_header(head, target)
+    line, names = head[at]
+    rows = _one_table(name, head[at], chain(head[at + 1 :], rows))
+    if not separator:
+        names += [""] * (max(len(row) for _, row in head) - len(names))
     width = len(names)
     texts = [bytearray() for _ in names]
     numbers = array("q")
     while block := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
-        # Files that were joined end to end repeat their header.
-        block = [(number, row) for number, row in block if row != names]
         for number, row in block:
             if len(row) == width:
                 continue
             if separator and "".join(row[width:]).strip():
                 raise ValueError(
                     f"Line {number:,} of {name} has {len(row)} cells, but the header on line "
-                    f"{header[0]} has {width}. Name every column, and put quotes around a value "
+                    f"{line} has {width}. Name every column, and put quotes around a value "
                     f"that contains {separator!r}."
                 )
             row[:] = row[:width] + [""] * (width - len(row))
@@ -129,16 +141,45 @@ def from_rows(name: str, header: Row, rows: Iterator[Row], separator: str | None
         for unique, given, text in zip(unique_names(names), names, texts, strict=True)
         if given.strip() or text.strip()
     }
-    return Sheet(name, columns, np.array(numbers, dtype=np.int64), separator)
+    notes = [f"The header is row {line}. What stands above it was skipped."] if at else []
+    return Sheet(name, columns, np.array(numbers, dtype=np.int64), separator, notes)
 
 
-def _is_number(cell: str) -> bool:
-    return (number := cells.number(cell)) is not None and number.unit in ("", *cells.CURRENCIES)
+def _one_table(name: str, header: Row, rows: Iterator[Row]) -> Iterator[Row]:
+    """Files joined end to end repeat their header. A different one begins a different table."""
+    last, names = header
+    known = set(names) - {""}
+    heading: list[str] = []
+    in_data = False
+    for number, row in rows:
+        if heading and _heads(heading, row) and _keys(heading) != _keys(names):
+            raise ValueError(
+                f"Row {last:,} of {name} begins a second table, under {listing(heading)}. "
+                "Keep one table in the file."
+            )
+        if row == names:
+            continue
+        heading = row if in_data and (number > last + 1 or row[0] in known) else []
+        last, in_data = number, True
+        yield number, row
+
+
+def _heads(row: list[str], below: list[str]) -> bool:
+    """Whether a row has no numbers, and different words above two or more."""
+    row = [cells.clean(cell) for cell in row]
+    if any(map(cells.is_amount, row)):
+        return False
+    above = {a for a, b in zip(row, below, strict=False) if cells.is_amount(cells.clean(b))}
+    return sum(not (cells.is_missing(cell) or cells.is_filler(cell)) for cell in above) > 1
 
 
 def _matches(wanted: str, names: Iterable[str]) -> list[str]:
     key = _name_key(wanted)
     return [name for name in names if _name_key(name) == key]
+
+
+def _keys(row: list[str]) -> list[str]:
+    return [_name_key(cell) for cell in row if cell]
 
 
 def _name_key(name: str) -> str:

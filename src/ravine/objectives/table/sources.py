@@ -17,7 +17,6 @@ import numpy as np
 from ravine.objectives.table import cells, limits
 from ravine.objectives.table.sheet import (
     HEAD_ROWS,
-    RawColumn,
     Row,
     Sheet,
     find_header,
@@ -29,7 +28,7 @@ from ravine.objectives.table.sheet import (
 )
 
 _BLOCK = 1 << 20
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _FORMATS = "Ravine reads CSV, TSV, Parquet and xlsx."
 
 
@@ -80,13 +79,11 @@ def _read_text(path: Path, name: str, target: str | None) -> Sheet:
     with path.open(encoding=encoding, errors="backslashreplace") as file:
         # `1,5;2,5` splits as evenly at commas as at semicolons: only the header tells them apart.
         separator = max("\t;|,", key=lambda each: _header_score(file, each, name, target))
-        rows = _csv_rows(file, separator, name)
-        head = list(islice(rows, HEAD_ROWS))
+        head = list(islice(_csv_rows(file, separator, name), HEAD_ROWS))
         if not head:
             raise ValueError(f"{name} is empty.")
         limits.check_size(lines - 1, max(len(row) for _, row in head), name)
-        at = find_header(head, target)
-        return from_rows(name, head[at], chain(head[at + 1 :], rows), separator)
+        return from_rows(name, _csv_rows(file, separator, name), target, separator)
 
 
 def _survey(path: Path, name: str) -> tuple[int, str]:
@@ -97,7 +94,7 @@ def _survey(path: Path, name: str) -> tuple[int, str]:
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
             lines += block.count(b"\n")
-            if not sample and not block.isascii():
+            if not sample and (not block.isascii() or b"\0" in block):
                 sample = block
     encoding = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
@@ -113,12 +110,26 @@ def _csv_rows(file: TextIO, separator: str, name: str) -> Iterator[Row]:
     try:
         for row in reader:
             start, line = line, reader.line_num + 1
-            if "".join(row).strip():
+            if line > start + 1 and _holds_further_rows(row, separator):
+                break
+            if any(map(str.strip, row)):
                 yield start, row
     except csv.Error:
         raise ValueError(f"Line {line:,} of {name} has an open quote or a huge cell.") from None
     if row:
-        raise ValueError(f"A quote on line {start:,} of {name} is never closed.")
+        raise ValueError(
+            f"A quote on line {start:,} of {name} is left open, which makes one cell of the rows "
+            "below it. Close it or remove it."
+        )
+
+
+def _holds_further_rows(row: list[str], separator: str) -> bool:
+    """Whether a row's second line has numbers and words in the same places as its first."""
+    first, second = (
+        [cells.is_amount(cell.strip()) for cell in line.split(separator)]
+        for line in separator.join(row).split("\n")[:2]
+    )
+    return first == second and any(first)
 
 
 def _header_score(file: TextIO, separator: str, name: str, target: str | None) -> tuple[int, ...]:
@@ -167,13 +178,10 @@ def _read_worksheet(pages: list[Any], name: str, target: str | None, sheet: str 
         header = head[find_header(head, target)][1]
         return len(header) > 1, names_column(header, target), min(len(head), 10)
 
-    page, head = max(heads, key=lambda each: merit(each[1]))
-    at = find_header(head, target)
-    number, names = head[at]
-    names += [""] * (max(len(row) for _, row in head) - len(names))
-    table = from_rows(name, (number, names), islice(_worksheet_rows(page), at + 1, None), None)
+    page, _ = max(heads, key=lambda each: merit(each[1]))
+    table = from_rows(name, _worksheet_rows(page), target, None)
     if len(heads) > 1:
-        table.notes.append(f"Read sheet {cells.quote(page.title)}, one of {len(heads)}.")
+        table.notes.insert(0, f"Read sheet {cells.quote(page.title)}, one of {len(heads)}.")
     return table
 
 
@@ -181,7 +189,7 @@ def _worksheet_rows(page: Any) -> Iterator[Row]:
     page.reset_dimensions()  # Some programs record the wrong size.
     for number, values in enumerate(page.iter_rows(values_only=True), 1):
         row = [cells.as_text(value) for value in values]
-        if "".join(row).strip():
+        if any(map(str.strip, row)):
             yield number, row
 
 
@@ -206,6 +214,9 @@ def _read_parquet(path: Path, name: str) -> Sheet:
 def _read_frame(frame: Any) -> Sheet:
     if isinstance(frame, Mapping):
         names = list(frame)
+        indexes = [column.index for column in frame.values() if hasattr(column, "iloc")]
+        if not all(index.equals(indexes[0]) for index in indexes):
+            raise ValueError("The columns have different indexes. Join them in a data frame.")
     else:
         names = list(
             getattr(frame, "column_names" if hasattr(frame, "num_rows") else "columns", [])
@@ -223,14 +234,20 @@ def _read_frame(frame: Any) -> Sheet:
 
 
 def _from_columns(name: str, names: list[Any], columns: Iterable[Any], rows: int) -> Sheet:
-    raw: dict[str, RawColumn] = {}
+    table = Sheet(name, {}, np.arange(1, rows + 1))
     for label, column in zip(unique_names(map(str, names)), columns, strict=True):
         values = np.asanyarray(column)
         if values.shape != (rows,):
             raise ValueError(f"Column {cells.quote(label)} is not a list of {rows:,} values.")
+        if str(getattr(column, "dtype", "")) == "category":
+            table.categorical.add(label)
+            values = np.asarray(column.astype(object))
+        if values.dtype.kind == "m":
+            table.notes.append(f"{cells.quote(label)} was read as numbers of seconds.")
+            values = values / np.timedelta64(1, "s")
         if values.dtype.kind in "biuf":
-            raw[label] = np.ma.filled(values.astype(np.float64, copy=False), np.nan)
+            table.columns[label] = np.ma.filled(values.astype(np.float64, copy=False), np.nan)
         else:
             listed = (values.astype(str) if values.dtype.kind == "M" else values).tolist()
-            raw[label] = bytearray(pack([cells.as_text(value) for value in listed]))
-    return Sheet(name, raw, np.arange(1, rows + 1))
+            table.columns[label] = bytearray(pack([cells.as_text(value) for value in listed]))
+    return table
