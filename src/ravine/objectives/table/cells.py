@@ -22,9 +22,9 @@ _NUMBER = re.compile(
     rf" ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_]+(?:[ /.][^\W\d_]+)?[23.]?|°)?",
     re.IGNORECASE,
 )
-# A spreadsheet's accounting format writes zero as `$ -`, and a debt as `$ (300)`.
+# Accounts write zero as `$ -`, and a debt as `$ (300)` or `300.00-`. A bare `2-` may be a grade.
 _NIL = re.compile(rf"(?P<before>{_CURRENCY}) ?[-–]+|[-–]+ ?(?P<after>{_CURRENCY})", re.IGNORECASE)
-_OWED = re.compile(rf"({_CURRENCY})? ?\((.*)\)", re.IGNORECASE)
+_OWED = re.compile(rf"({_CURRENCY})? ?\((.*)\)|(.*[.,]\d+)-", re.IGNORECASE)
 # Groups of two are India's lakhs and crores.
 _GROUPED = r"(?:\d*|(?!0)\d{{1,3}}(?:[{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})(?:[{1}]\d*)?"
 _DIGITS = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
