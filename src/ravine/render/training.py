@@ -44,7 +44,10 @@ def _draw_ramps(axes: Axes, plan: "Plan") -> None:
         decides = ramp is plan.ramps[-1]
         colour, label = (_BLUE, "slow ramp") if decides else ("#b4bac4", "fast ramp")
         shown = decides or ramp is plan.ramps[0]
-        axes.plot(ramp.lrs, _drawable(ramp.losses), color=colour, lw=1.3, label=label * shown)
+        size = max(len(ramp.lrs) // 12, 1)
+        axes.plot(ramp.lrs, _drawable(ramp.losses), color=colour, lw=0.8, alpha=0.35)
+        lrs, losses = (_block_means(values, size)[1] for values in (ramp.lrs, ramp.losses))
+        axes.plot(lrs, losses, color=colour, label=label * shown)
     if plan.lr is not None:
         axes.axvline(plan.lr, color=style.INK, lw=1.2, ls="--", label="chosen")
     axes.set(title="Rising step sizes", xlabel="step size", ylabel="training loss", xscale="log")

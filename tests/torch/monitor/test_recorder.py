@@ -116,7 +116,7 @@ def test_the_velocity_is_the_real_move_and_no_result_changes(sgd, settings, head
 @pytest.mark.parametrize("kind", ["large", "sparse", "complex", "bfloat16"])
 def test_other_tensors_have_the_right_norm(kind):
     dtype = {"complex": torch.cfloat, "bfloat16": torch.bfloat16}.get(kind, torch.float32)
-    p = torch.zeros(100_000 if kind == "large" else 9, dtype=dtype, requires_grad=True)
+    p = torch.zeros(300_000 if kind == "large" else 9, dtype=dtype, requires_grad=True)
     gradient = torch.randn_like(p)
     p.grad = gradient.to_sparse() if kind == "sparse" else gradient
     monitor = Monitor(optimizer := torch.optim.SGD([p], 0.1, 0.9))

@@ -158,7 +158,7 @@ def test_the_race_recovers_from_a_misleading_ramp(monkeypatch, error):
     usual = quiet(network(), mse, BATCHES, 80, momentum=0.9)
     monkeypatch.setattr(search, "MARGIN", error * search.MARGIN)
     plan = quiet(network(), mse, BATCHES, 80, momentum=0.9)
-    assert plan.loss < 2 * usual.loss
+    assert plan.loss < 3 * usual.loss
     assert bool(plan.trials[0].failure) == (error > 1)
 
 

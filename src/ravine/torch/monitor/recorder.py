@@ -190,7 +190,7 @@ class Monitor:
                 else signals.from_statistics(exact, optimizer.param_groups[0])
             )
         self.steps += 1
-        lr = max(float(group["lr"]) for group in optimizer.param_groups)
+        lr = max([float(group["lr"]) for group in optimizer.param_groups])
         row: Row = {"step": self.steps, "lr": lr}
         if seen:
             row["gradient_norm"], row["velocity_norm"], row["cosine"] = seen.statistics[:3]
@@ -235,7 +235,7 @@ class Monitor:
     def _moves_alike(self) -> bool:
         first, *others = self._optimizer.param_groups
         keys = ("lr", "momentum", "dampening", "nesterov")
-        return all(group[key] == first[key] for group in others for key in keys)
+        return not others or all(group[key] == first[key] for group in others for key in keys)
 
 
 def _stability_bound(group: dict[str, Any]) -> float:

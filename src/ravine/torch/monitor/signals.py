@@ -3,17 +3,19 @@
 They are read before the step, because torch's multi-tensor Nesterov overwrites the gradients.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ravine.torch.statistics import Statistics, Sums, total
 
-# Small tensors are joined, so that one product serves many. This bounds the joined copy.
-_CHUNK = 1 << 16
+# Numbers in the joined copy of a small model.
+_MOST_JOINED = 1 << 19
 
 
 class Signals(NamedTuple):
@@ -27,7 +29,8 @@ class Signals(NamedTuple):
 def measure(optimizer: torch.optim.Optimizer) -> Signals:
     groups = optimizer.param_groups
     sums = [_coming_step(optimizer, group) for group in groups]
-    whole = total(part.scaled(float(g["lr"])) for part, g in zip(sums, groups, strict=True))
+    scaled = [part.scaled(float(g["lr"])) for part, g in zip(sums, groups, strict=True)]
+    whole = total(scaled) if len(scaled) > 1 else scaled[0]
     return _derive(whole.statistics(restarted=False), sums, groups)
 
 
@@ -64,17 +67,21 @@ def _coming_step(optimizer: torch.optim.Optimizer, group: dict[str, Any]) -> Sum
     """Of the gradient g, weight decay included, and the buffer b ← μb + (1 − dampening)·g."""
     momentum, decay = float(group["momentum"]), float(group["weight_decay"])
     scale = (-1 if group["maximize"] else 1) / float(getattr(optimizer, "grad_scale", None) or 1)
-    moving: list[Sequence[Tensor]] = []
-    starting: list[Sequence[Tensor]] = []
+    moving: list[list[Tensor]] = []
+    starting: list[list[Tensor]] = []
     for p in group["params"]:
         if (gradient := p.grad) is not None:
             row = [gradient, p.detach()] if decay else [gradient]
             buffer = optimizer.state.get(p, {}).get("momentum_buffer") if momentum else None
-            (starting.append(row) if buffer is None else moving.append([*row, buffer]))
+            if buffer is None:
+                starting.append(row)
+            else:
+                moving.append([*row, buffer])
 
     gg = bb = gb = 0.0
     for rows, keep, gain in (moving, momentum, 1 - float(group["dampening"])), (starting, 0, 1):
-        for dots in _dot_products(rows):
+        if rows:
+            dots = _dot_products(rows)
             square, across = scale * scale * dots[0][0], scale * dots[0][-1]
             if decay:
                 square = max(square + decay * (2 * scale * dots[0][1] + decay * dots[1][1]), 0)
@@ -89,38 +96,33 @@ def is_finite(tensor: Tensor) -> bool:
     return bool(_ordinary(tensor).isfinite().all())
 
 
-def _dot_products(rows: list[Sequence[Tensor]]) -> Iterator[list[list[float]]]:
-    """For a chunk of rows at a time, every column's dot product with every other."""
-    chunk: list[Sequence[Tensor]] = []
-    size = 0
+def _dot_products(rows: list[list[Tensor]]) -> list[list[float]]:
+    """Every column's dot product with every other, summed over the rows."""
+    width = len(rows[0])
+    if (matrix := _joined(rows)) is not None:
+        with np.errstate(all="ignore"):
+            products: list[list[float]] = matrix.dot(matrix.T).tolist()
+        return products
+    parts = []
     for row in rows:
-        gradient = row[0]
-        if (
-            (count := gradient.numel()) < _CHUNK
-            and _is_ordinary(gradient)
-            and _is_ordinary(row[-1])
-        ):
-            chunk.append(row)
-            size += count
-            if size >= _CHUNK:
-                yield _joined(chunk)
-                chunk, size = [], 0
-        else:
-            flat = [_ordinary(tensor) for tensor in row]
-            yield torch.stack([a.dot(b) for a in flat for b in flat]).view(len(row), -1).tolist()
-    if chunk:
-        yield _joined(chunk)
+        flat = [_ordinary(tensor) for tensor in row]
+        pairs = itertools.combinations_with_replacement(flat, 2)
+        parts.append(torch.stack([a.dot(b) for a, b in pairs]).to(rows[0][0].device))
+    upper = np.zeros((width, width))
+    upper[np.triu_indices(width)] = torch.stack(parts).sum(0).tolist()
+    return list((upper + np.triu(upper, 1).T).tolist())
 
 
-def _joined(rows: list[Sequence[Tensor]]) -> list[list[float]]:
-    by_column = [tensor for column in zip(*rows, strict=True) for tensor in column]
-    matrix = torch._utils._flatten_dense_tensors(by_column).view(len(rows[0]), -1)  # type: ignore[no-untyped-call]
-    return torch.mm(matrix, matrix.t()).tolist()
-
-
-def _is_ordinary(tensor: Tensor) -> bool:
-    plain = type(tensor) is Tensor and tensor.is_cpu and not tensor.is_sparse
-    return plain and tensor.dtype is torch.float32
+def _joined(rows: list[list[Tensor]]) -> NDArray[Any] | None:
+    """A small model's columns as one matrix, since there a call costs more than its arithmetic."""
+    try:
+        arrays = [tensor.numpy() for column in zip(*rows, strict=True) for tensor in column]
+    except (TypeError, RuntimeError):  # on an accelerator, sparse, sharded or bfloat16
+        return None
+    if sum([array.size for array in arrays]) > _MOST_JOINED:
+        return None
+    matrix = np.concatenate(arrays, axis=None).reshape(len(rows[0]), -1)
+    return matrix if matrix.dtype.char in "fd" else None
 
 
 def _ordinary(tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from ravine.torch.collapse import CollapseWatch
 
 Kind = Literal["non-finite", "collapsed", "edge-of-stability", "too-small"]
 
-_EDGE, _PAST_EDGE = 0.9, 1.5
+_EDGE, _PAST_EDGE = 0.85, 1.5
 FEWEST_STEPS = 50
 
 

@@ -9,7 +9,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from ravine.torch.sgd import SGD
 from ravine.torch.tuning import wording
-from ravine.torch.tuning.race import Trial
+from ravine.torch.tuning.field import Trial
 from ravine.torch.tuning.recipe import Group, Schedule, make_optimizer, tensors
 from ravine.torch.tuning.scout import Ramp
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from ravine.torch.tuning import wording
-from ravine.torch.tuning.race import Trial
+from ravine.torch.tuning.field import Trial
 
 
 class Display(Progress):

@@ -13,9 +13,10 @@ from ravine.torch import ranks
 from ravine.torch.problem import LossFunction, Problem, check_batches
 from ravine.torch.snapshot import borrowed, parked
 from ravine.torch.tuning import wording
+from ravine.torch.tuning.field import USUAL_MOMENTUM, Field, Trial
 from ravine.torch.tuning.plan import Plan
 from ravine.torch.tuning.progress import Display
-from ravine.torch.tuning.race import USUAL_MOMENTUM, Race, Trial
+from ravine.torch.tuning.race import Race
 from ravine.torch.tuning.recipe import Schedule, read_groups
 from ravine.torch.tuning.scout import MARGIN, Ramp, scout
 from ravine.torch.tuning.trainer import CURVATURE_COST, Checkpoint, Score, Trainer
@@ -178,10 +179,17 @@ class _Search:
         ramp_steps = min(max(self._share(_SCOUT), 2 * FEWEST_STEPS), self.limit // 4)
         lr = self._scout(curvature, momentum, ramp_steps, starts[1])[0]
 
-        race = Race(self.trainer, self.schedule, self.limit, samples, self.display.show_trial)
-        race.run(lr, momentum, tune_momentum=self.fixed_momentum is None)
-        self.trials = list(race.trials.values())
-        if not (survivors := race.ranking()):
+        race = Race(
+            self.trainer,
+            Field(momentum),
+            self.schedule,
+            self.limit,
+            samples,
+            self.display.show_trial,
+        )
+        race.run(lr, tune_momentum=self.fixed_momentum is None)
+        self.trials = list(race.field.trials.values())
+        if not (survivors := race.field.ranking()):
             return self._nothing_learned(starts[0], math.inf)
         winner = survivors[0]
         finished = winner.steps == self.schedule.steps

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ravine.torch.tuning.race import Trial
+from ravine.torch.tuning.field import Trial
 from ravine.torch.tuning.scout import MARGIN, Ramp
 
 if TYPE_CHECKING:

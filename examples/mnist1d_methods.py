@@ -1,7 +1,7 @@
 """MNIST-1D: tuned plain SGD, heavy ball and Nesterov on the same CNN.
 
     pip install mnist1d
-    python examples/mnist1d.py
+    python examples/mnist1d_methods.py
 
 The data set is Sam Greydanus's, and is generated here and not downloaded. A few minutes on a CPU.
 """
