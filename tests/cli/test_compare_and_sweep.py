@@ -90,6 +90,10 @@ def test_a_table_file_is_a_loss(ravine_command, tmp_path):
     path.write_text("size,price\n" + "".join(f"{x},{2 * x + 1}\n" for x in (1, 4, 2, 8, 5, 7, 4)))
     out = ravine_command("compare", path, "--target", "price", "--method", "gd", "--json")[1]
     assert strict_json(out)["runs"][0]["losses"][-1] == pytest.approx(0, abs=1e-9)
+    raw = ravine_command(
+        "compare", path, "--target", "price", "--no-standardize", "--steps", 9999, "--json"
+    )
+    assert strict_json(raw[1])["runs"][2]["positions"][-1] == pytest.approx([1, 2])
 
 
 @pytest.mark.parametrize(
@@ -108,6 +112,7 @@ def test_a_table_file_is_a_loss(ravine_command, tmp_path):
         ("compare --verbose", "No such option"),
         ("compare 9^9^9^9", "exponent"),
         ("compare 1/2x", "two readings"),
+        ("compare beale --exclude a", "options for table files"),
         ("compare houses.csv", "needs --target"),
         ("sweep --size 99999999999 --lr 1:2", "Too many cells"),
         ("sweep --plot a.gif", "must end in"),

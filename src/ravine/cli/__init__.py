@@ -1,5 +1,6 @@
 """The `ravine` command. Each subcommand parses its arguments and calls the library."""
 
+import io
 import sys
 
 import typer
@@ -26,6 +27,8 @@ app.command()(fit)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="ravine")
     except (ValueError, OSError) as error:

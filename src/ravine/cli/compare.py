@@ -52,6 +52,11 @@ def compare(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG, PDF or animated GIF.")
     ] = None,
+    columns: options.Columns = None,
+    exclude: options.Exclude = None,
+    standardize: options.Standardize = True,
+    decimal: options.DecimalMark = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Run methods side by side on one loss.
 
@@ -64,7 +69,20 @@ def compare(
         loss, methods = "parabola", methods or ["heavy-ball", "nesterov"]
         steps = steps or "2"
     methods = list(RULES) if methods == ["all"] else methods or list(DEFAULT_METHODS)
-    objective, problem = options.problem(loss, start, steps, parameters, target, noise, seed)
+    objective, problem = options.problem(
+        loss,
+        start,
+        steps,
+        parameters,
+        target,
+        noise,
+        seed,
+        columns=columns,
+        exclude=exclude,
+        standardize=standardize,
+        decimal=decimal,
+        sheet=sheet,
+    )
     with options.progress_bar("Running") as progress:
         runs = ravine.compare(
             objective,

@@ -18,23 +18,16 @@ def fit(
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column to predict.")
     ] = None,
-    columns: Annotated[
-        list[str] | None,
-        typer.Option("--columns", "--column", metavar="A,B", help="Use these columns alone."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Leave these columns out.")
-    ] = None,
     method: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}."),
     ] = None,
     lr: Annotated[
         str | None,
-        typer.Option(metavar="SIZE", help="Step size. By default, tuned for each method."),
+        typer.Option(metavar="η", help="Step size. By default, tuned for each method."),
     ] = None,
     momentum: Annotated[
-        str | None, typer.Option(metavar="MU", help="By default, tuned for each method.")
+        str | None, typer.Option(metavar="μ", help="By default, tuned for each method.")
     ] = None,
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="The most updates to make.")
@@ -46,16 +39,6 @@ def fit(
         int | None, typer.Option(metavar="N", help="Passes over the table, in place of --steps.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed of the minibatches.")] = 0,
-    standardize: Annotated[
-        bool, typer.Option(help="Without it, see the ravine that raw units make.")
-    ] = True,
-    decimal: Annotated[
-        str | None,
-        typer.Option(metavar="SIGN", help="The decimal mark, . or , if the file leaves it open."),
-    ] = None,
-    sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The sheet of an xlsx workbook.")
-    ] = None,
     synthetic: Annotated[
         bool, typer.Option("--synthetic", help="Fit made-up house prices, in place of a FILE.")
     ] = False,
@@ -64,6 +47,11 @@ def fit(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
     ] = None,
+    columns: options.Columns = None,
+    exclude: options.Exclude = None,
+    standardize: options.Standardize = True,
+    decimal: options.DecimalMark = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Fit a table by linear regression, or logistic if the target has two values.
 

@@ -1,12 +1,13 @@
-"""What `compare` and `sweep` share: their options, reading numbers, progress and output."""
+"""What the commands share: options, reading numbers, progress and output."""
 
 import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -17,7 +18,7 @@ from ravine.objectives import BUILT_IN, Objective
 from ravine.objectives.formula import FormulaError, constant
 from ravine.render.wording import printable
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".pq", ".xls", ".parquet", ".xlsx")
 
 Loss = Annotated[
     str | None,
@@ -46,6 +47,19 @@ Noise = Annotated[
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of the noise.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with every digit.")]
+
+_table_option = partial(typer.Option, rich_help_panel="Table files")
+Columns = Annotated[
+    list[str] | None,
+    _table_option("--columns", "--column", metavar="A,B", help="Use these columns alone."),
+]
+Exclude = Annotated[list[str] | None, _table_option(metavar="A,B", help="Leave these columns out.")]
+Standardize = Annotated[bool, _table_option(help="Without it, see the ravine that raw units make.")]
+DecimalMark = Annotated[
+    str | None,
+    _table_option(metavar="SIGN", help="The decimal mark, . or , if the file leaves it open."),
+]
+Sheet = Annotated[str | None, _table_option(metavar="NAME", help="The sheet of an xlsx workbook.")]
 
 
 def number(option: str, text: str) -> Number:
@@ -80,7 +94,9 @@ def problem(
     target: str | None,
     noise: str,
     seed: int,
+    **reading: Any,
 ) -> tuple[str | Objective, ProblemOptions]:
+    """`reading` holds the options for a table file."""
     if re.match(r"--[a-z]{2}", loss):
         raise ValueError(f"No such option: {loss:.40}. See --help.")
     objective: str | Objective = loss
@@ -89,9 +105,13 @@ def problem(
 
         if target is None:
             raise ValueError("A table needs --target COLUMN, the column to predict.")
-        objective, target = (fitted := table(Path(loss), target)), None
+        objective, target = (fitted := table(Path(loss), target, **reading)), None
         for note in fitted.notes:
             print(printable(note), file=sys.stderr)
+    elif any(value not in (None, True) for value in reading.values()):
+        raise ValueError(
+            "The options for table files do not apply to a formula or a built-in loss."
+        )
     assignments = (part for text in parameters or () for part in re.split(r",(?=[^,]*=)", text))
     return objective, ProblemOptions(
         start=None if start is None else numbers("--start", start),

@@ -56,6 +56,11 @@ def sweep(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
     ] = None,
+    columns: options.Columns = None,
+    exclude: options.Exclude = None,
+    standardize: options.Standardize = True,
+    decimal: options.DecimalMark = None,
+    sheet: options.Sheet = None,
 ) -> None:
     """Try a grid of step sizes and momenta, and draw the stability map.
 
@@ -64,7 +69,20 @@ def sweep(
     """
     options.check_output(json, csv, plot)
     loss = "parabola" if loss is None else loss
-    objective, problem = options.problem(loss, start, steps, parameters, target, noise, seed)
+    objective, problem = options.problem(
+        loss,
+        start,
+        steps,
+        parameters,
+        target,
+        noise,
+        seed,
+        columns=columns,
+        exclude=exclude,
+        standardize=standardize,
+        decimal=decimal,
+        sheet=sheet,
+    )
     with options.progress_bar("Sweeping") as progress:
         grid = ravine.sweep(
             objective,

@@ -1,6 +1,6 @@
 """The colours of methods and outcomes, shared by figures, the terminal and the lab.
 
-They are Okabe and Ito's, which stay apart under the common kinds of colour blindness.
+The methods' are Okabe and Ito's, which stay apart under the common kinds of colour blindness.
 """
 
 METHOD_COLOURS = {
@@ -13,11 +13,14 @@ METHOD_COLOURS = {
     "adam": "#56b4e9",
 }
 
+SPEED_COLOURS = ("#fde725", "#7ad151", "#22a884", "#2a788e", "#414487")
+"""For the cells of a stability map, from quick to slow: most of viridis."""
+
 OUTCOME_COLOURS = {
-    "converged": "#009e73",
+    "converged": "#a9b3c9",
     "saddle": "#cc79a7",
     "cycling": "#e69f00",
     "diverged": "#f3d9cc",
     "undefined": "#7a7a7a",
-    "unfinished": "#dfe3e8",
+    "unfinished": "#e6e9ef",
 }

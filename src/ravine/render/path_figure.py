@@ -54,10 +54,11 @@ def _drawable(axes: Axes, points: Floats) -> Floats:
 
 
 def _draw_paths(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
-    draw_landscape(axes, runs)
+    drawn = wording.liveliest(runs, 2)
+    draw_landscape(axes, runs, drawn)
     trails = []
     for run in runs:
-        points = np.column_stack([as_floats(run.positions), as_floats(run.losses)])[:, :2]
+        points = np.column_stack([as_floats(run.positions[:, drawn]), as_floats(run.losses)])[:, :2]
         colour = METHOD_COLOURS[run.method]
         if run.outcome == Outcome.DIVERGED:
             # Swinging ever wider, it would cross the frame again and again.

@@ -18,9 +18,9 @@ from ravine.engine.outcome import Outcome
 from ravine.engine.sweep import Sweep
 from ravine.objectives.objective import Floats, Mask
 from ravine.render import style, wording
-from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
+from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS, SPEED_COLOURS
 
-_BLUES = LinearSegmentedColormap.from_list("blues", ["#071f4a", "#0072b2", "#a6d8f2"])
+_RAMP = LinearSegmentedColormap.from_list("quick to slow", SPEED_COLOURS)
 _EDGE: dict[str, Any] = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
 _STAR: dict[str, Any] = {
     "marker": "*",
@@ -82,7 +82,7 @@ class _Panels:
         elif shown.any():
             norm = LogNorm(max(1, masked.min()), max(2, masked.max()), True) if is_steps else None
             mesh = axes.pcolormesh(
-                self.lr_borders, borders, masked, cmap=_BLUES, norm=norm, rasterized=True
+                self.lr_borders, borders, masked, cmap=_RAMP, norm=norm, rasterized=True
             )
             scale = axes.figure.colorbar(mesh, ax=axes, pad=0.02).long_axis
             if is_steps:

@@ -7,11 +7,11 @@ from rich.text import Text
 from ravine import rules
 from ravine.engine.outcome import Outcome
 from ravine.engine.sweep import Sweep
-from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
+from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS, SPEED_COLOURS
 from ravine.render.terminal import heading
 
 _WIDTH, _HEIGHT = 64, 16
-_BLUE = METHOD_COLOURS["nesterov"]
+_ARRIVED = SPEED_COLOURS[2]
 # For cells that arrived: the mark for up to so many times the best cell's steps.
 _SPEEDS = ((2, "█"), (5, "▓"), (np.inf, "▒"))
 _MARKS = {
@@ -39,7 +39,7 @@ def _mark(grid: Sweep, row: int, column: int) -> tuple[str, str]:
         return "★", "bold"
     if best and grid.arrived[row, column]:
         slowness = grid.steps_to_settle[row, column] / max(1, best.steps_to_settle or 0)
-        return next(mark for most, mark in _SPEEDS if slowness <= most), _BLUE
+        return next(mark for most, mark in _SPEEDS if slowness <= most), _ARRIVED
     return _MARKS[grid.outcomes[row, column]]
 
 
@@ -67,9 +67,9 @@ def _legend(grid: Sweep) -> Text:
         legend.append(
             f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target.\n"
         )
-        legend.append_tokens([("█", _BLUE), (" within 2× the best cell's steps   ", None)])
+        legend.append_tokens([("█", _ARRIVED), (" within 2× the best cell's steps   ", None)])
         legend.append_tokens(
-            [("▓", _BLUE), (" within 5×   ", None), ("▒", _BLUE), (" slower\n", None)]
+            [("▓", _ARRIVED), (" within 5×   ", None), ("▒", _ARRIVED), (" slower\n", None)]
         )
     for outcome, mark in _MARKS.items():
         if count := np.sum((grid.outcomes == outcome) & ~grid.arrived):

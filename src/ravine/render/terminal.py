@@ -58,6 +58,7 @@ def _shown_steps(runs: Sequence[Run], every_step: bool) -> list[int | None]:
 class _StepTables:
     runs: Sequence[Run]
     steps: list[int | None]
+    coordinates: list[int]
     digits: int
 
     def _columns(self, run: Run, quantities: Sequence[str]) -> list[Column]:
@@ -72,11 +73,11 @@ class _StepTables:
         for quantity in quantities:
             if quantity == "lookahead" and not rules.get(run.method).looks_ahead:
                 continue
-            names = run.coordinates[:_SHOWN_COORDINATES]
-            several = len(names) > 1 and quantity != "loss"
+            several = len(self.coordinates) > 1 and quantity != "loss"
             # A row's gradient is the one that led to it.
             array, lag = arrays[quantity], int(quantity == "gradient")
-            for k, name in enumerate(names if several else [""]):
+            for k in self.coordinates if several else [0]:
+                name = run.coordinates[k] if several else ""
                 cells = [
                     wording.number(array[step - lag, k], self.digits)
                     if step is not None and 0 <= step - lag < len(array)
@@ -139,9 +140,13 @@ def runs_report(
     runs: Sequence[Run], every_step: bool = False, digits: int = wording.DIGITS
 ) -> RenderableType:
     problem = runs[0].problem
-    tables = _StepTables(runs, _shown_steps(runs, every_step), digits)
+    tables = _StepTables(
+        runs, _shown_steps(runs, every_step), wording.liveliest(runs, _SHOWN_COORDINATES), digits
+    )
     parts: list[RenderableType] = [heading(problem), "", tables]
     parts += map(_summary, runs)
     if problem.dimension > _SHOWN_COORDINATES:
-        parts.append(f"\nJSON and CSV hold all {problem.dimension:,} coordinates.")
+        parts.append(
+            f"\nShown are the coordinates that move most. JSON and CSV hold all {problem.dimension:,}."
+        )
     return Group(*parts)

@@ -1,9 +1,13 @@
-"""Numbers and settings in words, for tables and figures alike."""
+"""What tables and figures say alike: numbers, settings, and which coordinates to show."""
 
+from collections.abc import Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
+import numpy as np
+
 from ravine import rules
+from ravine.engine.paths import as_floats
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
 from ravine.engine.schedule import Setting, is_schedule
@@ -36,6 +40,14 @@ def conditions(problem: Problem) -> str:
     start = f"({start})" if problem.dimension > 1 else start
     noise = f", noise {problem.noise:g} with seed {problem.seed}" if problem.noise else ""
     return f"{problem.steps:,} step{'s' * (problem.steps != 1)} from {start}{noise}"
+
+
+def liveliest(runs: Sequence[Run], count: int) -> list[int]:
+    """Which coordinates to show when there are too many: those that move most, in their order."""
+    with np.errstate(all="ignore"):
+        paths = [as_floats(run.positions[:100]) for run in runs]
+        travel = np.median([np.nanmax(np.abs(path - path[0]), axis=0) for path in paths], axis=0)
+    return sorted(np.argsort(-travel, kind="stable")[:count].tolist())
 
 
 def printable(text: str) -> str:
