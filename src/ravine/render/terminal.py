@@ -146,7 +146,5 @@ def runs_report(
     parts: list[RenderableType] = [heading(problem), "", tables]
     parts += map(_summary, runs)
     if problem.dimension > _SHOWN_COORDINATES:
-        parts.append(
-            f"\nShown are the coordinates that move most. JSON and CSV hold all {problem.dimension:,}."
-        )
+        parts.append(f"\nThese coordinates move most. JSON and CSV hold all {problem.dimension:,}.")
     return Group(*parts)
