@@ -36,7 +36,7 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
     # A restart zeroes the velocity after the move, so the move is the speed.
     moves = np.diff(run.positions, axis=0) if restarts else run.velocities[1:]
     speeds = np.hypot.reduce(np.abs(moves.T))
-    stopped = np.flatnonzero((speeds > 0) & ~run.velocities[1:].any(axis=1)) if restarts else []
+    restarted = restarts & (speeds > 0) & ~run.velocities[1:].any(axis=1)
     return {
         "method": run.method,
         **scenario.setting(run.method).model_dump(),
@@ -44,7 +44,7 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
         "outcome": run.outcome,
         "reason": run.reason,
         "overshoots": run.overshoots,
-        "restarts": [int(step) + 1 for step in stopped],
+        "restarts": (np.flatnonzero(restarted) + 1).tolist(),
         "positions": run.positions.T[scenario.axes],
         "losses": run.losses,
         "speeds": np.append(0, speeds),
