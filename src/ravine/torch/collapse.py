@@ -6,6 +6,8 @@ from typing import NamedTuple
 _SMOOTHING = 0.05
 # Steps that a spike is given to pass.
 _PATIENCE = 40
+# Steps that show how much batches differ.
+_SETTLING = 10
 
 
 class Spike(NamedTuple):
@@ -17,12 +19,12 @@ class Spike(NamedTuple):
 class CollapseWatch:
     """Takes each step's finite loss, and keeps a fixed amount of state.
 
-    A spike is a loss above the first one that stands well clear of the batches' noise. The run is
+    A spike is a loss that stands above the first few, clear of the batches' noise. The run is
     useless while its smoothed loss has given back over a third of the progress it once made.
     """
 
     def __init__(self) -> None:
-        self.start = self.level = self._best = self._last = math.nan
+        self.start = self.level = self._best = self._ceiling = self._last = math.nan
         self._jitter = self._calm_jitter = 0.0
         self._count = self._since_spike = 0
         self._spike: Spike | None = None
@@ -34,7 +36,7 @@ class CollapseWatch:
 
     def add(self, step: int, loss: float) -> None:
         if not self._count:
-            self.start = self.level = self._best = self._last = loss
+            self.start = self.level = self._best = self._ceiling = self._last = loss
         self._count += 1
         self._since_spike += 1
         if self._is_spike(loss):
@@ -42,6 +44,8 @@ class CollapseWatch:
                 self._spike, self._since_spike = Spike(step, loss, self._best), 0
             elif not self.collapse and loss > self._spike.loss:
                 self._spike = self._spike._replace(step=step, loss=loss)
+        elif self._count <= _SETTLING:
+            self._ceiling = max(self._ceiling, loss)
         self._smooth(loss)
         useless = self._best + (self.start - self._best) / 3
         if self.collapse and self.level < min(useless, self.start - abs(self.start) / 20):
@@ -49,8 +53,8 @@ class CollapseWatch:
 
     def _is_spike(self, loss: float) -> bool:
         # Until the noise is known, only a loss of several times the first one counts.
-        clearance = 2 * abs(self.start) if self._count <= 5 else 5 * self._calm_jitter
-        return loss > max(self.start, self._best + max(clearance, 0.15 * abs(self.start)))
+        clearance = 3 * abs(self.start) if self._count <= 5 else 3 * self._calm_jitter
+        return loss > self._ceiling + max(clearance, 0.1 * abs(self.start))
 
     def _smooth(self, loss: float) -> None:
         # One huge loss must not hold the average up long after the run has recovered.
@@ -59,7 +63,7 @@ class CollapseWatch:
         self.level += weight * (loss - self.level)
         self._jitter += weight * (abs(loss - self._last) - self._jitter)
         self._last = loss
-        if self.level < self._best or (self._count <= 10 and self._spike is None):
+        if self.level < self._best or (self._count <= _SETTLING and self._spike is None):
             self._best, self._calm_jitter = self.level, self._jitter
             # The first batch may have been an easy one.
             self.start = max(self.start, self.level)

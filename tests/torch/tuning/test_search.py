@@ -162,6 +162,25 @@ def test_the_race_recovers_from_a_misleading_ramp(monkeypatch, error):
     assert bool(plan.trials[0].failure) == (error > 1)
 
 
+@pytest.mark.parametrize(
+    ("loss_fn", "batches"),
+    [
+        (mse, in_batches(*data(), size=1)),
+        (lambda output, targets: mse(output, targets) - 1, BATCHES),
+        (mse, [*BATCHES * 3, (data(1)[0], data(1)[1] + 5)]),
+    ],
+    ids=["single examples", "a loss near zero", "an outlier"],
+)
+def test_hard_batches_are_not_blamed_on_the_step_size(loss_fn, batches):
+    assert 1e-3 < quiet(network(), loss_fn, batches, 200).lr < 0.3
+
+
+def test_a_bad_batch_is_named():
+    batches = [*BATCHES[:3], (BATCHES[0][0] * math.nan, BATCHES[0][1])]
+    with pytest.raises(ValueError, match="batch 4 is NaN"):
+        quiet(network(), mse, batches, 60)
+
+
 def test_a_model_without_a_second_derivative_is_tuned_too():
     batches = [(torch.tensor([[0, 1], [1, 2]]), torch.tensor([[3.0], [-3.0]]))]
     assert quiet(nn.EmbeddingBag(3, 1, sparse=True), mse, batches, 60).loss < 0.01

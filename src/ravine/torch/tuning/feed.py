@@ -13,6 +13,7 @@ from ravine.torch.snapshot import RandomState, samplers
 class Place(NamedTuple):
     """Where a run stands in its data. With this it goes on as if it had never been parked."""
 
+    taken: int
     epoch: int
     offset: int
     at_epoch_start: RandomState
@@ -24,15 +25,18 @@ class Feed:
 
     def __init__(self, batches: Iterable[Any], device: torch.device) -> None:
         self._batches, self._device = batches, device
-        self._epoch = self._offset = 0
+        self.taken = self._epoch = self._offset = 0
         self._at_epoch_start = self._randomness()
         self._stream = self._epochs()
 
     def __next__(self) -> Any:
+        self.taken += 1
         return next(self._stream)
 
     def place(self) -> Place:
-        return Place(self._epoch, self._offset, self._at_epoch_start, self._randomness())
+        return Place(
+            self.taken, self._epoch, self._offset, self._at_epoch_start, self._randomness()
+        )
 
     def seek(self, place: Place) -> None:
         self._epoch, self._offset = place.epoch, 0
@@ -41,6 +45,7 @@ class Feed:
         # A loader cannot jump, so the epoch's earlier batches are loaded again and dropped.
         for _ in range(place.offset):
             next(self)
+        self.taken = place.taken
         place.now.restore()
 
     def _epochs(self) -> Iterator[Any]:

@@ -117,12 +117,9 @@ class Race:
         for step in range(trial.steps, end):
             loss = trainer.step(optimizer, trial.lr, self.schedule(step))
             trial.losses.append(loss)
-            if not math.isfinite(loss) or loss > watch.start + _BLOW_UP * abs(watch.start) > 0:
-                trial.failure = f"diverged at step {step + 1}"
-                break
             watch.add(step + 1, loss)
-            if spike := watch.collapse:
-                trial.failure = f"spiked and collapsed at step {spike.step}"
+            if failure := self._failure(trial, watch):
+                trial.failure = failure
                 break
             if end - window <= step and end < self.schedule.steps:
                 average.add()
@@ -135,6 +132,29 @@ class Race:
             if other not in hopeful and other.steps < self.schedule.steps:
                 del self.parked[other]
         self.on_result(trial)
+
+    def _failure(self, trial: Trial, watch: CollapseWatch) -> str | None:
+        loss, step = trial.losses[-1], trial.steps
+        if not math.isfinite(loss):
+            return f"diverged at step {step}"
+        if loss > watch.start + _BLOW_UP * max(abs(watch.start), self.trainer.loss_scale):
+            failure = f"diverged at step {step}"
+        elif spike := watch.collapse:
+            failure, loss, step = (
+                f"spiked and collapsed at step {spike.step}",
+                spike.loss,
+                spike.step,
+            )
+        else:
+            return None
+        # The same loss at another step size is a hard batch, and no fault of either.
+        others = [t for t in self.field.trials.values() if t is not trial and t.steps >= step]
+        if any(
+            math.isclose(t.losses[step - 1], loss, rel_tol=0.1) and abs(t.rung - trial.rung) > 1
+            for t in others
+        ):
+            return None
+        return failure
 
     def _score(self, trial: Trial, window: int, average: "_Average") -> None:
         # The loss at full step size includes noise that the decay will remove, so it favours small

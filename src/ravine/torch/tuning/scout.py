@@ -19,6 +19,10 @@ _NARROW = (-2.5, 1.5)
 _WIDE_SHARE = 0.4
 # A whole run meets rarer batches and sharper places than a ramp does, so it takes a smaller step.
 MARGIN = 0.55
+# Where batches differ by less than this share of the loss, there are no such rare ones.
+QUIET_MARGIN, _QUIET = 0.75, 0.05
+# An explosion that steps this far below the bound do not cure is not theirs.
+_LOWEST = 1e-3
 _FEWEST_STEPS = 4
 # Steps that it takes to see how much batches differ.
 _SETTLING_STEPS = 8
@@ -31,6 +35,8 @@ class Ramp(NamedTuple):
     """Where the loss, averaged over an octave, was lowest."""
     turned: bool
     """The loss rose again or blew up. Otherwise larger steps may be better still."""
+    quiet: bool
+    """Batches hardly differ."""
 
 
 def scout(
@@ -45,7 +51,8 @@ def scout(
         ramp, checkpoint = _climb(trainer, checkpoint, momentum, lrs, start_loss)
         ramps.append(ramp)
         early = [x for lr, x in zip(lrs, ramp.losses, strict=False) if lr <= 8 * lrs[0]]
-        too_high = any(_has_exploded(loss, early[0], start_loss) for loss in early)
+        too_high = any(_has_exploded(loss, max(early[0], start_loss), trainer) for loss in early)
+        too_high &= centre > bound * _LOWEST
         wanted = -1 if too_high and ramp.best_lr < 2 * lrs[0] else 0 if ramp.turned else 1
         if wanted in (0, -direction) or end - trainer.spent < 3 * _FEWEST_STEPS:
             break
@@ -57,6 +64,15 @@ def scout(
         ramp, checkpoint = _climb(trainer, checkpoint, momentum, lrs, start_loss)
         ramps.append(ramp)
     return ramps, checkpoint
+
+
+def has_progressed(ramps: Sequence[Ramp]) -> bool:
+    """Whether the last ramp began clearly lower than the first."""
+    before, after = (r.losses[: max(len(r.losses) // 3, 2)] for r in (ramps[0], ramps[-1]))
+    if min(len(before), len(after)) < 2 or not math.isfinite(sum(before) + sum(after)):
+        return False
+    error = math.sqrt(sum(statistics.variance(part) / len(part) for part in (before, after)))
+    return statistics.fmean(after) < statistics.fmean(before) - 2 * error
 
 
 def _rising(centre: float, octaves: tuple[float, float], steps: int) -> list[float]:
@@ -83,10 +99,9 @@ def _climb(
             levels.append(statistics.fmean(losses[-2 * half :]))
             if levels[-1] <= min(levels):
                 best = pending
-            worst = max(losses[:settled])
-            if blew_up := levels[-1] > worst + abs(worst) or _has_exploded(
-                levels[-1], levels[0], start_loss
-            ):
+            worst, usual = max(losses[:settled]), max(levels[0], start_loss)
+            blew_up = levels[-1] > worst + abs(worst) or _has_exploded(levels[-1], usual, trainer)
+            if blew_up:
                 break
             pending = trainer.park()
 
@@ -94,14 +109,15 @@ def _climb(
     calm = losses[: (lowest + 1) * half if blew_up else max((lowest + 1) * half, settled)]
     noise = _jitter(calm) / math.sqrt(2 * half)
     turned = blew_up or levels[-1] > min(levels) + 3 * noise
+    level = min(levels, default=start_loss)
+    quiet = _jitter(calm) < _QUIET * min(abs(level), start_loss - level)
     best_lr = _soft_minimum(lrs[::half], levels, noise) if levels else lrs[0]
-    return Ramp(lrs[: len(losses)], losses, best_lr, turned), best
+    return Ramp(lrs[: len(losses)], losses, best_lr, turned, quiet), best
 
 
-def _has_exploded(loss: float, first: float, start_loss: float) -> bool:
+def _has_exploded(loss: float, usual: float, trainer: Trainer) -> bool:
     """By more than a hard batch could explain."""
-    usual = max(first, start_loss)
-    return not loss <= usual + 9 * abs(usual)
+    return not loss <= usual + 9 * max(abs(usual), trainer.loss_scale)
 
 
 def _jitter(losses: list[float]) -> float:

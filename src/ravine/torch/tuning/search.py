@@ -18,7 +18,7 @@ from ravine.torch.tuning.plan import Plan
 from ravine.torch.tuning.progress import Display
 from ravine.torch.tuning.race import Race
 from ravine.torch.tuning.recipe import Schedule, read_groups
-from ravine.torch.tuning.scout import MARGIN, Ramp, scout
+from ravine.torch.tuning.scout import MARGIN, QUIET_MARGIN, Ramp, has_progressed, scout
 from ravine.torch.tuning.trainer import CURVATURE_COST, Checkpoint, Score, Trainer
 
 # Fewer steps than this say nothing.
@@ -26,6 +26,7 @@ FEWEST_STEPS = 25
 # Shares of one run.
 _SCOUT, _LONGEST_SCOUT = 0.2, 0.5
 _SCOUT_SAMPLE, _SAMPLE, _FINAL_SAMPLE, _FINAL_HELD_OUT = 0.004, 0.012, 0.03, 0.08
+_FEWEST_EXAMPLES = 32
 # The share by which the loss must fall to count as learning.
 _PROGRESS = 1e-3
 # A rough curvature errs on the low side.
@@ -151,33 +152,38 @@ class _Search:
         return self._scout_alone(curvature, momentum)
 
     def _scout_alone(self, curvature: float, momentum: float) -> _Choice:
-        sample = self._share(_SCOUT_SAMPLE)
+        sample = self._sample(_SCOUT_SAMPLE)
         start = self._start_loss(sample)
         limit = min(self.limit, max(self._share(_LONGEST_SCOUT), 2.5 * FEWEST_STEPS))
         steps = int(limit) - self.trainer.spent - sample
         # A ramp that has flattened the sharpest direction can pass the bound long before it shows.
         checks_bound = steps >= 3 * CURVATURE_COST
-        lr, best = self._scout(curvature, momentum, steps - checks_bound * CURVATURE_COST, start)
+        best = self._scout(curvature, momentum, steps - checks_bound * CURVATURE_COST, start)
+        margin = QUIET_MARGIN if self.ramps[-1].quiet else MARGIN
+        lr = float(f"{margin * self.ramps[-1].best_lr:.2g}")
         loss, constant = self._score(best, sample)
-        if constant or not _has_learned(start, loss):
+        if constant or not (_has_learned(start, loss) or self._ramps_learned()):
             return self._nothing_learned(start, math.inf if constant else loss)
-        self.reasons.append(wording.without_race(self.trainer.validation is not None))
+        self.reasons.append(wording.without_race(margin, self.trainer.validation is not None))
         if checks_bound:
             curvature = self.trainer.curvature(best)
-        if curvature > 0 and lr > (
-            cap := _BOUND_SHARE * theory.max_lr(self.method, momentum, curvature)
-        ):
-            lr = float(f"{cap:.2g}")
+        cap = _BOUND_SHARE * theory.stability_bound(self.method, momentum)
+        if lr * curvature > cap:
+            lr = float(f"{cap / curvature:.2g}")
             self.reasons.append(wording.capped(curvature, lr))
         self.reasons.append(self._untuned_momentum(momentum))
         return _Choice(lr, momentum)
 
     def _scout_and_race(self, curvature: float, momentum: float) -> _Choice:
         held_out = self.trainer.validation is not None
-        samples = self._share(_SAMPLE), self._share(_FINAL_HELD_OUT if held_out else _FINAL_SAMPLE)
+        samples = (
+            self._sample(_SAMPLE),
+            self._sample(_FINAL_HELD_OUT if held_out else _FINAL_SAMPLE),
+        )
         starts = [self._start_loss(sample) for sample in samples]
         ramp_steps = min(max(self._share(_SCOUT), 2 * FEWEST_STEPS), self.limit // 4)
-        lr = self._scout(curvature, momentum, ramp_steps, starts[1])[0]
+        self._scout(curvature, momentum, ramp_steps, starts[1])
+        lr = float(f"{MARGIN * self.ramps[-1].best_lr:.2g}")
 
         race = Race(
             self.trainer,
@@ -205,14 +211,16 @@ class _Search:
             return _Choice(winner.lr, winner.momentum, tuned)
         return _Choice(winner.lr, winner.momentum, tuned, winner.loss, race.parked[winner][0])
 
-    def _scout(
-        self, curvature: float, momentum: float, steps: int, start: float
-    ) -> tuple[float, Checkpoint]:
+    def _scout(self, curvature: float, momentum: float, steps: int, start: float) -> Checkpoint:
         bound = theory.max_lr(self.method, momentum, curvature)
         self.ramps, best = scout(self.trainer, bound, momentum, steps, start)
         self.reasons.append(wording.scouting(curvature, bound, self.ramps))
         self.display.say(self.reasons[-1])
-        return float(f"{MARGIN * self.ramps[-1].best_lr:.2g}"), best
+        return best
+
+    def _ramps_learned(self) -> bool:
+        """A small sample can miss what the ramps' many batches show."""
+        return self.trainer.validation is None and has_progressed(self.ramps)
 
     def _start_loss(self, sample: int) -> float:
         loss = self._score(self.trainer.start, sample).loss
@@ -225,6 +233,11 @@ class _Search:
 
     def _share(self, share: float) -> int:
         return max(round(share * self.schedule.steps), 2)
+
+    def _sample(self, share: float) -> int:
+        """Batches to score on. Tiny ones get more, up to a twentieth of the budget."""
+        enough = math.ceil(_FEWEST_EXAMPLES / self.trainer.batch_size)
+        return max(self._share(share), min(enough, self.limit // 20, self._share(_FINAL_SAMPLE)))
 
     def _score(self, checkpoint: Checkpoint, sample: int) -> Score:
         checkpoint.model.restore()

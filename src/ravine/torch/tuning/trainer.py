@@ -46,6 +46,9 @@ class Trainer:
     spent: int = 0
     """In training steps. A forward pass alone counts as one, a Hessian-vector product as two."""
     parameters: list[Tensor] = field(init=False)
+    batch_size: float = 1.0
+    loss_scale: float = 0.0
+    """What one good step could gain at the start: a size for a loss that happens to be near 0."""
 
     def __post_init__(self) -> None:
         model = self.problem.model
@@ -60,6 +63,7 @@ class Trainer:
         if not model.training:
             model.train()
         self._trained = set(self.parameters)
+        self._non_finite_at: set[int] = set()
         ranks.copy_from_first([*self.parameters, *model.buffers()])
         self._feed = Feed(self.batches, self.problem.device)
         self.start = Checkpoint(Snapshot(self.problem.modules), self._feed.place())
@@ -86,8 +90,12 @@ class Trainer:
         return optimizer
 
     def step(self, optimizer: SGD, lr: float, factor: float = 1.0) -> float:
-        """One update. Returns the loss before it, averaged over the ranks."""
-        loss = self._backward(next(self._feed))
+        """One update. Returns the loss before it. If that is not finite, the run cannot go on."""
+        batch = next(self._feed)
+        loss = self._backward(batch)
+        if not math.isfinite(loss):
+            self._check_batch(batch)
+            return loss
         for settings, group in zip(optimizer.param_groups, self.groups, strict=True):
             settings["lr"] = lr * group.lr_scale * factor
         optimizer.step()
@@ -96,7 +104,9 @@ class Trainer:
     def first_curvature(self) -> float:
         """The curvature at the start, or a stand-in where the loss shows none."""
         self.resume(self.start, 0.0)
-        loss = self._backward(next(self._feed))
+        batch = next(self._feed)
+        loss = self._backward(batch)
+        [self.batch_size] = ranks.mean([examples(batch) or 1], self.problem.device)
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss is {'NaN' if math.isnan(loss) else 'infinite'} at the start, before "
@@ -111,7 +121,9 @@ class Trainer:
         # A smooth loss that cannot go below zero has at least this curvature somewhere.
         implied = squares / (2 * abs(loss)) if loss else 0.0
         measured = self.curvature(self.start)
-        return measured if measured > implied / 100 else implied or 1.0
+        curvature = measured if measured > implied / 100 else implied or 1.0
+        self.loss_scale = squares / (2 * curvature)
+        return curvature
 
     def curvature(self, checkpoint: Checkpoint) -> float:
         """Roughly, on one batch. It is 0 for a model without a second derivative."""
@@ -153,6 +165,17 @@ class Trainer:
         total, size, count, varied = ranks.mean([total, size, count, varied], self.problem.device)
         self._spend(math.ceil(count))
         return Score(total / size if math.isfinite(total) else math.inf, not varied)
+
+    def _check_batch(self, batch: Any) -> None:
+        """When two runs break on the same batch, see whether the untrained model does too."""
+        if (step := self._feed.taken) in self._non_finite_at:
+            self.start.model.restore()
+            if not math.isfinite(self._backward(batch)):
+                raise ValueError(
+                    f"The loss on batch {step} is NaN or infinite even for the untrained model. "
+                    "Check that batch's data."
+                )
+        self._non_finite_at.add(step)
 
     def _backward(self, batch: Any) -> float:
         for parameter in self.problem.trainable:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ravine.torch.tuning.field import Trial
-from ravine.torch.tuning.scout import MARGIN, Ramp
+from ravine.torch.tuning.scout import Ramp
 
 if TYPE_CHECKING:
     from ravine.torch.tuning.plan import Plan
@@ -44,10 +44,10 @@ def scouting(curvature: float, bound: float, ramps: Sequence[Ramp]) -> str:
     )
 
 
-def without_race(held_out: bool) -> str:
+def without_race(margin: float, held_out: bool) -> str:
     unused = " The validation batches only confirmed that the model learns." * held_out
     return (
-        f"The budget allows no race, so the step size is {MARGIN:g} times that: a whole run is "
+        f"The budget allows no race, so the step size is {margin:g} times that: a whole run is "
         f"less forgiving than a ramp.{unused}"
     )
 
