@@ -14,7 +14,7 @@ from ravine.engine.fit.rare import LABELS
 from ravine.objectives.table import Scaling
 from ravine.objectives.table.dataset import RARE_SHARE
 from ravine.objectives.table.sheet import listing
-from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS
+from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS
 from ravine.render.wording import number, printable
 
 _MOST_RARE_FEATURES = 20
@@ -33,7 +33,7 @@ def loss_text(loss: float) -> str:
 
 def fit_report(fit: Fit) -> RenderableType:
     features = len(fit.data.features)
-    colour = OUTCOME_COLOURS["converged"] if fit.converged else METHOD_COLOURS["heavy-ball"]
+    colour = SPEED_COLOURS[2] if fit.converged else METHOD_COLOURS["heavy-ball"]
     lead, space, rest = printable(fit.verdict).partition(":")
     parts: list[RenderableType] = [
         _text(title(fit), "bold"),
