@@ -15,6 +15,7 @@ def path(request, monkeypatch):
         monkeypatch.setattr(operations, "update", lambda *_: pytest.fail("missed the kernel"))
     else:
         monkeypatch.setattr(native, "accepts", lambda *_: False)
+        monkeypatch.setattr(operations, "IN_TURN", ())  # Whole lists at once, as on a GPU.
 
 
 def ones(*shape, dtype=torch.float32):

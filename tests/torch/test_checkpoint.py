@@ -3,6 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint.state_dict import (
+    get_optimizer_state_dict,
+    set_optimizer_state_dict,
+)
 
 from ravine.torch import SGD
 from tests.torch.stepping import (
@@ -146,3 +151,26 @@ def test_a_users_hooks_see_the_whole_checkpoint_and_may_repair_it():
     small.load_state_dict(large.state_dict())
     assert seen == ["pruned"]
     assert small.state[p]["momentum_buffer"].tolist() == pytest.approx([1.01] * 4)
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("convention", ["torch", "paper"])
+def test_a_distributed_checkpoint_that_torch_wrote(tmp_path, convention):
+    """Loading one begins with a step at lr 0, which is not the checkpoint's last step."""
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    options = {"lr": 0.25, "momentum": 0.5, "nesterov": True}
+    theirs = torch.optim.SGD(model.parameters(), **options)
+    step(theirs)
+    dcp.save(get_optimizer_state_dict(model, theirs), checkpoint_id=tmp_path)
+    theirs.zero_grad()
+
+    ours = SGD(model.parameters(), convention=convention, **options)
+    saved = get_optimizer_state_dict(model, ours)
+    planner = dcp.DefaultLoadPlanner(allow_partial_load=True)
+    dcp.load(saved, checkpoint_id=tmp_path, planner=planner)
+    set_optimizer_state_dict(model, ours, saved)
+    with ours.at_position():
+        assert model.weight.item() == 0.75
+    step(ours)
+    assert model.weight.item() == 0.1875

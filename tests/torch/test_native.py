@@ -92,7 +92,7 @@ def test_a_schedule_and_a_frozen_layer_do_not_make_every_step_sort_again(monkeyp
     frozen.grad = None
     for k in range(6):
         if k == 3:
-            monkeypatch.setattr(native, "Pass", lambda *_: pytest.fail("sorted again"))
+            monkeypatch.setattr(native.Pass, "__init__", lambda *_: pytest.fail("sorted again"))
         optimizer.param_groups[0]["lr"] *= 0.9
         optimizer.step()
 
@@ -184,6 +184,24 @@ def test_parameters_that_share_memory_are_updated_in_turn(thread_counts):
     assert thread_counts == [1, 1, 1]
 
 
+def test_parameters_with_gaps_that_share_memory_are_updated_in_turn():
+    x, y = torch.ones(2, 20)
+    options = {**NESTEROV, "weight_decay": 0.5}
+    pair = SGD([x[:16:2], x[4::2]], **options), torch.optim.SGD([y[:16:2], y[4::2]], **options)
+    step_together(*pair, times=3)
+    assert_same(*pair)
+
+
+def test_parameters_that_come_to_share_memory_leave_the_threads(thread_counts):
+    torch.set_num_threads(2)
+    a, b = ones(LARGE), ones(LARGE)
+    optimizer = SGD([a, b], **NESTEROV)
+    step(optimizer, times=3)
+    b.data = a.data
+    optimizer.step()
+    assert thread_counts == [2, 2, 2, 1]
+
+
 def test_optimizers_in_several_python_threads():
     def train(_):
         p = ones(LARGE)
@@ -225,3 +243,12 @@ def test_a_new_process_loads_the_cached_kernel_and_survives_forks():
     step(SGD([ones()]))
     output = subprocess.check_output([sys.executable, "-c", FORKING], text=True, timeout=120)
     assert output.split() == ["-1.0", "-2.0", "-3.0", "-2.0", "-2.0"]
+
+
+def test_state_in_another_order_than_the_parameters():
+    pair = warmed_up(torch.randn(4), torch.randn(4))
+    for optimizer in pair:
+        a, _ = optimizer.param_groups[0]["params"]
+        optimizer.state[a] = optimizer.state.pop(a)
+    step_together(*pair, times=2)
+    assert_same(*pair)

@@ -51,6 +51,15 @@ def test_a_visit_leaves_no_trace_even_after_an_error(dtype):
         assert_identical(visited, control)
 
 
+def test_parameters_that_share_memory_come_back():
+    x = torch.ones(6)
+    optimizer = SGD([x[:4], x[2:]], lr=0.25, momentum=0.5, nesterov=True)
+    step(optimizer)
+    with optimizer.at_position():
+        assert x.tolist() == [0.75, 0.75, 0.5, 0.5, 0.75, 0.75]
+    assert x.tolist() == [0.625, 0.625, 0.25, 0.25, 0.625, 0.625]
+
+
 def test_autocast_does_not_reuse_its_casts():
     layer = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.ones_(layer.weight)

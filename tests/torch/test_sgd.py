@@ -10,6 +10,10 @@ import weakref
 import pytest
 import torch
 from torch.optim import lr_scheduler as schedulers
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from ravine.torch import SGD
 from tests.torch.stepping import (
@@ -243,3 +247,25 @@ def test_no_gradient_is_kept_alive_after_zero_grad():
     grad = weakref.ref(p.grad)
     optimizer.zero_grad()
     assert grad() is None
+
+
+def test_a_subclass_that_goes_straight_to_the_base_constructor():
+    class Bare(SGD):
+        def __init__(self, params):
+            defaults = torch.optim.SGD([ones()], lr=0.25).defaults
+            torch.optim.Optimizer.__init__(self, params, defaults)
+
+    p = ones()
+    step(Bare([p]))
+    assert p.item() == 0.75
+
+
+def test_global_hooks_and_the_profiler_see_a_step():
+    optimizer, calls = SGD([ones()]), []
+    for register in (register_optimizer_step_pre_hook, register_optimizer_step_post_hook):
+        with register(lambda *_: calls.append(1)):
+            step(optimizer)
+    with torch.profiler.profile() as profile:
+        step(optimizer)
+    assert calls == [1, 1]
+    assert "Optimizer.step#SGD.step" in [event.name for event in profile.events()]

@@ -38,11 +38,25 @@ def test_tracking_changes_no_result_and_can_start_late(path):
     assert tracked.statistics is None
 
 
-@pytest.mark.parametrize("size", [1e-30, 1e30])
+@pytest.mark.parametrize("size", [1e-30, 1e-21, 1e-13, 1e17, 1e19, 1e30])
 def test_squares_neither_overflow_nor_vanish(path, size):
     optimizer = SGD([ones(100)], lr=0.5, momentum=0.9, track_statistics=True)
     step(optimizer, size)
     assert optimizer.statistics[:3] == pytest.approx((10 * size, 5 * size, 1), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("momentum", [0, 0.9])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_stretches_of_very_different_sizes_all_count(path, dtype, momentum):
+    p = ones(100_003, dtype=dtype)
+    p.grad = torch.randn_like(p)
+    p.grad[5_000:20_000] = 0
+    p.grad[30_000:60_000] *= 1e17
+    p.grad[70_000:70_100] *= 2e18
+    optimizer = SGD([p], lr=0.5, momentum=momentum, track_statistics=True)
+    optimizer.step()
+    norm = p.grad.double().norm().item()
+    assert optimizer.statistics[:3] == pytest.approx((norm, norm / 2, 1), rel=1e-6)
 
 
 @pytest.mark.parametrize("gradient", [0, math.inf, math.nan])

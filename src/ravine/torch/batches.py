@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from operator import is_
 from typing import Any, NamedTuple
 
 import torch
@@ -59,7 +59,8 @@ class Sorter:
 
     def __init__(self) -> None:
         self._key: object = None
-        self._batches: list[tuple[Kind, list[int], native.Pass | None, TensorGuards]] = []
+        self._idle: list[int] = []
+        self._batches: list[tuple[Kind, list[int], native.Pass | TensorGuards]] = []
         # For when the batches change, as they do when other parameters have gradients.
         self._kinds: dict[object, tuple[Kind, TensorGuards]] = {}
 
@@ -74,24 +75,27 @@ class Sorter:
     ) -> list[Batch]:
         params = group["params"]
         grads = [param.grad for param in params]
-        positions = [i for i, grad in enumerate(grads) if grad is not None]
         mode = (settings.buffered, torch.is_grad_enabled())
-        key = (positions, cohorts, mode)
-        batches = self._recall(params, grads, settings, state) if key == self._key else None
+        key = (len(params), cohorts, mode)
+        batches = self._recall(group, index, grads, settings, state) if key == self._key else None
         if batches is None:
             check_distinct(group, index)
             members: dict[tuple[Kind, int], dict[int, Row]] = defaultdict(dict)
             settled = True
-            for i in positions:
+            self._key, self._idle = None, []
+            for i, grad in enumerate(grads):
+                if grad is None:
+                    self._idle.append(i)
+                    continue
                 param, entry = params[i], state.get(params[i], {})
-                row = (param, grads[i], *map(entry.get, _wanted(param, settings)))
+                row = (param, grad, *map(entry.get, _wanted(param, settings)))
                 known = self._kinds.get(slot := (i, len(row), mode))
                 if known and known[1].check(*row):
                     kind = known[0]
                 else:
-                    _check(param, grads[i], entry, describe(group, index, i))
+                    _check(param, grad, entry, describe(group, index, i))
                     found = row
-                    kind, row = _examine(param, grads[i], entry, settings, new_state)
+                    kind, row = _examine(param, grad, entry, settings, new_state)
                     if all(map(_is_used_as_found, row, found)):
                         self._kinds[slot] = (kind, _guards(row))
                     else:
@@ -99,28 +103,30 @@ class Sorter:
                 members[kind, cohorts[i] if cohorts else 0][i] = row
             batches = [_batch(kind, rows, settings) for (kind, _), rows in members.items()]
             self._remember(key if settled else None, batches)
-        for batch in batches:
-            if batch.native_pass and (at := batch.native_pass.locate(batch.tensors)) is not None:
-                name = describe(group, index, batch.positions[at])
-                raise ValueError(f"The memory of {name}, its gradient or its state has been freed.")
+            for batch in batches:
+                if batch.native_pass and not _located(batch.native_pass, batch, group, index):
+                    raise RuntimeError("Another thread changed a tensor during the step.")
         return batches
 
     def _remember(self, key: object, batches: list[Batch]) -> None:
         self._batches = [
-            (kind, positions, native_pass, _guards(chain(*tensors)))
+            (kind, positions, native_pass or _guards(tensors.flat()))
             for kind, positions, tensors, native_pass in (batches if key else [])
         ]
         self._key = key
 
     def _recall(
-        self, params: list[Tensor], grads: list[Any], settings: Settings, state: State
+        self, group: Group, index: int, grads: list[Any], settings: Settings, state: State
     ) -> list[Batch] | None:
-        batches = []
-        for kind, positions, native_pass, guards in self._batches:
+        # A gradient that has become None fails its batch's check.
+        if any(grads[i] is not None for i in self._idle):
+            return None
+        params, batches = group["params"], []
+        for kind, positions, checker in self._batches:
             everything = len(positions) == len(params)
             own = params if everything else [params[i] for i in positions]
             stateful = settings.buffered or kind.compensated
-            entries: list[Any] = list(map(state.get, own)) if stateful else []
+            entries = _entries(state, own) if stateful else []
             try:
                 tensors = Tensors(
                     own,
@@ -130,17 +136,36 @@ class Sorter:
                 )
             except (KeyError, TypeError):  # The user has cleared some state.
                 return None
-            if not guards.check(*own, *tensors.grads, *tensors.buffers, *tensors.compensations):
+            if isinstance(checker, native.Pass):
+                batch = Batch(kind, positions, tensors, checker)
+                fits = _located(checker, batch, group, index)
+            else:
+                batch = Batch(kind, positions, tensors, None)
+                fits = checker.check(*tensors.flat())
+            if not fits:
                 return None
-            batches.append(Batch(kind, positions, tensors, native_pass))
+            batches.append(batch)
         return batches
 
 
-def _guards(tensors: Iterable[Tensor]) -> TensorGuards:
-    """torch.compile's check of each tensor's class, type, device, layout, shape and strides.
+def _entries(state: State, params: list[Tensor]) -> list[Any]:
+    # A tensor is hashed by a Python function, so lookups are slow. One batch usually needs none.
+    if len(state) == len(params) and all(map(is_, state, params)):
+        return list(state.values())
+    return list(map(state.get, params))
 
-    The same checks in Python would take longer than the rest of a small model's step.
-    """
+
+def _located(native_pass: native.Pass, batch: Batch, group: Group, index: int) -> bool:
+    try:
+        return native_pass.locate(batch.tensors)
+    except native.FreedError as error:
+        name = describe(group, index, batch.positions[error.args[0]])
+        message = f"The memory of {name}, its gradient or its state has been freed."
+        raise ValueError(message) from None
+
+
+def _guards(tensors: Iterable[Tensor]) -> TensorGuards:
+    """torch.compile's check of each tensor's class, type, device, layout, shape and strides."""
     return TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None)
 
 

@@ -1,6 +1,6 @@
 """The compiled update: one loop that reads and writes each value once.
 
-Everything that Numba compiles is in this file, because its disk cache watches this file alone.
+All of the loop is in this file, because Numba's disk cache watches this file alone.
 The loop trusts the addresses it is given; `ravine.torch.native` is its only caller.
 """
 
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.registry import cpu_target
@@ -20,6 +21,11 @@ from numba.core.runtime import rtsys
 # A job is an array of int64: these fields, then up to four columns with an address for each
 # tensor: parameters, gradients, momentum buffers if any, compensations if any.
 NEXT_PIECE, PIECE_COUNT, TENSOR_COUNT, PIECES, COEFFICIENTS, SUMS, HEADER = range(7)
+
+# Statistics are summed in the update's own type over this many values, and then in float64.
+BLOCK = 2048
+# A block's sum of squares outside this range may have lost terms in float32.
+TINY, HUGE = 1e-25, 1e37
 
 I16, I32, F32 = ir.IntType(16), ir.IntType(32), ir.FloatType()
 
@@ -32,6 +38,15 @@ def _pointer(typing: Any, address: Any, kind: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(result))
 
     return result(address, kind), emit
+
+
+def _scratch(typing: Any, kind: Any) -> Any:
+    """Room for one block on the thread's stack."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(kind.instance_type), BLOCK)
+
+    return types.CPointer(kind.instance_type)(kind), emit
 
 
 def _claim(typing: Any, counter: Any) -> Any:
@@ -57,13 +72,13 @@ def _add_scaled(typing: Any, x: Any, y: Any, alpha: Any) -> Any:
 
 
 def _tally(typing: Any, total: Any, x: Any, y: Any) -> Any:
-    """total + x·y in float64. Only these sums may be reordered, which lets them vectorise."""
+    """total + x·y, as wide as the total. Only these sums may be reordered, so they vectorise."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flags = ("reassoc", "contract", "nsz")
         return builder.fadd(values[0], builder.fmul(*values[1:], flags=flags), flags=flags)
 
-    return types.float64(types.float64, types.float64, types.float64), emit
+    return total(total, total, total), emit
 
 
 def _widen(typing: Any, stored: Any) -> Any:
@@ -98,8 +113,8 @@ def _narrow(typing: Any, real: Any, kind: Any) -> Any:
     return stored(real, kind), emit
 
 
-pointer, claim, add_scaled, tally, widen, narrow = map(
-    extending.intrinsic, (_pointer, _claim, _add_scaled, _tally, _widen, _narrow)
+pointer, scratch, claim, add_scaled, tally, widen, narrow = map(
+    extending.intrinsic, (_pointer, _scratch, _claim, _add_scaled, _tally, _widen, _narrow)
 )
 
 # The two integer types stand for the bits of the two 16-bit floats.
@@ -132,45 +147,70 @@ def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
         scale, decay, keep, gain = real(given[0]), real(given[1]), real(given[2]), real(given[3])
         direct, lookahead, lr = real(given[4]), real(given[5]), real(given[6])
 
+        # The block's g, in case its sums have to be taken again in float64.
+        descended = scratch(real)
+
         while True:
             piece = claim(job)
             if piece >= count:
                 return
-            row, start = HEADER + pieces[3 * piece], pieces[3 * piece + 1]
-            params = pointer(job[row] + start * width, stored)
-            grads = pointer(job[row + tensors] + start * width, stored)
-            if buffered:
-                buffers = pointer(job[row + 2 * tensors] + start * state_width, real)
-            if compensated:
-                lost = pointer(job[row + (2 + buffered) * tensors] + start * state_width, real)
-
-            gg = bb = gb = 0.0
-            for i in range(pieces[3 * piece + 2]):
-                p = widen(params[i])
-                if compensated:
-                    # A compensation that no longer rounds away belongs to an overwritten value.
-                    whole = p + lost[i]
-                    p = whole if widen(narrow(whole, stored)) == p else p
-                g = scale * widen(grads[i])
-                g = add_scaled(g, p, decay) if decay != 0 else g
-                b = direction = g
+            row, first = HEADER + pieces[3 * piece], pieces[3 * piece + 1]
+            end = first + pieces[3 * piece + 2]
+            stride = BLOCK if measured else end - first
+            total_gg = total_bb = total_gb = np.float64(0)
+            for start in range(first, end, stride):
+                size, at, state_at = min(stride, end - start), start * width, start * state_width
+                params = pointer(job[row] + at, stored)
+                grads = pointer(job[row + tensors] + at, stored)
+                buffers = descended
                 if buffered:
-                    b = buffers[i] = add_scaled(keep * buffers[i], g, gain)
-                    direction = add_scaled(direct * g, b, lookahead) if lookahead != 0 else b
-                p = add_scaled(p, direction, -lr)
-                rounded = params[i] = narrow(p, stored)
+                    buffers = pointer(job[row + 2 * tensors] + state_at, real)
                 if compensated:
-                    lost[i] = p - widen(rounded)
-                if measured:
-                    gg, bb, gb = tally(gg, g, g), tally(bb, b, b), tally(gb, g, b)
+                    lost = pointer(job[row + (2 + buffered) * tensors] + state_at, real)
+
+                gg = bb = gb = real(0)
+                for i in range(size):
+                    p = widen(params[i])
+                    if compensated:
+                        # A compensation that no longer rounds away belongs to an overwritten value.
+                        whole = p + lost[i]
+                        p = whole if widen(narrow(whole, stored)) == p else p
+                    g = scale * widen(grads[i])
+                    g = add_scaled(g, p, decay) if decay != 0 else g
+                    b = direction = g
+                    if buffered:
+                        b = buffers[i] = add_scaled(keep * buffers[i], g, gain)
+                        direction = add_scaled(direct * g, b, lookahead) if lookahead != 0 else b
+                    p = add_scaled(p, direction, -lr)
+                    rounded = params[i] = narrow(p, stored)
+                    if compensated:
+                        lost[i] = p - widen(rounded)
+                    if measured:
+                        descended[i] = g
+                        gg, bb, gb = tally(gg, g, g), tally(bb, b, b), tally(gb, g, b)
+                if measured and TINY < gg < HUGE and TINY < bb < HUGE:
+                    total_gg, total_bb, total_gb = total_gg + gg, total_bb + bb, total_gb + gb
+                elif measured:
+                    for i in range(size):
+                        total_gg = tally(total_gg, descended[i], descended[i])
+                        total_bb = tally(total_bb, buffers[i], buffers[i])
+                        total_gb = tally(total_gb, descended[i], buffers[i])
             if measured:
-                sums[piece], sums[count + piece], sums[2 * count + piece] = gg, bb, gb
+                sums[piece], sums[count + piece] = total_gg, total_bb
+                sums[2 * count + piece] = total_gb
 
     # Cached variants that shared a name could be linked to each other's code.
     work.__qualname__ = f"sgd_{dtype}_{buffered:d}{measured:d}"
-    function: Any = CFunc(work, ((types.CPointer(types.int64),), types.void), locals={}, options={})
+    return c_function(work)
+
+
+def c_function(source: Any) -> Any:
+    """Compile a function of a job, or load it from the disk."""
+    function: Any = CFunc(
+        source, ((types.CPointer(types.int64),), types.void), locals={}, options={}
+    )
     with suppress(RuntimeError):  # No folder that Numba knows is writable: compile every time.
-        function._cache = _QuickCache(work)
+        function._cache = _QuickCache(source)
     function.compile()
     return function
 

@@ -9,10 +9,22 @@ from torch import Tensor
 
 from ravine.torch.settings import Coefficients, Scalar
 from ravine.torch.state import Tensors
-from ravine.torch.statistics import Sums
+from ravine.torch.statistics import Sums, total
+
+# On these devices torch's SGD takes one tensor at a time, which matters if they share memory.
+IN_TURN = ("cpu",)
 
 
 def update(tensors: Tensors, coefficients: Coefficients, measure: bool) -> Sums | None:
+    count = len(tensors.params)
+    if count == 1 or tensors.params[0].device.type not in IN_TURN:
+        return _update(tensors, coefficients, measure)
+    rows = (Tensors(*(column[i : i + 1] for column in tensors)) for i in range(count))
+    sums = [_update(row, coefficients, measure) for row in rows]
+    return total(filter(None, sums)) if measure else None
+
+
+def _update(tensors: Tensors, coefficients: Coefficients, measure: bool) -> Sums | None:
     scale, decay, keep, gain, direct, lookahead, lr = coefficients
     values = _values(tensors)
     grads = [grad.to(value.dtype) for grad, value in zip(tensors.grads, values, strict=True)]

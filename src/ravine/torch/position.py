@@ -58,6 +58,7 @@ def _move(param: Tensor, entry: dict[str, Tensor], distance: float, name: str) -
 
 @torch.no_grad()
 def _restore(lookaheads: list[tuple[Tensor, Tensor]]) -> None:
-    for param, lookahead in lookaheads:
+    # Backwards, since the copy of a parameter that shares memory includes the earlier one's move.
+    for param, lookahead in reversed(lookaheads):
         param.copy_(lookahead)
     torch.clear_autocast_cache()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.optim.optimizer import ParamsT
+from torch.optim.optimizer import ParamsT, _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from ravine.torch import checkpoint, operations, position, settings, shards
 from ravine.torch.batches import Batch, Sorter
@@ -54,6 +54,7 @@ class SGD(torch.optim.SGD):
 
     statistics: Statistics | None = None
     """Of the last step, if it was tracked and moved anything."""
+    track_statistics = False
     _at_position = False
     _stepping = False
 
@@ -75,7 +76,6 @@ class SGD(torch.optim.SGD):
         track_statistics: bool = False,
     ) -> None:
         self.track_statistics = track_statistics
-        self._sorters: dict[int, Sorter] = defaultdict(Sorter)
         # The parent's constructor makes `defaults` and adds the groups in one go.
         self._own_defaults = {"convention": convention, "restart": restart}
         numbers = {"lr": lr, "momentum": momentum, "dampening": dampening}
@@ -92,6 +92,11 @@ class SGD(torch.optim.SGD):
             differentiable=differentiable,
             fused=fused,
         )
+
+    @functools.cached_property
+    def _sorters(self) -> dict[int, Sorter]:
+        """By group. Made on first use, since copies and some subclasses skip the constructor."""
+        return defaultdict(Sorter)
 
     def add_param_group(self, param_group: Group) -> None:
         self.defaults.update(self.__dict__.pop("_own_defaults", {}))
@@ -152,7 +157,8 @@ class SGD(torch.optim.SGD):
                     params = [group["params"][i] for i in batch.positions]
                     torch.autograd.graph.increment_version(params)
                 moves.append(_Move(batch, step, sums, may_restart))
-                taken.append((batch.positions, (plain(step.lr), plain(step.lookahead))))
+                if not _only_makes_state(batch, now):
+                    taken.append((batch.positions, (plain(step.lr), plain(step.lookahead))))
             record_step(group, now, self.state, taken)
         return moves
 
@@ -217,10 +223,6 @@ class SGD(torch.optim.SGD):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "track_statistics": self.track_statistics}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._sorters = defaultdict(Sorter)
-
     @staticmethod
     def profile_hook_step(func: Callable[..., Any]) -> Callable[..., Any]:
         """As the parent's, but hooks fire once when a subclass's step calls `super().step()`."""
@@ -232,11 +234,35 @@ class SGD(torch.optim.SGD):
                 return func(self, *args, **kwargs)
             self._stepping = True
             try:
-                return hooked(self, *args, **kwargs)
+                return (hooked if _is_watched(self) else func)(self, *args, **kwargs)
             finally:
                 self._stepping = False
 
         return step
+
+
+def _only_makes_state(batch: Batch, now: Settings) -> bool:
+    """`torch.distributed.checkpoint` steps at lr 0 on zero gradients, to have state to load into.
+
+    If that step were recorded, it would pass for the last step of a checkpoint from torch.
+    """
+    return (
+        batch.kind.first
+        and now.lr == 0
+        and batch.kind.layout == torch.strided
+        and not any(grad.is_meta or grad.any() for grad in batch.tensors.grads)
+    )
+
+
+def _is_watched(optimizer: SGD) -> bool:
+    """Whether a hook or a profiler needs torch's wrapper, which takes as long as a small step."""
+    return bool(
+        optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+        or _global_optimizer_pre_hooks
+        or _global_optimizer_post_hooks
+        or torch.autograd.profiler._is_profiler_enabled
+    )
 
 
 def _whole(moves: list[_Move]) -> Sums:

@@ -34,6 +34,9 @@ class Tensors(NamedTuple):
     buffers: list[Tensor]
     compensations: list[Tensor]
 
+    def flat(self) -> list[Tensor]:
+        return [*self.params, *self.grads, *self.buffers, *self.compensations]
+
 
 def is_compensated(param: Tensor) -> bool:
     return param.dtype in _WIDER and param.layout == torch.strided
