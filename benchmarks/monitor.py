@@ -5,7 +5,9 @@
 The overhead takes seconds, the verdicts a few minutes.
 """
 
+import contextlib
 import math
+import random
 import statistics
 import sys
 import time
@@ -33,21 +35,20 @@ def step(model, loss_fn, batch, optimizer, monitor):
     return loss
 
 
-def overhead(rounds=200, block=8):
-    """Watched and unwatched blocks of steps alternate, and the median ratio of a pair counts."""
+def overhead(rounds=200, block=10):
+    """One model trains in blocks, watched and unwatched by turns. The median pair counts."""
     print(f"{'mnist_bn_cnn':18} {'step':>9} {'overhead':>9}")
     for name, sgd in ("ravine.torch.SGD", SGD), ("torch.optim.SGD", torch.optim.SGD):
-        runs, times = [], ([], [])
-        for watched in (False, True):
-            model, loss_fn, batches, _ = TASKS["mnist_bn_cnn"]()
-            optimizer = sgd(model.parameters(), 0.03, 0.9, nesterov=True)
-            runs.append((model, optimizer, Monitor(optimizer) if watched else None))
-        for _ in range(rounds):
-            for (model, optimizer, monitor), seconds in zip(runs, times, strict=True):
-                start = time.thread_time()
-                for batch in batches[:block]:
+        model, loss_fn, batches, _ = TASKS["mnist_bn_cnn"]()
+        optimizer, times = sgd(model.parameters(), 0.03, 0.9, nesterov=True), ([], [])
+        for watched in (False, True) * rounds:
+            with Monitor(optimizer) if watched else contextlib.nullcontext() as monitor:
+                seconds = []
+                for batch in random.sample(batches, block):
+                    start = time.perf_counter()
                     step(model, loss_fn, batch, optimizer, monitor)
-                seconds.append((time.thread_time() - start) / block)
+                    seconds.append(time.perf_counter() - start)
+            times[watched].append(statistics.median(seconds))
         ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
         print(f"{name:18} {1e6 * statistics.median(times[0]):6.0f} µs {ratio - 1:9.1%}")
 

@@ -1,6 +1,6 @@
 """Eight more tasks in the form of `tasks.py`, with other architectures, losses and batch sizes.
 
-`DESIGN` was looked at while the tuner was designed. `HELD_OUT` was first run when it was done.
+`DESIGN` was looked at while the tuner was designed. `HELD_OUT` was first run once it was built.
 """
 
 import functools

@@ -130,7 +130,9 @@ def monitor_figure(
         _log_if_wide(norms, np.concatenate([columns["gradient_norm"], columns["velocity_norm"]]))
         _draw_edge(edge, columns)
         for axes in (norms, directions):
-            axes.legend(fontsize=11, frameon=True, edgecolor="none", loc="upper right")
+            # Headroom, so that the legend hides no spike.
+            axes.set_ymargin(0.2)
+            axes.legend(fontsize=11, loc="upper right", ncols=2, borderaxespad=0)
         for verdict in report.verdicts:
             if verdict.step is not None and verdict.kind != "edge-of-stability":
                 for axes in figure.axes:
@@ -164,8 +166,9 @@ def _drawable(values: ArrayLike) -> NDArray[np.float64]:
 def _block_means(
     losses: Sequence[float], size: int
 ) -> tuple[NDArray[np.int_], NDArray[np.float64]]:
-    starts = np.arange(0, len(losses), size)
-    ends = np.minimum(starts + size, len(losses))
+    # A remainder joins the last block, since on its own it would be noise.
+    starts = size * np.arange(max(len(losses) // size, 1))
+    ends = np.append(starts[1:], len(losses))
     return ends, np.add.reduceat(_drawable(losses), starts) / (ends - starts)
 
 
