@@ -32,6 +32,8 @@ SAME, MOVED, CHANGED, FREED = range(4)
 # A Python object's header ends with its class, and a tensor's handle comes next.
 _HANDLE_AT = object.__basicsize__
 _KEYS_BEFORE = 256
+# For prefetching alone, where a wrong guess costs only time. A backward pass leaves caches cold.
+_STORAGE_AT, _SIZES_NEAR = 16, 80
 
 
 def _word(address: int) -> int:
@@ -96,7 +98,20 @@ def _call(typing: Any, function: Any, first: Any, second: Any) -> Any:
     return types.int64(types.int64, types.int64, types.int64), emit
 
 
-call = extending.intrinsic(_call)
+def _prefetch(typing: Any, address: Any) -> Any:
+    """Start loading an address into the cache. Any number is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(hint, [builder.inttoptr(values[0], byte), flag(0), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
+
+
+call, prefetch = map(extending.intrinsic, (_call, _prefetch))
 
 
 def _inspect(job: Any) -> None:
@@ -123,8 +138,12 @@ def _inspect(job: Any) -> None:
         handle = call(job[ITEM], job[TENSORS], i) + _HANDLE_AT
         if differs(notes + CLASS, word(handle - 8)):
             return
-        if differs(notes + KEYS, word(word(handle) + job[KEYS_AT])):
+        fields = word(handle)
+        if differs(notes + KEYS, word(fields + job[KEYS_AT])):
             return
+        prefetch(fields + _SIZES_NEAR)
+        prefetch(word(fields + _STORAGE_AT) + 16)
+        prefetch(word(fields + _STORAGE_AT) + 64)
         notes += SHAPE + 2 * job[notes + NDIM]
 
     notes, verdict = NOTES, SAME
@@ -141,6 +160,8 @@ def _inspect(job: Any) -> None:
                 return
         fits = (ask(OFFSET, handle) + length) * job[notes + WIDTH] <= ask(CAPACITY, handle)
         data = ask(DATA, handle) if fits else 0
+        prefetch(data)
+        prefetch(data + 64)
         if length and not data:
             verdict, job[CULPRIT] = FREED, i
         elif addresses[i] != data:
