@@ -106,6 +106,19 @@ def test_threads_may_sweep_at_once():
     assert results == pytest.approx([2 * a * (1 - 0.01 * a) ** 18 for a in range(1, 25)])
 
 
+def test_progress_rises_to_the_whole_and_may_interrupt():
+    calls = []
+    ravine.sweep(size=20, steps=5000, noise=1, progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert calls[-1] == (2_000_000, 2_000_000)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ravine.sweep(size=20, steps=10**8, noise=1, progress=interrupt)
+
+
 def test_memory_does_not_grow_with_steps():
     def peak(steps):
         tracemalloc.start()

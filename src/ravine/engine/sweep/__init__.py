@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ravine import checks, rules, theory
 from ravine.checks import Number
 from ravine.engine import limits
-from ravine.engine.outcome import OUTCOMES, Outcome, Verdict, judge
+from ravine.engine.outcome import OUTCOMES, Outcome, Verdict
 from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
 from ravine.engine.schedule import check_momentum
 from ravine.objectives import Objective
@@ -172,30 +172,9 @@ def sweep(
     momentum = np.linspace(0, 0.99, size) if momentum is None else momentum
     momenta = _axis("momentum", momentum, partial(check_momentum, rule))
     lrs = _axis("lr", _default_lrs(problem, rule, size) if lr is None else lr, checks.non_negative)
-    return _fill(problem, rule, lrs, momenta, progress)
 
+    from ravine.engine.sweep.batches import run_grid  # Loads Numba.
 
-def _fill(
-    problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None
-) -> Sweep:
-    from ravine.engine.sweep.cells import Cells  # Loads Numba.
-
-    cells, shape = Cells(problem, rule), (len(momenta), len(lrs))
-    cell_lrs, cell_momenta = np.tile(lrs, len(momenta)), np.repeat(momenta, len(lrs))
-    losses, reached, settled = results = np.empty((3, len(cell_lrs)))
-    verdicts = np.empty(len(cell_lrs), dtype=np.int8)
-
-    def report(first: int, count: int, steps: int) -> None:
-        if progress:
-            progress(first * problem.steps + count * steps, len(losses) * problem.steps)
-
-    # Judging a batch may take a Hessian for each of its cells.
-    size = max(64, 2**16 // problem.dimension**2)
-    for first in range(0, len(losses), size):
-        batch = slice(first, first + size)
-        tell = partial(report, first, len(losses[batch]))
-        end, reached[batch], settled[batch] = cells.run(cell_lrs[batch], cell_momenta[batch], tell)
-        losses[batch], verdicts[batch] = end.loss, judge(problem, rule, end)
-    outcomes = _OUTCOME_OF_VERDICT[verdicts.reshape(shape)]
-    losses, reached, settled = results.reshape(-1, *shape)
+    losses, reached, settled, verdicts = run_grid(problem, rule, lrs, momenta, progress)
+    outcomes = _OUTCOME_OF_VERDICT[verdicts]
     return Sweep(problem, rule.name, lrs, momenta, losses, reached, settled, outcomes)

@@ -31,21 +31,6 @@ def _copy(source: Floats, target: Floats, size: int) -> None:
 
 
 @_helper
-def _watch(w: Floats, watched: Floats, dimension: int, is_first: bool) -> None:
-    """Note the distance from the watched state, which is summed in its spare first row."""
-    for i in range(LANES):
-        watched[i] = 0.0
-    for row in range(X, X + 2 * dimension):
-        for i in range(LANES):
-            watched[i] += abs(w[row * LANES + i] - watched[row * LANES + i])
-    for i in range(LANES):
-        if watched[i] < w[NEAREST * LANES + i]:
-            w[NEAREST * LANES + i] = watched[i]
-        if is_first:
-            w[STRIDE * LANES + i] = watched[i]
-
-
-@_helper
 def _inspect(w: Floats, earlier: Floats, size: int, dimension: int) -> tuple[bool, bool]:
     """Whether a running cell failed, and whether one changed. TOTAL takes in the position."""
     failed = changed = False
@@ -98,21 +83,16 @@ def advance_blocks(
     """One step for each row of `noise`. `settings` holds the target, then the parameters."""
     steps, dimension = noise.shape
     size = blocks.shape[1]
-    w, earlier, watched = scratch[0], scratch[1], scratch[2]
+    w, earlier = scratch[0], scratch[1]
     for block in range(len(blocks)):
         _copy(blocks[block], w, size)
-        _copy(w, watched, size)
         step = careful_until = 0
         while step < steps:
             span = 1 if step < careful_until else min(ROUND, steps - step)
             for j in range(HITS * LANES, X * LANES):
                 w[j] = 0.0
             _copy(w, earlier, size)
-            stride = 1 if watch else span
-            for k in range(step, step + span, stride):
-                kernel(w.ctypes, noise.ctypes, settings.ctypes, k, k + stride)
-                if watch:
-                    _watch(w, watched, dimension, k == 0)
+            kernel(w.ctypes, noise.ctypes, settings.ctypes, step, step + span, watch)
             failed, changed = _inspect(w, earlier, size, dimension)
             if failed and span > 1:
                 _copy(earlier, w, size)

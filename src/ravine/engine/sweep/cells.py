@@ -1,12 +1,9 @@
 """Take a batch of grid cells through all their steps, compiled or with NumPy."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import tee
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from ravine.engine.outcome import Endings, cycle_window
@@ -34,7 +31,6 @@ from ravine.rules.step import advance
 _MAX_COMPILED_COST = 1500
 # Time passes in segments, so that noise takes bounded memory, and progress and Ctrl-C get a turn.
 _SEGMENT = 2048
-_BLOCKS_PER_TASK = 64
 
 
 class Segment(NamedTuple):
@@ -59,9 +55,9 @@ def _segments(problem: Problem) -> Iterator[Segment]:
 
 
 def _scratch(size: int) -> Floats:
-    """Three buffers that start on a cache line, so that no vector straddles two."""
-    spare = np.empty(3 * size + 8)
-    return spare[-spare.ctypes.data % 64 // 8 :][: 3 * size].reshape(3, size)
+    """Two buffers that start on a cache line, so that no vector straddles two."""
+    spare = np.empty(2 * size + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][: 2 * size].reshape(2, size)
 
 
 class Cells:
@@ -106,19 +102,10 @@ class Cells:
         padded = np.pad(table, ((0, 0), (0, -count % LANES)), "edge") if count % LANES else table
         blocks = np.ascontiguousarray(padded.reshape(height, -1, LANES).swapaxes(0, 1))
         flat = blocks.reshape(len(blocks), -1)
-        threads = numba.config.NUMBA_NUM_THREADS
-        size = max(1, min(_BLOCKS_PER_TASK, len(flat) // (4 * threads)))
-
-        def work(segment: Segment, first_block: int) -> None:
-            task, scratch = flat[first_block : first_block + size], _scratch(kernel.scratch_size)
-            arrays = task, scratch, segment.noise, self.settings
-            timing = segment.first_step, segment.is_cycle_window
-            advance_blocks(kernel.steps.ctypes, *arrays, *timing)
-
-        with ThreadPoolExecutor(threads) as pool:
-            for segment in _segments(self.problem):
-                list(pool.map(partial(work, segment), range(0, len(flat), size)))
-                report(segment.first_step + len(segment.noise))
+        scratch = _scratch(kernel.scratch_size)
+        for first, noise, watch in _segments(self.problem):
+            advance_blocks(kernel.steps.ctypes, flat, scratch, noise, self.settings, first, watch)
+            report(first + len(noise))
         table[:] = blocks.swapaxes(0, 1).reshape(height, -1)[:, :count]
 
     def _uncompiled(self, table: Floats, report: Callable[[int], None]) -> None:

@@ -20,7 +20,7 @@ from ravine.objectives.formula.program import SCALAR_FUNCTIONS, SCALAR_SYNTAX, P
 
 _SHIFTS = {"sin": 0.0, "cos": 1.0}
 _FLOATS = types.CPointer(types.float64)
-_SIGNATURE = types.void(_FLOATS, _FLOATS, _FLOATS, types.intp, types.intp)
+_SIGNATURE = types.void(_FLOATS, _FLOATS, _FLOATS, types.intp, types.intp, types.boolean)
 _FUNCTIONS = SCALAR_FUNCTIONS | {
     "shifted_sine": numba.njit(error_model="numpy", forceinline=True)(sine.shifted_sine),
     "fabs": math.fabs,
@@ -77,8 +77,28 @@ class _Writer:
         noise = [f"t{first_noise + k} = noise[{d} * step + {k}]" for k in range(d)]
         parameters = (f"t{slot}" for slot in range(first_noise + d, self.program.input_count))
         settings = [f"{name} = settings[{k}]" for k, name in enumerate(["target", *parameters])]
-        loop = _under("for step in range(first, end):", [*noise, *self._sines(), *self._update()])
-        return _under("def steps(w, noise, settings, first, end):", [*settings, *loop])
+        remember, compare = self._watch()
+        body = [*noise, *self._sines(), *self._update(), *_under("if watch:", compare)]
+        lines = [
+            *_under("if watch and first == 0:", remember),
+            *_under("for step in range(first, end):", body),
+        ]
+        return _under("def steps(w, noise, settings, first, end, watch):", [*settings, *lines])
+
+    def _watch(self) -> tuple[list[str], list[str]]:
+        """For the cycle window: lines that remember x and v, and lines that compare with them."""
+        motion = range(2 * self.dimension)
+        pairs = [(_cell(blocks.X + row), _cell(self.row_count + row)) for row in motion]
+        least, nearest = _cell(self.row_count + len(motion)), _cell(blocks.NEAREST)
+        self.row_count += len(motion) + 1
+        distance = " + ".join(f"fabs({now} - {then})" for now, then in pairs)
+        compare = [
+            # By way of a spare row: in place it would be a masked store, which is slow on AMD.
+            *_over_lanes([f"{least} = min({nearest}, {distance})"]),
+            *_over_lanes([f"{nearest} = {least}"]),
+            *_under("if step == 0:", _over_lanes([f"{_cell(blocks.STRIDE)} = {least}"])),
+        ]
+        return _over_lanes([f"{then} = {now}" for now, then in pairs]), compare
 
     def _compute(self, wanted: list[int]) -> list[str]:
         return [
