@@ -42,7 +42,7 @@ def test_the_constructor_starts_as_torchs_does():
 def test_without_torch_the_import_says_how_to_install_it():
     code = "import sys; sys.modules['torch'] = None; import ravine.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "ravine[torch]"' in result.stderr
+    assert 'pip install ".[torch]"' in result.stderr
 
 
 def test_no_gradient_skips_and_a_zero_gradient_coasts(path):

@@ -4,7 +4,9 @@ from importlib.util import find_spec
 
 if find_spec("torch") is None:
     raise ModuleNotFoundError(
-        'ravine.torch needs PyTorch. Install it with: pip install "ravine[torch]"', name="torch"
+        "ravine.torch needs PyTorch. Install it with: pip install torch, "
+        'or in the checkout with: pip install ".[torch]"',
+        name="torch",
     )
 
 from ravine.torch.curvature import sharpness
