@@ -4,9 +4,9 @@
 """
 
 import subprocess
+from importlib.metadata import files
 from pathlib import Path
 
-from deno import find_deno_bin
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
@@ -16,7 +16,9 @@ BUNDLE = ROOT / "src" / "ravine" / "lab" / "static" / "lab.js"
 def bundle() -> None:
     BUNDLE.parent.mkdir(exist_ok=True)
     options = ["--quiet", "--minify", "--platform=browser", f"--output={BUNDLE}"]
-    command = [find_deno_bin(), "bundle", *options, "src/main.tsx"]
+    # By the package's own record: `deno.find_deno_bin` misses pip's isolated build environment.
+    deno = next(file for file in files("deno") if file.name in ("deno", "deno.exe"))
+    command = [deno.locate(), "bundle", *options, "src/main.tsx"]
     subprocess.run(command, cwd=ROOT / "frontend", check=True)
 
 
