@@ -36,9 +36,10 @@ function Workbench(
 ) {
   const { change, open, current } = state;
   const scenario = state.scenario!;
+  const latest = () => current.current!;
   const runs = useAnswerFor(host, catalog, "runs", scenario);
   const landscape = useAnswerFor(host, catalog, "landscape", scenario);
-  const playback = usePlayback(() => current.current!, change);
+  const playback = usePlayback(latest, change);
 
   // On a change of loss, the old picture stays whole until every part of the new one is here.
   const shown = useRef<Pick<Lab, "scenario" | "runs" | "landscape">>();
@@ -65,7 +66,7 @@ function Workbench(
     );
   }
   const lesson = catalog.lessons.find(({ name }) => name === shown.current!.scenario.lesson)!;
-  const lab = { host, catalog, theme, lesson, change, open, ...playback, ...shown.current };
+  const lab = { host, catalog, theme, lesson, latest, change, open, ...playback, ...shown.current };
   return (
     <LabContext.Provider value={lab}>
       {banner}

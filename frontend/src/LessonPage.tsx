@@ -37,7 +37,7 @@ export function LessonPage({ waiting }: { waiting: boolean }) {
     >
       <div class="intro">
         <h1>{lesson.title}</h1>
-        <p>{lesson.text}</p>
+        {(host.live || lesson.claim) && <p>{lesson.text}</p>}
       </div>
       <div class="columns">
         <div class="card bench">

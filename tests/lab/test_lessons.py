@@ -88,7 +88,7 @@ def test_ravine(lesson):
     assert plain.outcome == "diverged"
     assert ball.losses[-1] < 1e-3
     assert f"Above {theory.max_lr('gd', curvature=4)} " in diverges
-    assert f"up to {theory.max_lr('heavy-ball', ball.momentum, 4):.1f}." in diverges
+    assert f"up to {theory.max_lr('heavy-ball', ball.momentum, 4):.3f}." in diverges
 
     plain, ball = (np.linalg.norm(run.positions, axis=1) for run in round_bowl.compare().runs)
     assert f"after {first(plain < 0.01)} updates" in no_help

@@ -173,6 +173,34 @@ def test_a_late_answer_never_overwrites_a_newer_one(visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("Down a ravine")
 
 
+def test_a_late_best_setting_is_not_given_to_another_lesson(visit):
+    page, held = visit("lesson=overshoot"), []
+    page.route("**/api/best", lambda route: held.append(route))
+    button(page, "Give each method its best setting").click()
+    button(page, "Saddle").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Leaving a saddle")
+    with page.expect_response("**/api/best"):
+        held.pop().continue_()
+    page.wait_for_timeout(300)
+    settled(page)
+    expect(page.locator(".legend li")).to_have_count(2)
+    expect(page.locator(".legend")).not_to_contain_text("η")
+
+
+def test_diverging_runs_are_marked_in_3d_and_leave_room_for_the_others(visit):
+    page = visit("lesson=saddle&methods=[%22gd%22,%22nesterov%22]&lr=0.9&surface=true")
+    expect(page.locator(".legend .outcome")).to_have_text(["diverged"])
+    expect(page.locator(".picture .out-of-view")).to_have_count(1)
+    chart = page.get_by_role("img", name="Position in y by update")
+    assert chart.locator(".series").first.bounding_box()["height"] > 15
+
+
+def test_a_curve_that_starts_tiny_is_drawn_whole(visit):
+    page = visit("lesson=saddle&start=[1.5,1e-5]&updates=200")
+    chart = page.get_by_role("img", name="Position in y by update")
+    expect(chart.locator("circle.ball")).to_have_count(2)
+
+
 def test_a_lost_server_is_said_so_and_the_page_recovers(page):
     with running_lab("--port", "0") as address:
         page.goto(f"{address}#updates=1")

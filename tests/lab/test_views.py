@@ -59,6 +59,21 @@ def test_maps_agree_with_single_runs_and_with_theory(ask):
         assert settled == one["steps_to_settle"].min() == one["best"]["steps_to_settle"]
 
 
+def test_maps_are_the_sweeps_of_the_api(ask):
+    best = ask("best", objective="beale")
+    for one in ask("maps", objective="beale")["maps"]:
+        grid = ravine.sweep("beale", method=one["method"], size=128)
+        assert one["best"] == grid.best._asdict()
+        assert best[grid.method] == {"lr": grid.best.lr, "momentum": grid.best.momentum}
+        np.testing.assert_array_equal(one["steps_to_settle"], grid.steps_to_settle.ravel())
+
+
+def test_a_typed_formula_opens_on_more_than_the_dip_beside_its_start(ask):
+    (left, right), (bottom, _) = ask("open", objective="x^4 - 3x^2 + x")["view"]
+    assert left < -1.31 < 1.14 < right
+    assert bottom < -3.52
+
+
 def test_basins_agree_with_single_runs(ask):
     basins = ask("basins", lesson="local-minima")
     starts = np.linspace(-8.5, 8.5, 801)[1::2]

@@ -60,7 +60,7 @@ export function TablePicker() {
         <b>Drop a file here, or choose one.</b> {file?.name}
       </label>
       <label>
-        Predict{" "}
+        Target{" "}
         <select
           aria-label="Target"
           class={shown ? undefined : "wanted"}

@@ -40,6 +40,8 @@ function place(label: Label, size: Size, taken: Box[], lines: Box[]): Box {
   let least = Infinity;
   for (const reach of REACHES) {
     for (const turn of TURNS) {
+      const detour = 3 * reach + Math.abs(turn) / 6;
+      if (detour >= least) continue;
       const angle = ((label.towards ?? -45) + turn) * Math.PI / 180;
       const [dx, dy] = [Math.cos(angle), Math.sin(angle)];
       const x = label.at[0] + dx * (reach + extra) + (clamp(dx * 1.5, -1, 1) - 1) * width / 2;
@@ -47,8 +49,7 @@ function place(label: Label, size: Size, taken: Box[], lines: Box[]): Box {
       const [left, top] = [clamp(x, 4, size.width - width - 4), clamp(y, 2, size.height - HEIGHT)];
       const box: Box = [left, top, left + width, top + HEIGHT];
       const covered = (boxes: Box[]) => boxes.reduce((sum, other) => sum + overlap(box, other), 0);
-      const cost = 8 * covered(taken) + Math.min(covered(lines), 300) + 3 * reach +
-        Math.abs(turn) / 6;
+      const cost = 8 * covered(taken) + Math.min(covered(lines), 300) + detour;
       if (cost < least) [best, least] = [box, cost];
     }
   }

@@ -56,6 +56,6 @@ export function exact(value: number): string {
 /** A formula's reading as a book prints it. The parser reads this form too. */
 export function formula(reading: string): string {
   if (!reading.startsWith("f(")) return reading;
-  return reading.replace(/\^([23])(?![\d.e^])/g, (_, power) => power === "2" ? "²" : "³")
+  return reading.replace(/\^(\d)(?![\d.e^])/g, (_, power) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[power])
     .replaceAll("*", "·").replaceAll("-", "−");
 }

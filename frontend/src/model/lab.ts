@@ -12,6 +12,8 @@ export interface Lab {
   theme: Theme;
   lesson: Lesson;
   scenario: Scenario;
+  /** The scenario as it is by now, for code that has waited for an answer. */
+  latest(): Scenario;
   runs: Run[];
   landscape: Landscape;
   playing: boolean;

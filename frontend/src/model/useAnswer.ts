@@ -12,6 +12,11 @@ export interface Answered<T> {
   waiting: boolean;
 }
 
+/** Equal for two scenarios if they have the same answer. */
+export function questionOf(catalog: Catalog, kind: Kind, scenario: Scenario): string {
+  return JSON.stringify(catalog.depends[kind].map((field) => fieldOf(scenario, field)));
+}
+
 /**
  * Keeps one kind of answer up to date with a scenario. One request is out at a time and the
  * newest scenario goes next, so answers cannot arrive out of order and a drag builds no queue.
@@ -22,7 +27,7 @@ export function useAnswerFor<K extends Kind>(
   kind: K,
   scenario: Scenario,
 ): Answered<Answers[K]> {
-  const key = JSON.stringify(catalog.depends[kind].map((field) => fieldOf(scenario, field)));
+  const key = questionOf(catalog, kind, scenario);
   const [state, setState] = useState<Partial<Answered<Answers[K]>> & { key?: string }>({});
   const wanted = useRef({ key, scenario });
   const busy = useRef(false);

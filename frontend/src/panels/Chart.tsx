@@ -25,11 +25,16 @@ interface Props {
 
 const MARGIN = { left: 50, right: 16, top: 8, bottom: 20 };
 
-/** A range that a diverging run cannot squash the others out of: it leaves by the edge instead. */
-function domainOf({ series, log, level }: Props): Range {
-  const columns = [...series.map(({ values }) => values), level ? [level.value] : []];
-  const [, typical] = extent(series.map(({ values }) => values.subarray(0, 3).map(Math.abs)));
-  const cap = Math.max(typical, Math.abs(level?.value ?? 0)) * (log ? 1e6 : 1e3) || Infinity;
+/** Every run fits whole, except that a diverging one leaves by the edge rather than squash them. */
+function domainOf({ series, log, level }: Props, diverged: string[]): Range {
+  const levels = level ? [level.value] : [];
+  const whole = series.filter(({ method }) => !diverged.includes(method));
+  const sizing = whole.length
+    ? whole.map(({ values }) => values)
+    : series.map(({ values }) => values.subarray(0, 3));
+  const largest = Math.max(...extent([...sizing, levels]).map(Math.abs));
+  const cap = largest * (whole.length ? 3 : 1e3) * (log ? 1e3 : 1) || Infinity;
+  const columns = [...series.map(({ values }) => values), levels];
   const [low, high] = extent(columns, (value) => Math.abs(value) <= cap && (!log || value > 0));
   if (!log) return padded([low, high], 0.06);
   const exponents = padded(
@@ -59,7 +64,8 @@ function thinned(values: Column, x: Scale, y: Scale): Point[] {
 /** Values against updates. What is still to come is faint, and dragging across it scrubs. */
 export function Chart(props: Props) {
   const { label, series, log, level } = props;
-  const { scenario: { steps, updates }, theme, change, play } = useLab();
+  const { scenario: { steps, updates }, runs, theme, change, play } = useLab();
+  const diverged = runs.filter(({ outcome }) => outcome === "diverged").map(({ method }) => method);
   const [ref, { width, height: outer }] = useSize();
   const size = {
     width: Math.max(1, width - MARGIN.left - MARGIN.right),
@@ -67,10 +73,11 @@ export function Chart(props: Props) {
   };
   const { x, y, lines } = useMemo(() => {
     const x = linear([0, steps], [0, size.width]);
-    const y = (log ? logarithmic : linear)(domainOf(props), [size.height, 0]);
+    const y = (log ? logarithmic : linear)(domainOf(props, diverged), [size.height, 0]);
     return { x, y, lines: series.map(({ values }) => polyline(thinned(values, x, y))) };
   }, [
     series.length,
+    diverged.join(),
     ...series.map(({ values }) => values),
     steps,
     width,

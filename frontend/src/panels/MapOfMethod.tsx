@@ -14,7 +14,8 @@ const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 export const mapHeight = (width: number) => Math.round(clamp(width * 0.66, 200, 300));
 
 /** Names for the parts of a map, each shown if the cell under it bears it out. */
-function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap, settles: boolean) {
+function regimesOf(map: StabilityMap, settles: boolean) {
+  const { lr, momentum, losses, steps_to_settle, best } = map;
   const stateAt = (across: number, up: number) => {
     const cell = Math.floor(up * momentum.length) * lr.length + Math.floor(across * lr.length);
     return Number.isNaN(losses[cell])
@@ -23,9 +24,10 @@ function regimesOf({ lr, momentum, losses, steps_to_settle }: StabilityMap, sett
       ? "arrived"
       : "short";
   };
+  const clearOfBest = best && best.momentum < 0.5 ? 0.7 : 0.2;
   return [
     { text: "too slow", across: 0.2, up: 0.3, state: "short" },
-    { text: "diverges", across: 0.955, up: 0.3, state: "failed", turn: -90 },
+    { text: "diverges", across: 0.955, up: clearOfBest, state: "failed", turn: -90 },
   ].filter(({ across, up, state }) =>
     stateAt(across, up) === state && (state === "failed" || settles)
   );
@@ -63,14 +65,15 @@ export function MapOfMethod(
   }
 
   const result = (steps: number | null, loss: number) =>
-    Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 3)}`;
+    Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
+  const cell = (lr: number, momentum: number) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
   const caption = hover !== undefined
-    ? `η ${number(lr[hover % lr.length])}, μ ${number(momentum[Math.floor(hover / lr.length)])}: ` +
+    ? `${cell(lr[hover % lr.length], momentum[Math.floor(hover / lr.length)])}: ` +
       (Number.isNaN(map.losses[hover])
         ? "diverges"
         : result(map.steps_to_settle[hover], map.losses[hover]))
     : best &&
-      `best: η ${number(best.lr)}, μ ${number(best.momentum)}, ` +
+      `best: ${cell(best.lr, best.momentum)}, ` +
         result(best.steps_to_settle, best.loss);
   const label = catalog.methods[method].label;
   const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];

@@ -2,7 +2,7 @@ import { useMemo, useState } from "preact/hooks";
 import { number, plural } from "../draw/format.ts";
 import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
-import { useAnswer } from "../model/useAnswer.ts";
+import { questionOf, useAnswer } from "../model/useAnswer.ts";
 import { Drawing, layOut } from "../stage/Drawing.tsx";
 import { colourMaps } from "./mapColours.ts";
 import { mapHeight, MapOfMethod } from "./MapOfMethod.tsx";
@@ -53,7 +53,7 @@ export function Maps() {
                 ? (
                   <>
                     <li>
-                      Loss stays below {number(value.target!, 3)} after {colours.steps[0]}
+                      Loss stays below {number(value.target!)} after {colours.steps[0]}
                       <Ramp stops={colours.vivid} />
                       {plural(colours.steps[1], "update")}
                     </li>
@@ -102,14 +102,17 @@ function Preview() {
 }
 
 function BestButton() {
-  const { host, scenario, change } = useLab();
+  const { host, catalog, latest, change } = useLab();
   const [state, setState] = useState("");
   async function tune() {
     setState("Searching…");
     try {
+      const scenario = latest();
       const methods = [...new Set([...scenario.methods, "heavy-ball", "nesterov"])];
-      change({ methods, own: await host.ask("best", { ...scenario, methods }) });
-      setState("");
+      const own = await host.ask("best", { ...scenario, methods });
+      const stale = questionOf(catalog, "best", scenario) !== questionOf(catalog, "best", latest());
+      if (!stale) change({ methods, own });
+      setState(stale ? "The problem changed during the search. Press again." : "");
     } catch (error) {
       setState((error as Error).message);
     }

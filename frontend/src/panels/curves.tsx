@@ -67,7 +67,7 @@ function PerCoordinate<R extends Run>(
 
 export function Position() {
   const { runs, scenario } = useLab();
-  const title = scenario.table ? "Weight of" : "Position in";
+  const title = scenario.table ? "Trained weight of" : "Position in";
   return <PerCoordinate title={title} runs={runs} columns={(run) => run.positions} />;
 }
 

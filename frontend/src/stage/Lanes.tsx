@@ -99,7 +99,9 @@ function Part(
   const above = part === "momentum";
   const [tail, tip] = [plot.x(from), plot.x(from + length)];
   if (Math.max(tail, tip) < 0 || Math.min(tail, tip) > plot.width) return null;
-  const text = `${part} ${number(length, 5)}`;
+  // Not plain “gradient”, which is the slope itself: this part is −η times that.
+  const push = plot.width > 500 ? "gradient push" : "push";
+  const text = `${above ? "momentum" : push} ${number(length, 5)}`;
   const [y, half] = [above ? 8 : 32, textWidth(text) / 2];
   const [left, right] = [Math.min(tail, tip) - half - 12, Math.max(tail, tip) + half + 12];
   // Beside the arrow where there is room, and otherwise in the middle, clear of it.

@@ -25,7 +25,7 @@ function Standing({ run }: { run: Run }) {
           at <data value={x}>{number(x, scenario.parts ? 7 : 4)}</data>
         </span>
       )}
-      <span>loss {number(run.losses[update], 3)}</span>
+      <span>loss {number(run.losses[update], 4)}</span>
       {update === run.steps && run.outcome !== "unfinished" && (
         <span class={`outcome ${run.outcome}`} title={run.reason}>{run.outcome}</span>
       )}

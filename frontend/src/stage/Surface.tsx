@@ -1,7 +1,7 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { number, shorten } from "../draw/format.ts";
 import { type Point, polyline, type Size } from "../draw/geometry.ts";
-import { linear } from "../draw/scale.ts";
+import { clamp, linear } from "../draw/scale.ts";
 import { useLab } from "../model/lab.ts";
 import { Paths, type Project } from "./Paths.tsx";
 import { relief } from "./relief.ts";
@@ -36,7 +36,8 @@ export function Surface({ size }: { size: Size }) {
     return [(x + 1) * width / 2, (1 - y) * height / 2];
   };
   const [u, v] = landscape.view.map((range) => linear(range, [-1, 1]));
-  const project: Project = (a, b, loss) => pixel(u(a), v(b), heightOf(loss!));
+  // An infinite height has no direction on screen, and the pointer at the edge needs one.
+  const project: Project = (a, b, loss) => pixel(u(a), v(b), clamp(heightOf(loss!), -1e6, 1e6));
   // Each coordinate is named along whichever of its two edges is nearer to the viewer.
   const near = [-Math.sign(rows[2][1]) || -1, -Math.sign(rows[2][0]) || -1];
   const names = scenario.axes.map((axis, i) => {

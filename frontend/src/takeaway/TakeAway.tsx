@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/IconButton.tsx";
-import { formula, number, plural, shorten } from "../draw/format.ts";
+import { formula, number, plural, point, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -14,12 +14,12 @@ function download(name: string, blob: Blob) {
 
 function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
   const noise = scenario.noise ? [`noise ${number(scenario.noise)}, seed ${scenario.seed}`] : [];
-
+  const start = scenario.table || scenario.start.length > 4 ? "" : ` from ${point(scenario.start)}`;
   return [
     [
       shorten(formula(landscape.reading), 90),
       ...noise,
-      `after ${plural(scenario.updates, "update")}`,
+      `after ${plural(scenario.updates, "update")}${start}`,
     ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],
     ...runs.map(({ method, lr, momentum }) => {

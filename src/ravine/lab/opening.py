@@ -119,7 +119,11 @@ def _range(problem: Problem, axis: int) -> Range:
     goal = problem.minimum.position if problem.minimum else 0 * problem.start
     farthest = np.abs(goal - problem.start).max() or 1
     reach = max(1.5 * abs(goal[axis] - start), 0.75 * farthest, 1e-6 * abs(start))
-    return _tidy(goal[axis] - reach, goal[axis] + reach)
+    low, high = goal[axis] - reach, goal[axis] + reach
+    # A formula starts at 1 by default. A minimum right beside that must not hide its other dips.
+    if 0.5 <= np.abs(problem.start).max() <= 2 and farthest < 1:
+        low, high = min(low, -2), max(high, 2)
+    return _tidy(low, high)
 
 
 def _tidy(low: float, high: float) -> Range:

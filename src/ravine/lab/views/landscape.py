@@ -27,7 +27,8 @@ def landscape(scene: Scene) -> dict[str, object]:
     points = np.repeat(held[:, None], columns * rows, axis=1)
     points[axes] = np.reshape(grid, (2, -1))[: len(axes)]
     return {
-        "reading": objective.reading,
+        # A table's slice label says which of its columns are standardised.
+        "reading": objective.name if scenario.table else objective.reading,
         "coordinates": scene.coordinates,
         "is_formula": isinstance(objective, Formula) and scenario.objective not in BUILT_IN,
         "view": scenario.view,

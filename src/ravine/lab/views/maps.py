@@ -25,11 +25,7 @@ def _sweep(scene: Scene, method: str) -> Sweep:
     work = _COMPILED_WORK if isinstance(scene.objective, Formula) else _PYTHON_WORK
     size = math.isqrt(int(work / (scene.scenario.steps * dimension)))
     size = max(_SMALLEST_SIZE, min(SIZE, size, 4 * SIZE // dimension))
-    # The engine's own ranges, with each cell rounded to a value that reads well on a slider.
-    corners = sweep(scene.objective, method=method, size=2, start=scene.scenario.start, steps=1)
-    lr = [float(f"{value:.3g}") for value in np.geomspace(corners.lr[0], corners.lr[-1], size)]
-    momentum = np.unique(np.linspace(corners.momentum[0], corners.momentum[-1], size).round(3))
-    return sweep(scene.objective, method=method, lr=lr, momentum=momentum, **scene.options)
+    return sweep(scene.objective, method=method, size=size, **scene.options)
 
 
 def maps(scene: Scene) -> dict[str, object]:
