@@ -35,20 +35,21 @@ def step(model, loss_fn, batch, optimizer, monitor):
     return loss
 
 
-def overhead(rounds=200, block=10):
-    """One model trains in blocks, watched and unwatched by turns. The median pair counts."""
+def overhead(rounds=100, block=32):
+    """One model trains in blocks, watched and unwatched by turns. The median pair counts.
+
+    A block's whole CPU time is taken, since the monitor puts work off to every 32nd step.
+    """
     print(f"{'mnist_bn_cnn':18} {'step':>9} {'overhead':>9}")
     for name, sgd in ("ravine.torch.SGD", SGD), ("torch.optim.SGD", torch.optim.SGD):
         model, loss_fn, batches, _ = TASKS["mnist_bn_cnn"]()
         optimizer, times = sgd(model.parameters(), 0.03, 0.9, nesterov=True), ([], [])
         for watched in (False, True) * rounds:
             with Monitor(optimizer) if watched else contextlib.nullcontext() as monitor:
-                seconds = []
-                for batch in random.sample(batches, block):
-                    start = time.perf_counter()
+                sample, start = random.choices(batches, k=block), time.thread_time()
+                for batch in sample:
                     step(model, loss_fn, batch, optimizer, monitor)
-                    seconds.append(time.perf_counter() - start)
-            times[watched].append(statistics.median(seconds))
+            times[watched].append((time.thread_time() - start) / block)
         ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
         print(f"{name:18} {1e6 * statistics.median(times[0]):6.0f} µs {ratio - 1:9.1%}")
 

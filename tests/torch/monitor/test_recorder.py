@@ -211,3 +211,40 @@ def test_says_what_it_cannot_judge():
 def test_other_optimizers_are_refused():
     with pytest.raises(ValueError, match="not Adam"):
         Monitor(torch.optim.Adam(network().parameters()))
+
+
+@both
+@pytest.mark.parametrize("order", ["before", "after"])
+def test_losses_stay_with_their_steps_when_the_scaler_skips_the_first(sgd, order):
+    p = torch.ones(1, requires_grad=True)
+    monitor, scaler = Monitor(optimizer := sgd([p], 0.1)), torch.amp.GradScaler("cpu")
+    for loss, slope in (1, math.inf), (2, 1), (3, 1):
+        optimizer.zero_grad()
+        scaler.scale(slope * p[0]).backward()
+        if order == "before":
+            monitor.record(loss)
+        scaler.step(optimizer)
+        scaler.update()
+        if order == "after":
+            monitor.record(loss)
+    assert monitor.history["loss"] == [2, 3]
+
+
+@both
+def test_reading_the_history_along_the_way_changes_nothing(sgd):
+    model = network()
+    optimizer = sgd(model.parameters(), 1e-4, 0.9, weight_decay=0.1)
+    often, once = Monitor(optimizer), Monitor(optimizer)
+    run(model, optimizer, None, 100, before_step=lambda _: often.history)
+    assert pd.DataFrame(often.history).equals(pd.DataFrame(once.history))
+    assert often.report() == once.report()
+
+
+def test_a_monitor_outlives_an_earlier_one():
+    model = network()
+    first = Monitor(optimizer := SGD(model.parameters(), 0.01, 0.9))
+    second = Monitor(optimizer)
+    first.close()
+    run(model, optimizer, second, 1)
+    norm = torch.cat([p.grad.flatten() for p in model.parameters()]).norm().item()
+    assert second.history["gradient_norm"] == [pytest.approx(norm)]

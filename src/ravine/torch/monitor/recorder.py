@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from ravine import checks, theory
-from ravine.torch.collapse import CollapseWatch
 from ravine.torch.curvature import sharpness
-from ravine.torch.monitor import signals, verdicts
+from ravine.torch.monitor import products, signals, verdicts
+from ravine.torch.monitor.evidence import Evidence
 from ravine.torch.monitor.history import Row, Thinned
-from ravine.torch.monitor.verdicts import AlignmentWatch, Report, Verdict
+from ravine.torch.monitor.verdicts import Report, Verdict
 from ravine.torch.problem import LossFunction
 from ravine.torch.sgd import SGD
 
@@ -55,17 +55,12 @@ class Monitor:
             )
         if (max_rows := checks.count("max_rows", max_rows)) < 8:
             raise ValueError(f"max_rows must be at least 8, not {max_rows}.")
-        self.steps = 0
         self._optimizer = optimizer
         self._names = {p: name for name, p in model.named_parameters()} if model is not None else {}
-        self._rows, self._measurements = Thinned(max_rows * 3 // 4), Thinned(max_rows // 4)
-        self._alignment, self._collapse = AlignmentWatch(), CollapseWatch()
-        self._bad_gradient: Verdict | None = None
-        self._bad_loss: Verdict | None = None
-        self._coming: signals.Signals | None = None
+        self._evidence, self._measurements = Evidence(max_rows * 3 // 4), Thinned(max_rows // 4)
+        self._coming: list[signals.Part] | None = None
         self._early_losses: list[float] = []
         self._loss_comes_first: bool | None = None
-        self._peak_lr = 0.0
         self._hooks = [
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),
@@ -73,6 +68,10 @@ class Monitor:
         self._was_tracking = getattr(optimizer, "track_statistics", False)
         if isinstance(optimizer, SGD):
             optimizer.track_statistics = True
+
+    @property
+    def steps(self) -> int:
+        return self._evidence.steps
 
     def record(self, loss: float | Tensor) -> None:
         """Give the step its loss, which an optimizer sees only through a closure.
@@ -85,11 +84,14 @@ class Monitor:
                 raise ValueError(f"The loss must be a scalar, but has shape {tuple(loss.shape)}.")
             loss = loss.item()
         if self._loss_comes_first is None:
-            self._loss_comes_first = self.steps == 0
+            # GradScaler often skips the first steps, unseen. Their losses say nothing of the order.
+            if not self.steps and products.non_finite(self._parameters()) and math.isfinite(loss):
+                return
+            self._loss_comes_first = not self.steps
         if self._loss_comes_first:
             self._early_losses.append(float(loss))
-        elif (row := self._rows.latest) is not None and "loss" not in row:
-            self._add_loss(row, float(loss))
+        else:
+            self._evidence.add_loss(float(loss))
 
     def measure_sharpness(
         self, model: nn.Module, loss_fn: LossFunction, batches: Iterable[Any]
@@ -105,30 +107,32 @@ class Monitor:
     @property
     def history(self) -> dict[str, list[float]]:
         """Equally long columns, ready for `pandas.DataFrame`. What was not measured is NaN."""
+        self._evidence.settle()
         by_step: dict[float, Row] = {}
-        for row in (*self._rows, *self._measurements):
+        for row in (*self._evidence.rows, *self._measurements):
             by_step.setdefault(row["step"], {}).update(row)
         rows = [by_step[step] for step in sorted(by_step)]
         return {column: [row.get(column, math.nan) for row in rows] for column in COLUMNS}
 
     def report(self) -> Report:
         """What the evidence so far supports. Print it."""
-        measurements = list(self._measurements)
-        failure = self._bad_gradient or self._bad_loss or verdicts.collapse(self._collapse)
+        evidence, measurements = self._evidence, list(self._measurements)
+        evidence.settle()
+        failure = self._failure()
         edge = verdicts.edge(measurements) if self._moves_alike() else None
         found = [verdict for verdict in (failure, edge) if verdict]
         has_room = all(row["sharpness"] < row["stability_bound"] / 5 for row in measurements[-1:])
-        if not found and has_room and (too_small := self._alignment.verdict()):
+        if not found and has_room and (too_small := evidence.alignment.verdict()):
             found.append(too_small)
 
         unknown = []
-        if math.isnan(self._collapse.start) and not failure:
+        if math.isnan(evidence.collapse.start) and not failure:
             unknown.append("a collapse, without losses from monitor.record(loss)")
         if not measurements:
             unknown.append("the edge of stability, without monitor.measure_sharpness(...)")
         elif not self._moves_alike():
             unknown.append("the edge of stability, since the groups' settings differ")
-        if not found and self._alignment.count < verdicts.FEWEST_STEPS:
+        if not found and evidence.alignment.count < verdicts.FEWEST_STEPS:
             unknown.append(
                 f"a step size too small, without {verdicts.FEWEST_STEPS} steps that have momentum "
                 "and the full step size"
@@ -142,6 +146,7 @@ class Monitor:
 
     def close(self) -> None:
         """Detach from the optimizer. The history and the report stay."""
+        self._evidence.settle()
         if self._hooks and isinstance(self._optimizer, SGD):
             self._optimizer.track_statistics = self._was_tracking
         while self._hooks:
@@ -171,57 +176,40 @@ class Monitor:
         return args[:1], {**kwargs, "closure": watched}
 
     def _read_gradients(self) -> None:
-        self._coming = None
-        if not (isinstance(self._optimizer, SGD) and self._moves_alike()):
-            self._coming = signals.measure(self._optimizer)
-            self._check_gradients(self._coming.statistics.gradient_norm)
+        measures_itself = getattr(self._optimizer, "track_statistics", False)
+        if not (measures_itself and self._moves_alike()):
+            self._coming = signals.read(self._optimizer)
 
     def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        losses, self._early_losses = self._early_losses, []
+        losses, parts, evidence = self._early_losses, self._coming, self._evidence
+        self._early_losses, self._coming = [], None
         # GradScaler found an overflow, and the step was skipped. That is routine.
         if getattr(optimizer, "found_inf", None):
             return
-        seen = self._coming
-        if isinstance(optimizer, SGD) and (exact := optimizer.statistics):
-            self._check_gradients(exact.gradient_norm)
-            seen = (
-                seen._replace(statistics=exact)
-                if seen
-                else signals.from_statistics(exact, optimizer.param_groups[0])
-            )
-        self.steps += 1
-        lr = max([float(group["lr"]) for group in optimizer.param_groups])
-        row: Row = {"step": self.steps, "lr": lr}
-        if seen:
-            row["gradient_norm"], row["velocity_norm"], row["cosine"] = seen.statistics[:3]
-            row["terminal_share"] = seen.terminal_share
-            # Warm-up and decay are small on purpose.
-            if self._peak_lr / 2 <= lr <= self._peak_lr and math.isfinite(seen.alignment):
-                self._alignment.add(seen.alignment, row["gradient_norm"])
-        self._peak_lr = max(self._peak_lr, lr)
-        self._rows.append(row)
+        exact = optimizer.statistics if isinstance(optimizer, SGD) else None
+        if exact and not (math.isfinite(exact.gradient_norm) or evidence.bad_gradient):
+            evidence.add_bad_gradient(self.steps + 1, products.non_finite(self._parameters()))
+        evidence.add_step(signals.motions(optimizer), parts, exact)
         if losses:
-            self._add_loss(row, sum(losses) / len(losses))
+            evidence.add_loss(sum(losses) / len(losses))
 
-    def _add_loss(self, row: Row, loss: float) -> None:
-        row["loss"] = loss
-        if math.isfinite(loss):
-            self._collapse.add(self.steps, loss)
-        elif self._bad_loss is None:
-            self._bad_loss = verdicts.non_finite_loss(self.steps, loss)
+    def _failure(self) -> Verdict | None:
+        if self._evidence.bad_gradient:
+            step, parameters = self._evidence.bad_gradient
+            broken = set(parameters)
+            names = [
+                self._name(index, position)
+                for index, group in enumerate(self._optimizer.param_groups)
+                for position, parameter in enumerate(group["params"])
+                if parameter in broken
+            ]
+            return verdicts.non_finite(step, names or ["that the optimizer no longer holds"])
+        if self._evidence.bad_loss:
+            return verdicts.non_finite_loss(*self._evidence.bad_loss)
+        return verdicts.collapse(self._evidence.collapse)
 
-    def _check_gradients(self, norm: float) -> None:
-        if math.isfinite(norm) or self._bad_gradient or getattr(self._optimizer, "found_inf", None):
-            return
-        # The norm alone may only have overflowed.
-        names = [
-            self._name(index, position)
-            for index, group in enumerate(self._optimizer.param_groups)
-            for position, parameter in enumerate(group["params"])
-            if parameter.grad is not None and not signals.is_finite(parameter.grad)
-        ]
-        if names:
-            self._bad_gradient = verdicts.non_finite(self.steps + 1, names)
+    def _parameters(self) -> list[Tensor]:
+        return [p for group in self._optimizer.param_groups for p in group["params"]]
 
     def _name(self, index: int, position: int) -> str:
         group = self._optimizer.param_groups[index]

@@ -3,19 +3,31 @@
 They are read before the step, because torch's multi-tensor Nesterov overwrites the gradients.
 """
 
-import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ravine.torch.monitor.products import Products
 from ravine.torch.statistics import Statistics, Sums, total
 
-# Numbers in the joined copy of a small model.
-_MOST_JOINED = 1 << 19
+Motion = tuple[float, float, float]
+"""A group's step size, momentum and dampening."""
+
+
+class Part(NamedTuple):
+    """Parameters of one group, whose buffers are about to become keep·b + gain·g.
+
+    Here g is scale × the gradient + decay × the weights.
+    """
+
+    group: int
+    keep: float
+    gain: float
+    scale: float
+    decay: float
+    products: Products
 
 
 class Signals(NamedTuple):
@@ -26,27 +38,63 @@ class Signals(NamedTuple):
     """The cosine between downhill and the velocity before this step. NaN without momentum."""
 
 
-def measure(optimizer: torch.optim.Optimizer) -> Signals:
-    groups = optimizer.param_groups
-    sums = [_coming_step(optimizer, group) for group in groups]
-    scaled = [part.scaled(float(g["lr"])) for part, g in zip(sums, groups, strict=True)]
-    whole = total(scaled) if len(scaled) > 1 else scaled[0]
-    return _derive(whole.statistics(restarted=False), sums, groups)
+def motions(optimizer: torch.optim.Optimizer) -> list[Motion]:
+    return [
+        (float(group["lr"]), float(group["momentum"]), float(group["dampening"]))
+        for group in optimizer.param_groups
+    ]
 
 
-def from_statistics(statistics: Statistics, group: dict[str, Any]) -> Signals:
+def read(optimizer: torch.optim.Optimizer) -> list[Part]:
+    parts, state = [], optimizer.state
+    unscale = 1 / float(getattr(optimizer, "grad_scale", None) or 1)
+    for index, group in enumerate(optimizer.param_groups):
+        momentum, decay = float(group["momentum"]), float(group["weight_decay"])
+        scale = -unscale if group["maximize"] else unscale
+        moving: list[Tensor] = []
+        starting: list[Tensor] = []
+        buffers: list[Tensor] = []
+        for p in group["params"]:
+            if p.grad is None:
+                continue
+            if momentum and (buffer := state.get(p, {}).get("momentum_buffer")) is not None:
+                moving.append(p)
+                buffers.append(buffer)
+            else:
+                starting.append(p)
+        if moving:
+            products = Products(moving, [*_columns(moving, decay), buffers])
+            gain = 1 - float(group["dampening"])
+            parts.append(Part(index, momentum, gain, scale, decay, products))
+        if starting:
+            products = Products(starting, _columns(starting, decay))
+            parts.append(Part(index, 0.0, 1.0, scale, decay, products))
+    return parts
+
+
+def _columns(parameters: list[Tensor], decay: float) -> list[list[Tensor]]:
+    gradients: list[Tensor] = [p.grad for p in parameters]  # type: ignore[misc]
+    return [gradients, [p.detach() for p in parameters]] if decay else [gradients]
+
+
+def from_parts(parts: list[Part], motions: list[Motion]) -> Signals:
+    sums, each = [_coming_step(part) for part in parts], [motions[part.group] for part in parts]
+    whole = total(part.scaled(motion[0]) for part, motion in zip(sums, each, strict=True))
+    return _derive(whole.statistics(restarted=False), sums, each)
+
+
+def from_statistics(statistics: Statistics, motion: Motion) -> Signals:
     """For Ravine's SGD, which measures as it steps, when all its groups move alike."""
     gradient, velocity, cosine, _ = statistics
-    buffer = velocity / lr if (lr := float(group["lr"])) else math.nan
+    buffer = velocity / lr if (lr := motion[0]) else math.nan
     sums = Sums(gradient * gradient, buffer * buffer, gradient * buffer * cosine)
-    return _derive(statistics, [sums], [group])
+    return _derive(statistics, [sums], [motion])
 
 
-def _derive(statistics: Statistics, sums: list[Sums], groups: list[dict[str, Any]]) -> Signals:
+def _derive(statistics: Statistics, sums: list[Sums], motions: list[Motion]) -> Signals:
     terminal = along = old = gradient = 0.0
-    for (gg, bb, gb), group in zip(sums, groups, strict=True):
-        lr, momentum = float(group["lr"]), float(group["momentum"])
-        gain = 1 - float(group["dampening"]) if momentum else 1.0
+    for (gg, bb, gb), (lr, momentum, dampening) in zip(sums, motions, strict=True):
+        gain = 1 - dampening if momentum else 1.0
         speed = lr * gain / (1 - momentum) if momentum < 1 else math.inf
         terminal += speed * speed * gg
         if momentum:
@@ -63,74 +111,12 @@ def _derive(statistics: Statistics, sums: list[Sums], groups: list[dict[str, Any
     )
 
 
-def _coming_step(optimizer: torch.optim.Optimizer, group: dict[str, Any]) -> Sums:
-    """Of the gradient g, weight decay included, and the buffer b ← μb + (1 − dampening)·g."""
-    momentum, decay = float(group["momentum"]), float(group["weight_decay"])
-    scale = (-1 if group["maximize"] else 1) / float(getattr(optimizer, "grad_scale", None) or 1)
-    moving: list[list[Tensor]] = []
-    starting: list[list[Tensor]] = []
-    for p in group["params"]:
-        if (gradient := p.grad) is not None:
-            row = [gradient, p.detach()] if decay else [gradient]
-            buffer = optimizer.state.get(p, {}).get("momentum_buffer") if momentum else None
-            if buffer is None:
-                starting.append(row)
-            else:
-                moving.append([*row, buffer])
-
-    gg = bb = gb = 0.0
-    for rows, keep, gain in (moving, momentum, 1 - float(group["dampening"])), (starting, 0, 1):
-        if rows:
-            dots = _dot_products(rows)
-            square, across = scale * scale * dots[0][0], scale * dots[0][-1]
-            if decay:
-                square = max(square + decay * (2 * scale * dots[0][1] + decay * dots[1][1]), 0)
-                across += decay * dots[1][-1]
-            gg += square
-            gb += keep * across + gain * square
-            bb += keep * (keep * dots[-1][-1] + 2 * gain * across) + gain * gain * square
-    return Sums(gg, max(bb, 0), gb)
-
-
-def is_finite(tensor: Tensor) -> bool:
-    return bool(_ordinary(tensor).isfinite().all())
-
-
-def _dot_products(rows: list[list[Tensor]]) -> list[list[float]]:
-    """Every column's dot product with every other, summed over the rows."""
-    width = len(rows[0])
-    if (matrix := _joined(rows)) is not None:
-        with np.errstate(all="ignore"):
-            products: list[list[float]] = matrix.dot(matrix.T).tolist()
-        return products
-    parts = []
-    for row in rows:
-        flat = [_ordinary(tensor) for tensor in row]
-        pairs = itertools.combinations_with_replacement(flat, 2)
-        parts.append(torch.stack([a.dot(b) for a, b in pairs]).to(rows[0][0].device))
-    upper = np.zeros((width, width))
-    upper[np.triu_indices(width)] = torch.stack(parts).sum(0).tolist()
-    return list((upper + np.triu(upper, 1).T).tolist())
-
-
-def _joined(rows: list[list[Tensor]]) -> NDArray[Any] | None:
-    """A small model's columns as one matrix, since there a call costs more than its arithmetic."""
-    try:
-        arrays = [tensor.numpy() for column in zip(*rows, strict=True) for tensor in column]
-    except (TypeError, RuntimeError):  # on an accelerator, sparse, sharded or bfloat16
-        return None
-    if sum([array.size for array in arrays]) > _MOST_JOINED:
-        return None
-    matrix = np.concatenate(arrays, axis=None).reshape(len(rows[0]), -1)
-    return matrix if matrix.dtype.char in "fd" else None
-
-
-def _ordinary(tensor: Tensor) -> Tensor:
-    """Whole, dense, real, flat and at least 32 bits wide."""
-    tensor = tensor.detach()
-    if hasattr(tensor, "full_tensor"):
-        tensor = tensor.full_tensor()
-    tensor = tensor.to_dense()
-    if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
-    return tensor.reshape(-1).to(torch.promote_types(tensor.dtype, torch.float32))
+def _coming_step(part: Part) -> Sums:
+    _, keep, gain, scale, decay, products = part
+    dots = products.values()
+    square, across = scale * scale * dots[0][0], scale * dots[0][-1]
+    if decay:
+        square = max(square + decay * (2 * scale * dots[0][1] + decay * dots[1][1]), 0)
+        across += decay * dots[1][-1]
+    buffer = keep * (keep * dots[-1][-1] + 2 * gain * across) + gain * gain * square
+    return Sums(square, max(buffer, 0), keep * across + gain * square)
