@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import TensorDataset
 
 from ravine.torch.curvature import sharpness
@@ -12,6 +13,9 @@ from ravine.torch.tuning import tune
 from tests.torch.networks import data, mse, network
 
 X, Y = data(8)
+both = pytest.mark.parametrize(
+    "function", [sharpness, lambda *given: tune(*given, 20, progress=False)]
+)
 
 
 class Named(nn.Module):
@@ -49,13 +53,15 @@ def test_batches_move_to_the_models_device():
     assert loss.device.type == "meta"
 
 
-@pytest.mark.parametrize("function", [sharpness, lambda *given: tune(*given, 20, progress=False)])
+@both
 @pytest.mark.parametrize(
     ("model", "loss_fn", "batches", "message"),
     [
         (network(), mse, [], "no batches"),
         (network(), mse, iter([(X, Y)]), "one-shot iterator"),
         (network(), mse, (X, Y), "single batch"),
+        (network(), mse, [X, Y.flatten()], "single batch"),
+        (network(), nn.MSELoss, [(X, Y)], r"write MSELoss\(\)"),
         (network(), mse, TensorDataset(X, Y), "data set"),
         (network(), mse, 3, "list or a DataLoader"),
         (network(), nn.MSELoss(reduction="none"), [(X, Y)], r"scalar, but has shape \(8, 1\)"),
@@ -71,3 +77,77 @@ def test_batches_move_to_the_models_device():
 def test_bad_input_is_named(function, model, loss_fn, batches, message):
     with pytest.raises(ValueError, match=message):
         function(model, loss_fn, batches)
+
+
+@both
+def test_a_model_that_works_in_place_leaves_the_batches_alone(function):
+    batches = [(X.clone(), Y)]
+    function(nn.Sequential(nn.ReLU(inplace=True), network()), mse, batches)
+    assert torch.equal(batches[0][0], X)
+
+
+@both
+@pytest.mark.parametrize("kind", ["expanded", "sparse", "resized"])
+def test_unusual_buffers_come_back(function, kind):
+    model = network()
+    made = {"expanded": torch.ones(2).expand(3, 2), "sparse": torch.eye(2).to_sparse()}
+    model.register_buffer("extra", made.get(kind, torch.ones(1)))
+    before = model.extra.clone()
+    if kind == "resized":  # as a quantization observer's are
+        model.register_forward_hook(lambda *call: (model.extra.resize_(3).zero_(), call[-1])[1])
+    function(model, mse, [(X, Y)])
+    torch.testing.assert_close(model.extra, before, rtol=0, atol=0)
+
+
+def test_autocast_around_tune_sees_no_stale_weights():
+    def inside(model, batch):
+        with torch.autocast("cpu"):
+            return mse(model(batch[0]).float(), batch[1])
+
+    model = network()
+    expected = tune(model, inside, [(X, Y)], 20, progress=False)
+    before = inside(model, (X, Y)).item()
+    with torch.autocast("cpu"):
+        plan = tune(model, inside, [(X, Y)], 20, progress=False)
+        assert inside(model, (X, Y)).item() == before
+    assert plan.loss == pytest.approx(expected.loss, rel=0.2)
+
+
+def test_a_loss_may_differentiate_the_model():
+    def slope_error(model, batch):
+        x = batch.detach().requires_grad_()
+        [slope] = torch.autograd.grad(model(x).sum(), x, create_graph=True)
+        return (slope - 1).square().mean()
+
+    plan = tune(network(), slope_error, [X], 40, progress=False)
+    assert plan.loss < slope_error(network(), X).item() / 2
+
+
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context, gradient):
+        return 3 * context.saved_tensors[0] ** 2 * gradient
+
+
+@pytest.mark.parametrize(
+    "last", [Cube.apply, lambda x: checkpoint(torch.tanh, x, use_reentrant=True)]
+)
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
+def test_a_hidden_lack_of_second_derivatives_is_named_and_still_tunes(last):
+    def loss_fn(output, targets):
+        return mse(output + last(output), targets)
+
+    with pytest.raises(ValueError, match="no second derivative"):
+        sharpness(network(), loss_fn, [(X, Y)])
+    assert tune(network(), loss_fn, [(X, Y)], 20, progress=False).lr
+
+
+def test_a_large_constant_in_the_loss_does_not_hide_learning():
+    plan = tune(network(), lambda a, b: mse(a, b) + 1e4, [(X, Y)], 40, progress=False)
+    assert plan.loss - 1e4 < mse(network()(X), Y).item() / 2

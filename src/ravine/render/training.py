@@ -75,7 +75,11 @@ def _draw_scores(axes: Axes, plan: "Plan") -> None:
     axes.set(title="First round (× failed)", xlabel="step size", ylabel="score", xscale="log")
     axes.margins(y=0.2)
     lrs = sorted({trial.lr for trial in plan.trials})
-    axes.set_xticks(lrs[:: math.ceil(len(lrs) / 4)])
+    # The step sizes are unevenly spaced, and their labels must not touch.
+    ticks, gap = lrs[:1], (lrs[-1] / lrs[0]) ** 0.24
+    for lr in lrs[1:]:
+        ticks += [lr] * (lr >= gap * ticks[-1])
+    axes.set_xticks(ticks)
     axes.xaxis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
 
 
@@ -150,7 +154,8 @@ def _draw_edge(axes: Axes, columns: Mapping[str, NDArray[np.float64]]) -> None:
         return
     steps, sharpness = columns["step"][measured], columns["sharpness"][measured]
     bound = columns["stability_bound"][measured]
-    axes.plot(steps, bound, color=style.INK, lw=1.2, ls="--", label="stability bound")
+    # The markers show a lone measurement, which has no line.
+    axes.plot(steps, bound, "_--", color=style.INK, lw=1.2, label="stability bound")
     axes.plot(steps, sharpness, "o-", color=_BLUE, lw=1.3, ms=3, label="sharpness")
     axes.set_title("Sharpness")
     _log_if_wide(axes, np.concatenate([sharpness, bound]))

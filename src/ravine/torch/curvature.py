@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import CheckpointFunction
 
 from ravine import checks
 from ravine.torch import ranks
@@ -21,6 +23,8 @@ Vector = list[Tensor]
 Product = Callable[[Vector], Vector]
 
 _DROPOUT = nn.modules.dropout._DropoutNd | nn.MultiheadAttention | nn.RNNBase
+# Every function that this decorator wraps has the same code.
+_ONLY_ONCE = once_differentiable(print).__code__
 
 
 class NoSecondDerivativeError(ValueError):
@@ -130,10 +134,12 @@ class _Hessian:
     def _gradients(self) -> Iterator[tuple[int, Sequence[Tensor | None]]]:
         # Every product must see the same shuffle, augmentation and noise.
         self.randomness.seed(0)
-        for batch in one_pass("batches", self.batches):
+        for index, batch in enumerate(one_pass("batches", self.batches)):
             loss = self.problem.loss(batch)
             if not (self.shared or loss.isfinite()):
                 raise ValueError(f"The loss is {loss.item()}, so it has no curvature.")
+            if index == 0:
+                _check_custom_functions(loss)
             yield (
                 examples(batch) or 1,
                 torch.autograd.grad(loss, self.parameters, create_graph=True, allow_unused=True),
@@ -175,6 +181,26 @@ class _Hessian:
             if "not implemented" not in str(error):
                 raise
             raise NoSecondDerivativeError(f"The model has no second derivative: {error}") from error
+
+
+def _check_custom_functions(loss: Tensor) -> None:
+    """PyTorch would silently take a `once_differentiable` function's second derivative as 0."""
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        waiting += [earlier for earlier, _ in node.next_functions]
+        function = getattr(node, "_forward_cls", None)
+        if function is CheckpointFunction:
+            raise NoSecondDerivativeError(
+                "Reentrant checkpointing has no second derivative. Pass use_reentrant=False."
+            )
+        backward = getattr(function, "backward", None)
+        while backward is not None:
+            if getattr(backward, "__code__", None) is _ONLY_ONCE:
+                raise NoSecondDerivativeError(f"{node.name()} has no second derivative.")
+            backward = getattr(backward, "__wrapped__", None)
 
 
 def _lanczos(times: Product, start: Vector, tolerance: float, max_iterations: int) -> Estimate:

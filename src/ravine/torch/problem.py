@@ -19,6 +19,8 @@ class Problem:
             raise ValueError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
         if loss_fn is not None and not callable(loss_fn):
             raise ValueError(f"loss_fn must be a function, not {type(loss_fn).__name__}.")
+        if isinstance(loss_fn, type):
+            raise ValueError(f"loss_fn is a class: write {loss_fn.__name__}().")
         # DDP keeps state of its own between steps, and torch.compile hides forward's signature.
         while isinstance(model, DistributedDataParallel) or hasattr(model, "_orig_mod"):
             model = next(model.children())
@@ -36,9 +38,11 @@ class Problem:
             raise ValueError("Sharded models (FSDP) are not supported. Pass the model unsharded.")
         self.device = self.trainable[0].device
         self._keywords = inspect.signature(model.forward).parameters
-        self._takes_model = _first_parameter(loss_fn) == "model"
+        self.takes_model = _first_parameter(loss_fn) == "model"
 
     def loss(self, batch: Any) -> Tensor:
+        # An autocast block around the caller would keep its copies of earlier weights.
+        torch.clear_autocast_cache()
         loss = self._call(_moved(batch, self.device))
         if not isinstance(loss, Tensor):
             raise ValueError(f"The loss must be a scalar tensor, not {type(loss).__name__}.")
@@ -63,7 +67,7 @@ class Problem:
                 if isinstance(output, Mapping)
                 else getattr(output, "loss", output)
             )
-        if self._takes_model:
+        if self.takes_model:
             return self.loss_fn(self.model, batch)
         if isinstance(batch, Mapping):
             targets = next((batch[key] for key in TARGET_KEYS if key in batch), batch)
@@ -92,13 +96,21 @@ def check_batches(name: str, batches: Iterable[Any]) -> None:
             f"{name} is a one-shot iterator, but is read more than once. "
             "Pass a list or a DataLoader."
         )
-    is_pair = isinstance(batches, tuple) and bool(batches) and isinstance(batches[0], Tensor)
-    if is_pair or isinstance(batches, Tensor | Mapping):
+    if _is_one_batch(batches):
         raise ValueError(f"{name} looks like a single batch. Put it in a list.")
     if isinstance(batches, torch.utils.data.Dataset) and not isinstance(batches, Iterable):
         raise ValueError(f"{name} is a data set. Put it in a DataLoader.")
     if not isinstance(batches, Iterable):
         raise ValueError(f"{name} must be a list or a DataLoader, not {type(batches).__name__}.")
+
+
+def _is_one_batch(value: Any) -> bool:
+    if isinstance(value, list) and all(isinstance(item, Tensor) for item in value):
+        # A DataLoader gives `[inputs, targets]`. Lone tensors, a batch each, would be alike.
+        return len({(item.dim(), item.dtype) for item in value}) > 1
+    if isinstance(value, tuple):
+        return bool(value) and isinstance(value[0], Tensor)
+    return isinstance(value, Tensor | Mapping)
 
 
 def one_pass(name: str, batches: Iterable[Any]) -> Iterator[Any]:
@@ -133,6 +145,9 @@ def _items(batch: Any) -> list[Any]:
 
 
 def _moved(value: Any, device: torch.device) -> Any:
+    if isinstance(value, Tensor):
+        # A copy, since a model or a loss may write into its input.
+        return value.to(device, copy=True)
     if hasattr(value, "to"):
         return value.to(device)
     if isinstance(value, Mapping):

@@ -38,7 +38,19 @@ class Snapshot:
             table.update(entries)
         for tensor, value in self._values.items():
             # Through `.data`, so that a graph the user is holding stays valid.
-            tensor.data.copy_(value)
+            if tensor.shape != value.shape:
+                tensor.data = value.to(tensor.device, copy=True)
+            else:
+                _write(tensor.data, value)
+        torch.clear_autocast_cache()
+
+
+def _write(target: Tensor, value: Tensor) -> None:
+    if target.layout == torch.strided and 0 in target.stride():
+        # An expanded tensor holds each number once, and can be written only so.
+        once = tuple(slice(None if stride else 1) for stride in target.stride())
+        target, value = target[once], value[once]
+    target.copy_(value)
 
 
 class RandomState:

@@ -28,7 +28,9 @@ _SCOUT, _LONGEST_SCOUT = 0.2, 0.5
 _SCOUT_SAMPLE, _SAMPLE, _FINAL_SAMPLE, _FINAL_HELD_OUT = 0.004, 0.012, 0.03, 0.08
 _FEWEST_EXAMPLES = 32
 # The share by which the loss must fall to count as learning.
-_PROGRESS = 1e-3
+_PROGRESS, _ROUNDING = 1e-3, 1e-6
+# The loss counts as no larger than what so many good steps could gain.
+_GOOD_STEPS = 100
 # A rough curvature errs on the low side.
 _BOUND_SHARE = 0.75
 
@@ -162,7 +164,7 @@ class _Search:
         margin = QUIET_MARGIN if self.ramps[-1].quiet else MARGIN
         lr = float(f"{margin * self.ramps[-1].best_lr:.2g}")
         loss, constant = self._score(best, sample)
-        if constant or not (_has_learned(start, loss) or self._ramps_learned()):
+        if constant or not (self._has_learned(start, loss) or self._ramps_learned()):
             return self._nothing_learned(start, math.inf if constant else loss)
         self.reasons.append(wording.without_race(margin, self.trainer.validation is not None))
         if checks_bound:
@@ -199,7 +201,7 @@ class _Search:
             return self._nothing_learned(starts[0], math.inf)
         winner = survivors[0]
         finished = winner.steps == self.schedule.steps
-        if not _has_learned(starts[finished], winner.loss):
+        if not self._has_learned(starts[finished], winner.loss):
             return self._nothing_learned(starts[finished], winner.loss)
 
         self.reasons += wording.race(winner, self.trials, starts[finished], held_out)
@@ -217,6 +219,11 @@ class _Search:
         self.reasons.append(wording.scouting(curvature, bound, self.ramps))
         self.display.say(self.reasons[-1])
         return best
+
+    def _has_learned(self, start: float, end: float) -> bool:
+        # A loss may hold a large constant, which is no measure of what there is to gain.
+        size = min(abs(start), _GOOD_STEPS * self.trainer.loss_scale)
+        return end < start - max(_PROGRESS * size, _ROUNDING * abs(start))
 
     def _ramps_learned(self) -> bool:
         """A small sample can miss what the ramps' many batches show."""
@@ -258,7 +265,3 @@ class _Search:
             "targets and that gradients reach the parameters, or raise the budget."
         )
         return _Choice()
-
-
-def _has_learned(start: float, end: float) -> bool:
-    return end < start - _PROGRESS * abs(start)

@@ -155,7 +155,11 @@ class Trainer:
         RandomState(self.problem.device, batches).seed(0)
         total = size = count = varied = 0.0
         outputs: list[Any] = []
-        with torch.no_grad(), model.register_forward_hook(lambda *call: outputs.append(call[-1])):
+        with (
+            # A loss that is given the model may differentiate it, as a gradient penalty does.
+            torch.set_grad_enabled(self.problem.takes_model),
+            model.register_forward_hook(lambda *call: outputs.append(call[-1])),
+        ):
             for batch in sample(name, batches, most):
                 weight = examples(batch) or 1
                 total += weight * self.problem.loss(batch).item()
