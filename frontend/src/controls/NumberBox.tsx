@@ -1,5 +1,5 @@
 import { useId, useState } from "preact/hooks";
-import { exact, number, parse } from "../draw/format.ts";
+import { boxed, number, parse } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 
 export interface Allowed {
@@ -42,7 +42,8 @@ export function NumberBox(
         aria-invalid={!!problem}
         aria-describedby={problem ? id : undefined}
         disabled={disabled ?? !host.live}
-        value={text ?? exact(value)}
+        title={String(value)}
+        value={text ?? boxed(value)}
         onInput={({ currentTarget: { value: text } }) => {
           const good = !complaint(parse(text), allowed);
           setDraft({ text, value: good ? parse(text) : value });

@@ -31,7 +31,7 @@ export function shorten(text: string, length: number): string {
 
 /** Reads 0.25, 1e-3, −2, 1/9 and 0,25. Anything else is NaN, and so is the ambiguous 1,000. */
 export function parse(text: string): number {
-  const terms = text.replaceAll("−", "-").split("/").map((term) => {
+  const terms = text.replace("≈", "").replaceAll("−", "-").split("/").map((term) => {
     if (/^\s*[-+]?[1-9]\d{0,2},\d{3}\s*$/.test(term)) return NaN;
     return term.trim() ? Number(term.replace(",", ".")) : NaN;
   });
@@ -43,14 +43,16 @@ export function typeset(sentence: string): string {
   return sentence.replace(/\b\d(\.\d+)?e[-+]\d+/g, (text) => number(+text, 6));
 }
 
-/** Text that `parse` reads back as exactly this value: 1/9 rather than 0.1111111111111111. */
-export function exact(value: number): string {
+/** A value for its box: 1/9 for 0.1111111111111111, and ≈ before one that is too long to fit. */
+export function boxed(value: number): string {
   for (let below = 3; below < 100 && String(value).length > 12; below++) {
     if (Math.round(value * below) / below === value && Math.abs(value) < 1e6) {
       return `${Math.round(value * below)}/${below}`;
     }
   }
-  return String(value);
+  return String(value).length > 12 && !Number.isInteger(value)
+    ? `≈${number(value, 3)}`
+    : String(value);
 }
 
 /** A formula's reading as a book prints it. The parser reads this form too. */
