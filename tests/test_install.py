@@ -37,6 +37,8 @@ def test_an_installed_copy_sweeps_and_serves_the_lab(source, tmp_path):
         try:
             address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
             with urlopen(f"{address}/lab.js", timeout=60) as script:
-                assert b"Curvature" in script.read() + urlopen(f"{address}/api/open", b"{}").read()
+                assert b"Step size" in script.read()
+            with urlopen(f"{address}/api/open", b"{}", timeout=60) as reply:
+                assert json.load(reply)["answer"]["lesson"] == "lookahead"
         finally:
             server.terminate()
