@@ -106,14 +106,13 @@ def _twice_differentiable(model: nn.Module) -> Iterator[None]:
             module.eval()
         if isinstance(module, nn.Embedding):
             module.sparse = False
-    cudnn = torch.backends.cudnn.enabled
-    try:
-        if any(isinstance(module, nn.RNNBase) for module in model.modules()):
-            torch.backends.cudnn.enabled = False
-        with sdpa_kernel(SDPBackend.MATH), torch.compiler.set_stance("force_eager"):
-            yield
-    finally:
-        torch.backends.cudnn.enabled = cudnn
+    recurrent = any(isinstance(module, nn.RNNBase) for module in model.modules())
+    with (
+        torch.backends.cudnn.flags(enabled=False) if recurrent else contextlib.nullcontext(),
+        sdpa_kernel(SDPBackend.MATH),
+        torch.compiler.set_stance("force_eager"),
+    ):
+        yield
 
 
 class _Hessian:

@@ -70,7 +70,8 @@ def _tally(w: Floats, earlier: Floats, size: int, span: int, end: int, skipped: 
 
 
 # nogil with ordinary threads, as Numba's own pool may abort when two callers enter it.
-@numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+# The disk cache cannot go stale: no rule or formula is compiled into this file's code.
+@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
 def advance_blocks(
     kernel: Callable[..., None],
     blocks: Floats,
