@@ -1,9 +1,8 @@
 """Times `ravine.torch.SGD` beside torch's default and fused paths, interleaved in one run.
 
-    python -m benchmarks.optimizer [steps] [training] [first] [--busy]
+    python -m benchmarks.optimizer [steps] [training] [first]
 
-float32, Nesterov with weight decay, two threads. Every step time is a median. On a busy machine
-threads wait for each other, so `--busy` takes one thread's processor time instead.
+float32, Nesterov with weight decay, two threads. Every step time is a median.
 """
 
 import os
@@ -27,21 +26,19 @@ OPTIMIZERS = {
     "ravine": partial(ravine.torch.SGD, **SETTINGS),
     "statistics": partial(ravine.torch.SGD, track_statistics=True, **SETTINGS),
 }
-BUSY = "--busy" in sys.argv
-CLOCK = time.thread_time if BUSY else time.perf_counter
 # A step reads the parameter, the gradient and the buffer, and writes two of them.
 BYTES_A_VALUE = 5 * 4
 
 FIRST_STEP = f"""
 import time, torch
 torch.optim.SGD([torch.ones(1)])  # Any optimizer makes torch import its compiler.
-started = time.{CLOCK.__name__}()
+started = time.{time.perf_counter.__name__}()
 import ravine.torch
-imported = time.{CLOCK.__name__}()
+imported = time.{time.perf_counter.__name__}()
 p = torch.ones(100_000)
 p.grad = torch.ones_like(p)
 ravine.torch.SGD([p], momentum=0.9, nesterov=True, weight_decay=1e-4).step()
-print(imported - started, time.{CLOCK.__name__}() - imported)
+print(imported - started, time.{time.perf_counter.__name__}() - imported)
 """
 
 
@@ -90,9 +87,9 @@ def interleaved(actions, seconds):
     deadline = time.perf_counter() + seconds
     while time.perf_counter() < deadline or len(times[names[0]]) < 7:
         for name in names:
-            started = CLOCK()
+            started = time.perf_counter()
             actions[name]()
-            times[name].append(CLOCK() - started)
+            times[name].append(time.perf_counter() - started)
         random.shuffle(names)
     return {name: 1e3 * statistics.median(values) for name, values in times.items()}
 
@@ -173,8 +170,8 @@ def first():
 if __name__ == "__main__":
     random.seed(0)
     torch.manual_seed(0)
-    torch.set_num_threads(1 if BUSY else 2)
+    torch.set_num_threads(2)
     for table in (steps, training, first):
-        if table.__name__ in sys.argv[1:] or len(sys.argv) == 1 + BUSY:
+        if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
             print()

@@ -1,8 +1,10 @@
 """`ravine.sweep` against JAX (jit + vmap), and the start-up time of the command."""
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -101,20 +103,27 @@ def scaling():
         tracemalloc.stop()
 
 
-def whole_processes():
-    commands = {
-        f"first {name} sweep": [
-            "-c",
-            f"import ravine; ravine.sweep({name!r}, size=256, steps=1000)",
-        ]
-        for name in ("beale", "rastrigin")
-    } | {"ravine compare": ["-m", "ravine", "compare"]}
-    for label, arguments in commands.items():
-        command = [sys.executable, *arguments]
-        (took,) = medians(
-            lambda c=command: subprocess.run(c, check=True, capture_output=True), rounds=3
+FIRST_CALL = """import sys, time, ravine
+began = time.perf_counter()
+ravine.sweep(sys.argv[1], size=256, steps=1000)
+print(time.perf_counter() - began)"""
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
+
+
+def new_processes():
+    for name in ("beale", "rastrigin"):
+        with tempfile.TemporaryDirectory() as cache:
+            env = os.environ | {"NUMBA_CACHE_DIR": cache}
+            cold, *warm = (float(python("-c", FIRST_CALL, name, env=env).stdout) for _ in range(4))
+        later = statistics.median(warm)
+        print(
+            f"first {name} sweep of a process: {later:.2f} s, or {cold:.2f} s with nothing cached"
         )
-        print(f"{label}, whole process: {took:.2f} s")
+    (took,) = medians(lambda: python("-m", "ravine", "compare"))
+    print(f"ravine compare, whole process: {took:.2f} s")
 
 
 if __name__ == "__main__":
@@ -123,4 +132,4 @@ if __name__ == "__main__":
     for case in CASES:
         against_jax(*case)
     scaling()
-    whole_processes()
+    new_processes()

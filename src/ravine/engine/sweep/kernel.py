@@ -120,13 +120,17 @@ class _Writer:
                 *self._compute([args[0]]),
                 f"{angle} = t{args[0]}",
                 f"{result} = shifted_sine(t{args[0]}, {_SHIFTS[op]})",
-                f"huge |= fabs(t{args[0]}) > {sine.REACH}",
+                f"huge += fabs(t{args[0]}) > {sine.REACH}",
             ]
-            scalar = _under(f"if fabs({angle}) > {sine.REACH}:", [f"{result} = {op}({angle})"])
+            mend = _under(
+                f"if fabs({angle}) > {sine.REACH}:", [f"{result} = {op}({angle})", "huge -= 1"]
+            )
+            # A while loop, which LLVM spends no time on unrolling.
             lines += [
-                "huge = False",
+                "huge = 0",
                 *_over_lanes(vector),
-                *_under("if huge:", _over_lanes(scalar)),
+                "i = 0",
+                *_under("while huge:", [*mend, "i += 1"]),
             ]
             self.in_rows[slot] = self.row_count + 1
             self.row_count += 2
