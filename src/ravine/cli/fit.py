@@ -13,7 +13,7 @@ from ravine.rules import RULES
 
 def fit(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A CSV, TSV, Parquet or xlsx file.")
+        Path | None, typer.Argument(metavar="FILE", help="A CSV, TSV, Parquet or xlsx file.")
     ] = None,
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column to predict.")

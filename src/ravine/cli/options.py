@@ -23,7 +23,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".pq", ".xls", ".parq
 Loss = Annotated[
     str | None,
     typer.Argument(
-        metavar="[LOSS]",
+        metavar="LOSS",
         help=f"A formula in quotes, a table file, or one of {', '.join(BUILT_IN)}.",
     ),
 ]

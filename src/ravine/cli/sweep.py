@@ -64,8 +64,8 @@ def sweep(
 ) -> None:
     """Try a grid of step sizes and momenta, and draw the stability map.
 
-    The best setting is the one that reaches the target soonest and ends there. With no LOSS it
-    maps the parabola.
+    The best setting is the one whose loss stays at the target from the earliest step. With no
+    LOSS it maps the parabola.
     """
     options.check_output(json, csv, plot)
     loss = "parabola" if loss is None else loss
