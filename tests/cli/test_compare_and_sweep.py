@@ -37,6 +37,12 @@ def test_a_step_size_for_each_method(ravine_command):
     assert [run["positions"] for run in runs] == [[[2], [0]], [[2], [1.5]]]
 
 
+def test_a_repeated_method_takes_no_other_methods_step_size(ravine_command):
+    arguments = "compare --method gd,gd,nesterov --lr 1 --lr 0.5 --json"
+    runs = strict_json(ravine_command(*arguments.split())[1])["runs"]
+    assert [(run["method"], run["lr"]) for run in runs] == [("gd", 1), ("nesterov", 0.5)]
+
+
 def test_long_runs_are_shortened_unless_asked(ravine_command):
     arguments = "compare", "beale", "--method", "gd", "--steps", 1000
     short, whole = ravine_command(*arguments)[1], ravine_command(*arguments, "--every-step")[1]

@@ -15,9 +15,10 @@ def _setting(option: str, texts: list[str] | None, methods: list[str]) -> PerMet
     values = [options.number(option, text) for text in texts or ()]
     if len(values) <= 1:
         return values[0] if values else None
-    if len(values) != len(set(methods)):
+    methods = list(dict.fromkeys(methods))
+    if len(values) != len(methods):
         raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
-    return dict(zip(methods, values, strict=False))
+    return dict(zip(methods, values, strict=True))
 
 
 def compare(
