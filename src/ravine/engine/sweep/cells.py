@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import tee
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,14 +32,8 @@ _MAX_COMPILED_COST = 1500
 _SEGMENT = 2048
 
 
-class Segment(NamedTuple):
-    first_step: int
-    noise: Floats
-    """A row for each step."""
-    is_cycle_window: bool
-
-
-def _segments(problem: Problem) -> Iterator[Segment]:
+def _segments(problem: Problem) -> Iterator[tuple[int, Floats, bool]]:
+    """The first step, a row of noise for each step, and whether this is the cycle window."""
     window = cycle_window(problem.steps)
     before = problem.steps - window
     size = max(1, min(_SEGMENT, 2**20 // problem.dimension))
@@ -51,7 +44,7 @@ def _segments(problem: Problem) -> Iterator[Segment]:
 
     firsts, sizes = tee(spans())
     for (first, _), noise in zip(firsts, problem.noise_chunks(n for _, n in sizes), strict=True):
-        yield Segment(first, noise, first == before)
+        yield first, noise, first == before
 
 
 def _scratch(size: int) -> Floats:
