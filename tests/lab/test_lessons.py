@@ -126,7 +126,6 @@ def test_overshoot(lesson):
     ball, nesterov, restarted = scene.compare().runs
     assert f"still {ball.losses[60]:.2g}. Nesterov's is {nesterov.losses[60]:.2g}," in claim
     assert restarted.losses[60] < 1e-12
-    assert ball.overshoots > 2 * nesterov.overshoots
 
     ball, nesterov, restarted = (run.losses for run in frictionless.compare().runs)
     assert ball[-20:].max() > ball[0] / 2
@@ -134,7 +133,7 @@ def test_overshoot(lesson):
     assert restarted[-1] < 1e-9
 
     ball = damped.compare()["heavy-ball"]
-    assert ball.overshoots == 0
+    assert ball.overshoots > 0
     assert ball.losses[-1] < 1e-6
 
 

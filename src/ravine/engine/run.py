@@ -18,6 +18,7 @@ from ravine.engine.outcome import (
     cycle_window,
     judge,
 )
+from ravine.engine.overshoots import overshoots
 from ravine.engine.paths import Numbers, as_floats
 from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
 from ravine.engine.reason import doubt, explain
@@ -81,14 +82,8 @@ class Run:
 
     @cached_property
     def overshoots(self) -> int:
-        """How many steps passed the lowest point on their way: downhill first, then uphill."""
-        x = as_floats(self.positions).T
-        with np.errstate(all="ignore"):
-            moves, g = np.diff(x), self.objective.gradients(x)
-            direction = moves / np.abs(moves).max(axis=0)
-            before, after = ((part * direction).sum(axis=0) for part in (g[:, :-1], g[:, 1:]))
-            beyond_rounding = np.abs(moves).max(axis=0) > 1e-12 * np.abs(x[:, 1:]).max(axis=0)
-        return int(np.sum((before <= 0) & (after > 0) & beyond_rounding))
+        """How many steps passed the bottom of a valley, in any of the loss's main directions."""
+        return overshoots(self.objective, as_floats(self.positions), as_floats(self.losses))
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the path and the loss, and save them if given a PNG, SVG, PDF or GIF path."""

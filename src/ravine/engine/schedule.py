@@ -28,7 +28,10 @@ class Controls(NamedTuple):
 def default_lr(problem: Problem, rule: Rule) -> Number:
     if rule.adaptive_lr:
         return rule.adaptive_lr * problem.objective.typical_move
-    return problem.objective.preset.lr or float(f"{0.5 / problem.steepest:.2g}")
+    preset = problem.objective.preset
+    if rule.looks_ahead and preset.lookahead_lr:
+        return preset.lookahead_lr
+    return preset.lr or float(f"{0.5 / problem.steepest:.2g}")
 
 
 def default_momentum(problem: Problem, rule: Rule) -> Number:

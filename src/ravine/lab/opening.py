@@ -40,7 +40,7 @@ def complete(partial: Mapping[str, Any], losses: Losses) -> Scenario:
         "parameters": {},
         "lr": float(schedule.default_lr(problem, heavy_ball)),
         "momentum": float(schedule.default_momentum(problem, heavy_ball)),
-        "own": _adaptive_settings(draft),
+        "own": _own_settings(draft, problem),
         "steps": steps,
         "updates": steps,
         "axes": axes,
@@ -85,13 +85,18 @@ def _with_parameters(draft: Draft, previous: Scenario | None, losses: Losses) ->
     return draft.model_copy(update={"objective": text, "parameters": parameters, "start": start})
 
 
-def _adaptive_settings(draft: Draft) -> dict[str, Setting]:
-    """A step size that suits the curvature means nothing to a rule that rescales the gradient."""
-    return {
-        rule.name: Setting(lr=rule.adaptive_lr, momentum=schedule.DEFAULT_MOMENTUM)
-        for rule in map(rules.get, draft.methods)
-        if rule.adaptive_lr and draft.lr is None
-    }
+def _own_settings(draft: Draft, problem: Problem) -> dict[str, Setting]:
+    """The methods whose default step size is not the one that the sliders share."""
+    if draft.lr is not None:
+        return {}
+    shared = schedule.default_lr(problem, rules.get("heavy-ball"))
+    own = {}
+    for rule in map(rules.get, draft.methods):
+        lr, momentum = schedule.default_lr(problem, rule), schedule.default_momentum(problem, rule)
+        if rule.adaptive or lr != shared:
+            momentum = momentum if draft.momentum is None or rule.adaptive else draft.momentum
+            own[rule.name] = Setting(lr=float(lr), momentum=float(momentum))
+    return own
 
 
 def _view(problem: Problem, axes: list[int]) -> tuple[Range, Range]:

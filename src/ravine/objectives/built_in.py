@@ -40,8 +40,9 @@ SURFACES = {
         Preset(
             description="A narrow valley: steep across, shallow along.",
             start=(-5, -2),
-            lr=0.3,
-            momentum=0.6,
+            lr=0.48,
+            lookahead_lr=0.3,
+            momentum=0.48,
             steps=80,
             view=((-6, 2), (-3, 3)),
             minima=((0, 0),),

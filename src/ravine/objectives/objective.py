@@ -19,6 +19,8 @@ class Preset:
 
     start: tuple[float, ...] | None = None
     lr: Number | None = None
+    lookahead_lr: Number | None = None
+    """For the methods that look ahead, where `lr` is past their lower limit."""
     momentum: Number | None = None
     steps: int | None = None
     view: tuple[tuple[float, float], ...] | None = None
