@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 
 from ravine.lab.workbench import Workbench
-from tests.lab.driving import chromium, running_lab, settled
+from tests.lab.driving import LAPTOP, PHONE, chromium, delay_answers, running_lab, settled
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "phone: the page is 390 px wide and has a touch screen")
+    config.addinivalue_line("markers", "late: every answer reaches the page 300 ms late")
 
 
 @pytest.fixture(scope="session")
@@ -22,13 +27,17 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A page that fails its test on any uncaught error, or any request that leaves the machine."""
-    context = browser.new_context(viewport={"width": 1360, "height": 860})
+def page(browser, request):
+    """A page that fails its test on any uncaught error, or any request that leaves the machine.
+    The marks `phone` and `late` give it a touch screen, and answers that come 300 ms late."""
+    marked = request.node.get_closest_marker
+    context = browser.new_context(**PHONE if marked("phone") else LAPTOP)
     page, faults = context.new_page(), []
     local = ("http://127.0.0.1:", "file:", "blob:", "data:")
     page.on("pageerror", lambda error: faults.append(error.stack))
     page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    if marked("late"):
+        delay_answers(page)
     yield page
     context.close()
     assert not faults

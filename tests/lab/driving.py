@@ -1,15 +1,19 @@
 """Starting the real server and the real browser, for the tests and the benchmark."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from playwright.sync_api import expect, sync_playwright
 
 RAVINE = Path(sys.executable).with_name("ravine")
+LAPTOP = {"viewport": {"width": 1360, "height": 860}}
+PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True, "is_mobile": True}
 
 
 @contextmanager
@@ -54,3 +58,54 @@ def button(scope, name):
 def position(scope, method):
     """Where the legend says that a method stands on a curve."""
     return scope.locator(f".legend [data-method={method}] data")
+
+
+def delay_answers(page, milliseconds=300):
+    """Holds back every answer, from the next page load on."""
+    page.add_init_script(
+        f"""const promptly = fetch;
+        globalThis.fetch = (...request) => promptly(...request).then((response) =>
+          new Promise((resolve) => setTimeout(resolve, {milliseconds}, response)));"""
+    )
+
+
+def type_keys(field, text, *, at=None, pause=40):
+    """Types key by key: over the whole text, or with the caret after `at` characters."""
+    field.focus()
+    if at is None:
+        field.press("ControlOrMeta+a")
+    else:
+        field.evaluate("(input, at) => input.setSelectionRange(at, at)", at)
+    field.page.keyboard.type(text, delay=pause)
+
+
+def swipe(element, by, *, spread=None):
+    """Drags a finger from an element's middle. With `spread`, two fingers that start 60 px apart
+    and end that many times as far apart."""
+    element.evaluate("element => element.scrollIntoView({block: 'center'})")
+    bounds, moves = element.bounding_box(), 8
+    x, y = bounds["x"] + bounds["width"] / 2, bounds["y"] + bounds["height"] / 2
+    screen = element.page.context.new_cdp_session(element.page)
+
+    def touch(kind, share):
+        offsets = [side * 30 * spread**share for side in (-1, 1)] if spread else [0]
+        points = [{"x": x + by[0] * share + off, "y": y + by[1] * share} for off in offsets]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    touch("touchStart", 0)
+    for move in range(1, moves + 1):
+        touch("touchMove", move / moves)
+    element.page.wait_for_timeout(120)  # A finger that rests before it lifts starts no fling.
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    screen.detach()
+
+
+def linked(page):
+    """The scenario in the page's URL, once a pending write has reached it."""
+    fragment = page.evaluate(
+        "new Promise((resolve) => setTimeout(() => resolve(location.hash.slice(1)), 200))"
+    )
+    return {
+        name: text if name in ("lesson", "objective") else json.loads(text)
+        for name, text in parse_qsl(fragment)
+    }
