@@ -7,7 +7,8 @@ export interface Host {
   live: boolean;
   /** Whether the lab is the whole page, with a URL of its own. */
   ownsPage: boolean;
-  ask<K extends Kind>(kind: K, request: object): Promise<Answers[K]>;
+  /** Aborting `signal` rejects the promise, and Python drops the work. */
+  ask<K extends Kind>(kind: K, request: object, signal?: AbortSignal): Promise<Answers[K]>;
   stored(): object;
   store(scenario: Scenario): void;
   /** Calls back when something other than this lab changes the stored scenario. */

@@ -2,6 +2,8 @@ import type { Scenario } from "../model/scenario.ts";
 import { decode, type Host } from "./host.ts";
 
 const PATIENCE_MS = 4000;
+const FIRST_PAUSE_MS = 20;
+const LONGEST_PAUSE_MS = 200;
 const SILENT = "Python is not answering. The kernel is busy with a cell, or has been stopped; " +
   "after a restart, run this cell again.";
 
@@ -24,26 +26,40 @@ export function notebookHost(model: Model): Host {
 
   model.on("msg:custom", ({ id, reply }) => pending.get(id)?.(reply));
 
-  function exchange(kind: string, request: object): Promise<string> {
-    const id = `${view}/${requests++}`;
+  /** Sends one message, and gives what Python says to it: the reply, or nothing yet. */
+  function exchange(id: string, message: object): Promise<string | undefined> {
     const timer = setTimeout(() => host.onSilence?.(SILENT), PATIENCE_MS);
     return new Promise((resolve) => {
-      // Python first says that it has heard, so that long work is not taken for silence.
       pending.set(id, (reply) => {
         clearTimeout(timer);
-        host.onSilence?.("");
-        if (reply === undefined) return;
         pending.delete(id);
+        host.onSilence?.("");
         resolve(reply);
       });
-      model.send({ id, kind, request: JSON.stringify(request) });
+      model.send({ id, ...message });
     });
+  }
+
+  /** Python speaks only when spoken to, so the page asks until the reply is ready. */
+  async function replyTo(kind: string, request: object, signal?: AbortSignal): Promise<string> {
+    const id = `${view}/${requests++}`;
+    let reply = await exchange(id, { kind, request: JSON.stringify(request) });
+    for (let pause = FIRST_PAUSE_MS; reply === undefined; pause *= 1.3) {
+      await new Promise((resume) => setTimeout(resume, Math.min(pause, LONGEST_PAUSE_MS)));
+      if (signal?.aborted) {
+        model.send({ id, abandoned: true });
+        break;
+      }
+      reply = await exchange(id, {});
+    }
+    signal?.throwIfAborted();
+    return reply!;
   }
 
   const host: Host = {
     live: true,
     ownsPage: false,
-    ask: async (kind, request) => decode(await exchange(kind, request)),
+    ask: async (kind, request, signal) => decode(await replyTo(kind, request, signal)),
     stored: () => model.get("scenario"),
     store(scenario) {
       storing = true;

@@ -7,18 +7,18 @@ const LOST = "The lab's server is not answering, so the picture is not being upd
 
 export function serverHost(): Host {
   /** Waits out a lost server, so that whatever was asked is answered on its return. */
-  async function post(kind: string, request: object): Promise<string> {
+  async function post(kind: string, request: object, signal?: AbortSignal): Promise<string> {
     const headers = { "content-type": "application/json" };
     const body = JSON.stringify(request);
     while (true) {
       try {
-        const response = await fetch(`api/${kind}`, { method: "POST", headers, body });
+        const response = await fetch(`api/${kind}`, { method: "POST", headers, body, signal });
         const text = await response.text();
         host.onSilence?.("");
         if (response.headers.get("content-type") === "application/json") return text;
         throw new Refusal(`The server answered ${response.status}: ${text}`);
       } catch (error) {
-        if (error instanceof Refusal) throw error;
+        if (error instanceof Refusal || signal?.aborted) throw error;
         host.onSilence?.(LOST);
         await new Promise((resume) => setTimeout(resume, RETRY_MS));
       }
@@ -28,7 +28,7 @@ export function serverHost(): Host {
   const host: Host = {
     live: true,
     ownsPage: true,
-    ask: async (kind, request) => decode(await post(kind, request)),
+    ask: async (kind, request, signal) => decode(await post(kind, request, signal)),
     stored: readLink,
     store: linkWriter(),
     onStored(listener) {

@@ -51,6 +51,8 @@ export interface Catalog {
   max_file_bytes: number;
   /** The fields of a scenario that each answer depends on. */
   depends: Record<string, Field[]>;
+  /** The answers that can take seconds, and are not worth finishing once out of date. */
+  slow: string[];
 }
 
 /** A field that is a list of columns has one for each coordinate on screen. */

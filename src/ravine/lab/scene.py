@@ -3,15 +3,21 @@
 from dataclasses import dataclass
 
 from ravine.engine.compare import Comparison, compare
-from ravine.engine.problem import ProblemOptions, pose
+from ravine.engine.problem import ProblemOptions, Progress, pose
 from ravine.lab.scenario import Scenario
 from ravine.objectives import Objective
+
+
+def unheard(done: int, total: int) -> None:
+    """Progress that nobody follows."""
 
 
 @dataclass(frozen=True)
 class Scene:
     scenario: Scenario
     objective: Objective
+    progress: Progress = unheard
+    """Long work calls this as it goes. A host raises in it to abandon the work."""
 
     def __post_init__(self) -> None:
         pose(self.objective, **self.options)
@@ -26,6 +32,7 @@ class Scene:
         return self.objective.coordinate_names(len(self.scenario.start))
 
     def compare(self, seed: int | None = None) -> Comparison:
+        self.progress(0, 1)
         settings = {method: self.scenario.setting(method) for method in self.scenario.methods}
         options = self.options if seed is None else self.options | {"seed": seed}
         return compare(

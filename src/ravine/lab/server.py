@@ -1,21 +1,22 @@
 """The lab on a local web server."""
 
+import asyncio
 import errno
 import socket
 import sys
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ravine.lab import page
+from ravine.lab.jobs import Job
 from ravine.lab.losses import MAX_FILE_BYTES
 from ravine.lab.workbench import Workbench
 
@@ -53,8 +54,18 @@ def create_app() -> Starlette:
         return Response(bundle, headers=_HEADERS, media_type="text/javascript")
 
     async def api(request: Request) -> Response:
-        kind, body = request.path_params["kind"], await request.body()
-        good, reply = await run_in_threadpool(workbench.reply, kind, body)
+        job = Job(workbench, request.path_params["kind"], await request.body())
+        # Once the body is read, all that can still arrive is word that the page has hung up.
+        replied, hung_up = asyncio.wrap_future(job.reply), asyncio.ensure_future(request.receive())
+        try:
+            await asyncio.wait([replied, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            hung_up.cancel()
+            replied.cancel()
+            job.abandon()
+        if replied.cancelled():
+            raise ClientDisconnect
+        good, reply = replied.result()
         return Response(reply, 200 if good else 400, _HEADERS, "application/json")
 
     return Starlette(
@@ -67,6 +78,7 @@ def create_app() -> Starlette:
             Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]),
             Middleware(SameOriginOnly),
         ],
+        exception_handlers={ClientDisconnect: lambda *_: Response(status_code=400)},
         max_body_size=MAX_REQUEST_BYTES,
     )
 

@@ -1,7 +1,7 @@
 """The lab in a notebook."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import traitlets
 from ravine.engine.compare import Comparison
 from ravine.engine.run import Run
 from ravine.lab import page, wire
+from ravine.lab.jobs import Job
 from ravine.lab.opening import complete
 from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.workbench import Workbench
@@ -18,8 +19,8 @@ from ravine.objectives import Objective
 
 # What a new loss or lesson chooses afresh, and so what changing one of these resets.
 _RESETTING = {"lesson", "objective", "table"}
-# Replies are computed off the kernel's thread, so that compiling a map holds up nothing else.
-_THREADS = ThreadPoolExecutor(4, "ravine-lab")
+# How long the kernel stays with a new request. Most are answered by then, in one exchange.
+_PROMPT_SECONDS = 0.05
 
 
 class Lab(anywidget.AnyWidget):
@@ -35,6 +36,7 @@ class Lab(anywidget.AnyWidget):
 
     def __init__(self, objective: str | Objective | None = None, **settings: Any) -> None:
         self._workbench = Workbench()
+        self._jobs: dict[str, Job] = {}
         super().__init__(scenario=self._completed({"objective": objective, **settings}))
         self.on_msg(self._on_request)
 
@@ -110,12 +112,23 @@ class Lab(anywidget.AnyWidget):
         return complete(settings, losses).model_dump(mode="json")
 
     def _on_request(self, _: object, message: Mapping[str, str], __: object) -> None:
-        def respond() -> None:
-            try:
-                _, reply = self._workbench.reply(message["kind"], message["request"])
-            except Exception as error:  # A user's own function can raise anything.
-                reply = wire.refusal(ValueError(f"{type(error).__name__}: {error}"))
-            self.send({"id": message["id"], "reply": reply})
+        """Work is done on threads, so that compiling a map holds up nothing else. But Colab does
+        not deliver what a thread sends, so the page asks here until its reply is ready."""
+        name = message["id"]
+        if "kind" in message:
+            self._jobs[name] = Job(self._workbench, message["kind"], message["request"])
+            wait([self._jobs[name].reply], _PROMPT_SECONDS)
+        if name not in self._jobs:
+            return
+        if "abandoned" in message:
+            self._jobs.pop(name).abandon()
+        elif self._jobs[name].reply.done():
+            self.send({"id": name, "reply": _text_of(self._jobs.pop(name))})
+        else:
+            self.send({"id": name})
 
-        self.send({"id": message["id"]})
-        _THREADS.submit(respond)
+
+def _text_of(job: Job) -> str:
+    if error := job.reply.exception():  # A user's own function can raise anything.
+        return wire.refusal(ValueError(f"{type(error).__name__}: {error}"))
+    return job.reply.result()[1]

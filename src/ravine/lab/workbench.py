@@ -1,4 +1,4 @@
-"""Answers the page's requests. The server and the widget differ only in how they carry them."""
+"""Answers the page's requests. Hosts differ only in how they carry them."""
 
 import base64
 import json
@@ -7,12 +7,13 @@ from typing import Any
 from pydantic import Field
 
 from ravine import rules, theory
+from ravine.engine.problem import Progress
 from ravine.lab import lessons, page, wire
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, Model, Scenario
-from ravine.lab.scene import Scene
-from ravine.lab.views import VIEWS, tables
+from ravine.lab.scene import Scene, unheard
+from ravine.lab.views import SLOW, VIEWS, tables
 from ravine.objectives import BUILT_IN
 from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
@@ -46,40 +47,42 @@ def catalog() -> dict[str, object]:
         "max_steps": MAX_STEPS,
         "max_file_bytes": MAX_FILE_BYTES,
         "depends": {kind: view.depends for kind, view in VIEWS.items()},
+        "slow": SLOW,
     }
 
 
 class Workbench:
-    """Safe to call from many threads. A request carries its whole scenario, so tabs share nothing
-    but the files that were dropped in."""
+    """Starts no thread, and is safe to call from many. A request carries its whole scenario, so
+    tabs share nothing but the files that were dropped in."""
 
     def __init__(self) -> None:
         self.losses = Losses()
 
-    def reply(self, kind: str, body: str | bytes) -> tuple[bool, str]:
-        """Whether the request was good, and the text to send back."""
+    def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
+        """Whether the request was good, and the text to send back. Long work calls `progress`,
+        which may raise to abandon it."""
         try:
             request = json.loads(body)
             if not isinstance(request, dict):
                 raise ValueError("A request must be a JSON object.")
-            return True, wire.answer(self._answer(kind, request))
+            return True, wire.answer(self._answer(kind, request, progress))
         except (ValueError, RecursionError) as error:
             return False, wire.refusal(error)
 
-    def scene(self, scenario: Scenario) -> Scene:
-        return Scene(scenario, self.losses.of(scenario))
+    def scene(self, scenario: Scenario, progress: Progress = unheard) -> Scene:
+        return Scene(scenario, self.losses.of(scenario), progress)
 
-    def replay(self, scenario: Scenario) -> str:
+    def replay(self, scenario: Scenario, progress: Progress = unheard) -> str:
         lesson = lessons.get(scenario.lesson)
         kinds = {*_ALWAYS_REPLAYED, *lesson.beside, *lesson.below} & VIEWS.keys()
         kinds |= set() if scenario.table else {"steps"}
         # With the parts, which a reader may switch on.
         request = scenario.model_copy(update={"parts": True}).model_dump_json()
-        replies = {kind: self.reply(kind, request)[1] for kind in sorted(kinds)}
+        replies = {kind: self.reply(kind, request, progress)[1] for kind in sorted(kinds)}
         replies |= {"catalog": wire.answer(catalog()), "open": wire.answer(scenario)}
         return page.replay(lesson.title, replies)
 
-    def _answer(self, kind: str, request: dict[str, Any]) -> object:
+    def _answer(self, kind: str, request: dict[str, Any], progress: Progress) -> object:
         match kind:
             case "catalog":
                 return catalog()
@@ -96,7 +99,7 @@ class Workbench:
                     **tables.columns(self.losses.source(table.file)),
                 }
             case "replay":
-                return self.replay(Scenario.read(request))
+                return self.replay(Scenario.read(request), progress)
         if kind not in VIEWS:
             raise ValueError(f"Unknown request {kind!r:.40}.")
-        return VIEWS[kind].compute(self.scene(Scenario.read(request)))
+        return VIEWS[kind].compute(self.scene(Scenario.read(request), progress))

@@ -36,3 +36,6 @@ VIEWS = {
     "weights": View(tables.weights, (*_RUNS, "axes")),
     "code": View(code.snippets, _RUNS),
 }
+# The requests that can take seconds. They give way to the others, and the page abandons one as
+# soon as it is out of date.
+SLOW = ("maps", "best", "basins", "seeds", "replay")

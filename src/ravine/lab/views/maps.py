@@ -25,7 +25,10 @@ def _sweep(scene: Scene, method: str) -> Sweep:
     work = _COMPILED_WORK if isinstance(scene.objective, Formula) else _PYTHON_WORK
     size = math.isqrt(int(work / (scene.scenario.steps * dimension)))
     size = max(_SMALLEST_SIZE, min(SIZE, size, 4 * SIZE // dimension))
-    return sweep(scene.objective, method=method, size=size, **scene.options)
+    scene.progress(0, 1)
+    return sweep(
+        scene.objective, method=method, size=size, progress=scene.progress, **scene.options
+    )
 
 
 def maps(scene: Scene) -> dict[str, object]:

@@ -1,0 +1,138 @@
+"""What every host relies on: replies that arrive, and no work for a page that has left."""
+
+import json
+import logging
+import socket
+import threading
+import time
+from contextlib import ExitStack
+
+import httpx
+import pytest
+import uvicorn
+
+import ravine
+from ravine.lab import server, views
+from ravine.lab.workbench import Workbench
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.fixture
+def endless_maps(monkeypatch):
+    """Maps that end only by being abandoned. Lists those that began, and those that ended."""
+    began, ended, over = [], [], threading.Event()
+
+    def maps(scene):
+        began.append(scene)
+        try:
+            while not over.wait(0.005):
+                scene.progress(0, 1)
+        finally:
+            ended.append(scene)
+
+    monkeypatch.setitem(views.VIEWS, "maps", views.VIEWS["maps"]._replace(compute=maps))
+    yield began, ended
+    over.set()
+
+
+@pytest.fixture
+def port(caplog):
+    """Of a server in this process, which must log no warning."""
+    with server.listen(0) as listener:
+        running = uvicorn.Server(uvicorn.Config(server.create_app(), log_config=None, ws="none"))
+        thread = threading.Thread(target=running.run, args=([listener],))
+        thread.start()
+        yield listener.getsockname()[1]
+        running.should_exit = True
+        thread.join()
+    assert not [r for r in caplog.get_records("call") + caplog.records if r.levelno > logging.INFO]
+
+
+def posted(port, kind, body, length):
+    connection = socket.create_connection(("127.0.0.1", port))
+    head = f"POST /api/{kind} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
+    connection.sendall((head + body).encode())
+    return connection
+
+
+def test_a_slider_passes_waiting_maps_which_end_when_the_page_hangs_up(ask, port, endless_maps):
+    began, ended = endless_maps
+    body = json.dumps(ask("open", lesson="overshoot"))
+
+    def slide():
+        return httpx.post(f"http://127.0.0.1:{port}/api/runs", content=body, trust_env=False)
+
+    with ExitStack() as connections:
+        connections.enter_context(posted(port, "file", "{", 1000))
+        for _ in range(45):
+            connections.enter_context(posted(port, "maps", body, len(body)))
+        until(lambda: began)
+        assert slide().status_code == 200
+        assert not ended
+    assert slide().status_code == 200
+    until(lambda: len(ended) == len(began))
+    assert len(began) < 10
+
+
+@pytest.mark.parametrize(("kind", "lesson"), [("maps", "overshoot"), ("seeds", "noise")])
+def test_slow_work_can_be_abandoned_midway(ask, workbench, kind, lesson):
+    calls = []
+
+    def progress(done, total):
+        calls.append(done)
+        if len(calls) == 3:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        workbench.reply(kind, json.dumps(ask("open", lesson=lesson)), progress)
+
+
+def test_the_workbench_needs_no_thread(monkeypatch):
+    monkeypatch.delattr(threading.Thread, "start")
+    workbench = Workbench()
+    for lesson in ("lookahead", "rare-features"):
+        opened = json.loads(workbench.reply("open", json.dumps({"lesson": lesson}))[1])["answer"]
+        for kind in ("runs", "landscape", "code", "csv"):
+            assert workbench.reply(kind, json.dumps(opened))[0]
+
+
+def talking(lab):
+    """Says something to a widget as its page would, and gives what comes back to that message."""
+    sent, kernel = [], threading.current_thread()
+    lab.send = lambda message: threading.current_thread() is kernel and sent.append(message)
+
+    def say(**message):
+        sent.clear()
+        lab._handle_custom_msg({"id": "a", **message}, [])
+        return sent[0] if sent else None
+
+    return say
+
+
+def test_the_widget_replies_on_the_kernels_thread_however_long_the_work():
+    free = threading.Event()
+    free.set()
+    lab = ravine.Lab(ravine.Objective(lambda x: x @ x, lambda x: free.wait() * 2 * x), start=[1, 1])
+    say = talking(lab)
+    free.clear()
+    try:
+        assert say(kind="runs", request=json.dumps(lab.scenario)) == say() == {"id": "a"}
+    finally:
+        free.set()
+    until(lambda: "losses" in say().get("reply", ""))
+
+
+def test_the_widget_drops_what_its_page_abandons(endless_maps):
+    began, ended = endless_maps
+    lab = ravine.Lab()
+    say = talking(lab)
+    say(kind="maps", request=json.dumps(lab.scenario))
+    until(lambda: began)
+    say(abandoned=True)
+    until(lambda: ended)
