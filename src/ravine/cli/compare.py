@@ -57,6 +57,7 @@ def compare(
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
     decimal: options.DecimalMark = None,
+    missing: options.Missing = None,
     sheet: options.Sheet = None,
 ) -> None:
     """Run methods side by side on one loss.
@@ -82,6 +83,7 @@ def compare(
         exclude=exclude,
         standardize=standardize,
         decimal=decimal,
+        missing=missing,
         sheet=sheet,
     )
     with options.progress_bar("Running") as progress:

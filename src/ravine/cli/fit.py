@@ -51,6 +51,7 @@ def fit(
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
     decimal: options.DecimalMark = None,
+    missing: options.Missing = None,
     sheet: options.Sheet = None,
 ) -> None:
     """Fit a table by linear regression, or logistic if the target has two values.
@@ -83,6 +84,7 @@ def fit(
         seed=seed,
         standardize=standardize,
         decimal=decimal,
+        missing=missing,
         sheet=sheet,
     )
     if plot:

@@ -59,6 +59,10 @@ DecimalMark = Annotated[
     str | None,
     _table_option(metavar="SIGN", help="The decimal mark, . or , if the file leaves it open."),
 ]
+Missing = Annotated[
+    list[str] | None,
+    _table_option(metavar="VALUES", help="What means missing: -200,NA or, in one column, age=99."),
+]
 Sheet = Annotated[str | None, _table_option(metavar="NAME", help="The sheet of an xlsx workbook.")]
 
 

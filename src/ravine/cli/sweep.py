@@ -60,6 +60,7 @@ def sweep(
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
     decimal: options.DecimalMark = None,
+    missing: options.Missing = None,
     sheet: options.Sheet = None,
 ) -> None:
     """Try a grid of step sizes and momenta, and draw the stability map.
@@ -81,6 +82,7 @@ def sweep(
         exclude=exclude,
         standardize=standardize,
         decimal=decimal,
+        missing=missing,
         sheet=sheet,
     )
     with options.progress_bar("Sweeping") as progress:

@@ -11,7 +11,7 @@ from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course, late_mean
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
-from ravine.objectives.table import Names, TableLoss, algebra, table
+from ravine.objectives.table import Missing, Names, TableLoss, algebra, table
 
 __all__ = ["Fit", "FitRun", "RareFeature", "RareStudy", "fit"]
 
@@ -42,6 +42,7 @@ def fit(
     seed: int = 0,
     standardize: bool = True,
     decimal: str | None = None,
+    missing: Missing = None,
     sheet: str | None = None,
     quick: bool = False,
 ) -> Fit:
@@ -75,6 +76,7 @@ def fit(
         exclude=exclude,
         standardize=standardize,
         decimal=decimal,
+        missing=missing,
         sheet=sheet,
     )
     effort = 0.2 if quick else 1

@@ -1,6 +1,6 @@
 """A user's table as an objective: reading it, encoding it, and the loss of a linear model on it."""
 
-from ravine.objectives.table.dataset import Dataset, Feature, Names, load
+from ravine.objectives.table.dataset import Dataset, Feature, Missing, Names, load
 from ravine.objectives.table.loss import Scaling, TableLoss
 from ravine.objectives.table.sheet import Sheet
 from ravine.objectives.table.sources import Upload, read
@@ -9,6 +9,7 @@ from ravine.objectives.table.synthetic import synthetic_houses
 __all__ = [
     "Dataset",
     "Feature",
+    "Missing",
     "Names",
     "Scaling",
     "Sheet",
@@ -29,6 +30,7 @@ def table(
     exclude: Names = None,
     standardize: bool = True,
     decimal: str | None = None,
+    missing: Missing = None,
     sheet: str | None = None,
 ) -> TableLoss:
     """The loss of predicting `target` from a file or data frame, for run, compare and sweep.
@@ -36,5 +38,13 @@ def table(
     >>> table({"x": [0, 1, 2, 3], "y": [1, 3, 5, 8]}, "y").coordinates
     ('intercept', 'x')
     """
-    data = load(source, target, columns=columns, exclude=exclude, decimal=decimal, sheet=sheet)
+    data = load(
+        source,
+        target,
+        columns=columns,
+        exclude=exclude,
+        decimal=decimal,
+        missing=missing,
+        sheet=sheet,
+    )
     return TableLoss(data, Scaling.STANDARD if standardize else Scaling.RAW)

@@ -8,14 +8,23 @@ from functools import cached_property
 import numpy as np
 
 from ravine.objectives.table import algebra, limits, screening, summaries
-from ravine.objectives.table.cells import quote
+from ravine.objectives.table.cells import number, quote
 from ravine.objectives.table.columns import Column, Mask, Style, interpret
 from ravine.objectives.table.screening import RowsLeftOut
-from ravine.objectives.table.sheet import Floats, Sheet, listing, unique_names
+from ravine.objectives.table.sheet import (
+    Floats,
+    RawColumn,
+    Sheet,
+    listing,
+    pack,
+    unique_names,
+    unpack,
+)
 from ravine.objectives.table.sources import read
 
 RARE_SHARE = 0.05
 Names = str | Iterable[str] | None
+Missing = str | float | Iterable[str | float] | None
 
 
 @dataclass(frozen=True)
@@ -92,6 +101,7 @@ def load(
     columns: Names = None,
     exclude: Names = None,
     decimal: str | None = None,
+    missing: Missing = None,
     sheet: str | None = None,
 ) -> Dataset:
     """Read a table and encode it for predicting `target` from the other columns."""
@@ -105,6 +115,11 @@ def load(
     if target in chosen:
         raise ValueError(f"{quote(target)} is the target, so it cannot also be a feature.")
     style = Style.of(table, decimal)
+    for given in [] if missing is None else np.ravel(np.array(missing, dtype=object)):
+        where, _, codes = str(given).rpartition("=")
+        for name in [table.find(where)] if where else table.columns:
+            for code in codes.split(","):
+                table.columns[name] = _blanked(table.columns[name], code.strip())
     rows = np.ones(len(table.row_numbers), dtype=bool)
     rows_left_out = []
 
@@ -166,6 +181,12 @@ def load(
         tuple(notes),
     )
     return _without_collinear(dataset)
+
+
+def _blanked(raw: RawColumn, code: str) -> RawColumn:
+    if isinstance(raw, bytearray):
+        return bytearray(pack(["" if cell.strip() == code else cell for cell in unpack(raw)]))
+    return np.where(raw == found.readings.get("."), np.nan, raw) if (found := number(code)) else raw
 
 
 def _find_all(table: Sheet, names: Names) -> set[str]:
