@@ -1,17 +1,31 @@
-"""The colours of methods and outcomes, shared by figures, the terminal and the lab.
+"""The colours of methods, outcomes and maps, shared by figures, the terminal and the lab.
 
-The methods' are Okabe and Ito's, which stay apart under the common kinds of colour blindness.
+The first seven methods' are Okabe and Ito's, which stay apart under the common kinds of colour
+blindness.
 """
 
-METHOD_COLOURS = {
-    "gd": "#7a7a7a",
-    "heavy-ball": "#d55e00",
-    "nesterov": "#0072b2",
-    "nesterov-restart": "#009e73",
-    "adagrad": "#cc79a7",
-    "rmsprop": "#e69f00",
-    "adam": "#56b4e9",
+import colorsys
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+# On a light ground, and on a dark one.
+_METHODS = {
+    "gd": ("#7a7a7a", "#9a9a9a"),
+    "heavy-ball": ("#d55e00", "#f0702a"),
+    "nesterov": ("#0072b2", "#3d92e8"),
+    "nesterov-restart": ("#009e73", "#19b884"),
+    "adagrad": ("#cc79a7", "#f2a8cf"),
+    "rmsprop": ("#e69f00", "#fbb92e"),
+    "adam": ("#56b4e9", "#9be6f7"),
+    "adamw": ("#332288", "#b0a2ff"),
+    "nadam": ("#882255", "#f2558c"),
+    "lion": ("#5e4012", "#f0e0c0"),
+    "qhm": ("#8f9a1c", "#a5dc3c"),
+    "schedule-free": ("#aa33cc", "#d45cf5"),
 }
+METHOD_COLOURS = {name: light for name, (light, _) in _METHODS.items()}
 
 SPEED_COLOURS = ("#fde725", "#7ad151", "#22a884", "#2a788e", "#414487")
 """For the cells of a stability map, from quick to slow: most of viridis."""
@@ -24,3 +38,99 @@ OUTCOME_COLOURS = {
     "undefined": "#7a7a7a",
     "unfinished": "#e6e9ef",
 }
+
+# From the deepest minimum up: ever darker, so that the order shows without colour.
+_DEPTHS = ("#f4d73b", "#7ad151", "#22a884", "#2f7fa0", "#5b55b0", "#8a3f96")
+_FAILURES = ("diverged", "undefined", "cycling")
+# Of the grounds that the lab writes on, the one in each theme that is hardest to read against.
+_GROUNDS = ("#e6eeea", "#222a32")
+_READABLE = 4.6
+"""WCAG asks a contrast of 4.5 for small text."""
+# Björn Ottosson's Oklab, in which equal distances look about equally different.
+_TO_CONES = [[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]]
+_TO_OKLAB = [[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]]
+
+
+def colours(methods: Sequence[str], dark: bool = False) -> list[str]:
+    """A different colour for each run, given the name of each run's method.
+
+    A built-in method's first run has that method's colour. Any other run gets the colour that is
+    farthest from those in use, in both themes.
+
+    >>> first, second, third = colours(["heavy-ball", "heavy-ball", "nesterov"])
+    >>> first == METHOD_COLOURS["heavy-ball"] != second != third == METHOD_COLOURS["nesterov"]
+    True
+    """
+    pairs = {methods.index(name): _METHODS[name] for name in methods if name in _METHODS}
+    if len(pairs) < len(methods):
+        spare = _spare_pairs(hues=max(24, len(methods)))
+        places = np.array([_oklab(pair) for pair in spare])
+
+        def gaps_to(pair: Sequence[str]) -> NDArray[np.float64]:
+            return np.asarray(np.linalg.norm(places - _oklab(pair), axis=2).min(axis=1))
+
+        gaps = np.min([gaps_to(pair) for pair in (_GROUNDS, *pairs.values())], axis=0)
+        for run in range(len(methods)):
+            if run not in pairs:
+                pairs[run] = spare[gaps.argmax()]
+                gaps = np.minimum(gaps, gaps_to(pairs[run]))
+    return [pairs[run][dark] for run in range(len(methods))]
+
+
+def theme(methods: Sequence[str], dark: bool) -> dict[str, object]:
+    """Every colour that the lab draws data with. `methods` has one entry for each name given."""
+    good = ("#7fdcbd", "#123a2e") if dark else ("#00614a", "#dcf1e8")
+    bad = ("#ffab94", "#3d211a") if dark else ("#a3290f", "#fbe9e2")
+    badges = {"converged": good} | dict.fromkeys(_FAILURES, bad)
+    return {
+        "methods": [
+            {"line": line, "text": _readable(line, dark)} for line in colours(methods, dark)
+        ],
+        "outcomes": {name: {"text": text, "wash": wash} for name, (text, wash) in badges.items()},
+        "speeds": SPEED_COLOURS,
+        "unsettled": ("#465170", "#20252e") if dark else (OUTCOME_COLOURS["converged"], "#eef0f4"),
+        "failed": "#4a2f23" if dark else OUTCOME_COLOURS["diverged"],
+        "depths": _DEPTHS,
+        "ground": ("#0c1418", "#1a2a31", "#33464e") if dark else ("#b7d0cd", "#e2ebe6", "#fdfcf8"),
+    }
+
+
+def _spare_pairs(hues: int) -> list[tuple[str, str]]:
+    def shade(hue: int, lightness: float) -> str:
+        return _hex(colorsys.hls_to_rgb(hue / hues, lightness, 0.7))
+
+    shades = [(0.24, 0.52), (0.33, 0.65), (0.42, 0.78)]
+    return [(shade(hue, low), shade(hue, high)) for hue in range(hues) for low, high in shades]
+
+
+def _readable(colour: str, dark: bool) -> str:
+    """The colour, moved toward black or white as far as small text needs."""
+    ground = _luminance(_GROUNDS[dark])
+    mixtures = (_hex(rgb) for rgb in np.linspace(_rgb(colour), [dark] * 3, 50))
+    return next(
+        mixture
+        for mixture in mixtures
+        if (_luminance(mixture) / ground) ** (1 if dark else -1) >= _READABLE
+    )
+
+
+def _rgb(colour: str) -> NDArray[np.float64]:
+    return np.array([*bytes.fromhex(colour[1:])]) / 255
+
+
+def _hex(rgb: Sequence[float]) -> str:
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+
+
+def _linear(colour: str) -> NDArray[np.float64]:
+    rgb = _rgb(colour)
+    return np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+
+
+def _luminance(colour: str) -> float:
+    """With WCAG's allowance for glare, so that a ratio of two is their contrast."""
+    return float(_linear(colour) @ [0.2126, 0.7152, 0.0722]) + 0.05
+
+
+def _oklab(pair: Sequence[str]) -> NDArray[np.float64]:
+    return np.array([_TO_OKLAB @ np.cbrt(_TO_CONES @ _linear(colour)) for colour in pair])
