@@ -93,5 +93,6 @@ def test_the_figure_draws_every_trial_and_marks_the_choice(tmp_path):
 
 
 def test_the_figures_import_without_torch():
-    code = "import sys, ravine.render.training; sys.exit('torch' in sys.modules)"
+    code = "import sys, ravine.render.plan_figure, ravine.render.monitor_figure"
+    code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from torch import Tensor
 
-from ravine.torch.collapse import CollapseWatch
+from ravine.torch.loss_spikes import SpikeDetector
 from ravine.torch.monitor import signals
 from ravine.torch.monitor.history import Row, Thinned
 from ravine.torch.monitor.signals import Motion, Part
@@ -23,7 +23,7 @@ _MOST_STEPS, _MOST_NUMBERS = 32, 1 << 18
 class Evidence:
     def __init__(self, max_rows: int) -> None:
         self.rows = Thinned(max_rows)
-        self.alignment, self.collapse = AlignmentWatch(), CollapseWatch()
+        self.alignment, self.collapse = AlignmentWatch(), SpikeDetector()
         self.bad_gradient: tuple[int, list[Tensor]] | None = None
         """The first step with non-finite gradients, and their parameters."""
         self.bad_loss: tuple[int, float] | None = None

@@ -140,7 +140,7 @@ class Monitor:
         return Report(self.steps, tuple(found), tuple(unknown))
 
     def plot(self, path: str | Path | None = None) -> "Figure":
-        from ravine.render.training import monitor_figure
+        from ravine.render.monitor_figure import monitor_figure
 
         return monitor_figure(self.history, self.report(), path)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ravine.torch.collapse import CollapseWatch
+from ravine.torch.loss_spikes import SpikeDetector
 
 Kind = Literal["non-finite", "collapsed", "edge-of-stability", "too-small"]
 
@@ -73,7 +73,7 @@ class AlignmentWatch:
         )
 
 
-def collapse(watch: CollapseWatch) -> Verdict | None:
+def collapse(watch: SpikeDetector) -> Verdict | None:
     if (spike := watch.collapse) is None:
         return None
     return Verdict(

@@ -85,7 +85,7 @@ class Plan:
         return wording.code(self, *self._settings())
 
     def plot(self, path: str | Path | None = None) -> "Figure":
-        from ravine.render.training import plan_figure
+        from ravine.render.plan_figure import plan_figure
 
         return plan_figure(self, path)
 

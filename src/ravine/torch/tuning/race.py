@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ravine.torch.collapse import CollapseWatch
+from ravine.torch.loss_spikes import SpikeDetector
 from ravine.torch.tuning.field import Field, Setting, Trial
 from ravine.torch.tuning.recipe import Schedule
 from ravine.torch.tuning.trainer import Checkpoint, Trainer
@@ -38,7 +38,7 @@ class Race:
         self.trainer, self.field, self.schedule = trainer, field, schedule
         self.limit, self.on_result = limit, on_result
         self.sample, self.final_sample = samples
-        self.parked: dict[Trial, tuple[Checkpoint, CollapseWatch]] = {}
+        self.parked: dict[Trial, tuple[Checkpoint, SpikeDetector]] = {}
 
         steps = schedule.steps
         runs = (limit - trainer.spent) / steps
@@ -110,7 +110,7 @@ class Race:
     def _advance(self, trial: Trial, end: int) -> None:
         trainer = self.trainer
         del trial.losses[self._resumes_at(trial) :]
-        checkpoint, watch = self.parked.pop(trial, (trainer.start, CollapseWatch()))
+        checkpoint, watch = self.parked.pop(trial, (trainer.start, SpikeDetector()))
         optimizer = trainer.resume(checkpoint, trial.momentum)
         window = min(math.ceil(_WINDOW * self.schedule.steps), end - trial.steps)
         average = _Average(trainer.parameters)
@@ -133,7 +133,7 @@ class Race:
                 del self.parked[other]
         self.on_result(trial)
 
-    def _failure(self, trial: Trial, watch: CollapseWatch) -> str | None:
+    def _failure(self, trial: Trial, watch: SpikeDetector) -> str | None:
         loss, step = trial.losses[-1], trial.steps
         if not math.isfinite(loss):
             return f"diverged at step {step}"

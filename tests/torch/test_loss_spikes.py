@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from ravine.torch.collapse import CollapseWatch
+from ravine.torch.loss_spikes import SpikeDetector
 
 NOISE = 0.03 * np.random.default_rng(0).standard_normal(400)
 LEARNING = 0.3 + 2 * np.exp(-np.arange(400) / 30) + NOISE
 
 
 def collapse(losses):
-    watch = CollapseWatch()
+    watch = SpikeDetector()
     for step, loss in enumerate(losses, 1):
         watch.add(step, float(loss))
     return watch.collapse

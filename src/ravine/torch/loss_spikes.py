@@ -16,7 +16,7 @@ class Spike(NamedTuple):
     level_before: float
 
 
-class CollapseWatch:
+class SpikeDetector:
     """Takes each step's finite loss, and keeps a fixed amount of state.
 
     A spike is a loss that stands above the first few, clear of the batches' noise. The run is

@@ -1,0 +1,80 @@
+"""The figure of a monitored training run. Importing this needs no torch."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from ravine.render import style
+from ravine.render.loss_axes import BLUE, GREEN, PINK, RED, drawable, log_if_wide
+
+if TYPE_CHECKING:
+    from ravine.torch.monitor import Report
+
+
+def monitor_figure(
+    history: Mapping[str, Sequence[float]], report: "Report", path: str | Path | None = None
+) -> Figure:
+    first = report.verdicts[0].message if report.verdicts else "Nothing stands out"
+    title, _, detail = first.partition(": ")
+    detail = textwrap.shorten(detail[:1].upper() + detail[1:], 125, placeholder=" …")
+    columns = {name: drawable(values) for name, values in history.items()}
+    with style.slide(title, detail or f"After {report.steps:,} steps.") as figure:
+        losses, norms, directions, edge = figure.subplots(2, 2, sharex=True).flat
+        lines = (
+            (losses, "loss", "", BLUE),
+            (norms, "gradient_norm", "gradient", RED),
+            (norms, "velocity_norm", "velocity", BLUE),
+            (directions, "cosine", "cosine of velocity and downhill", GREEN),
+            (directions, "terminal_share", "share of terminal velocity", PINK),
+        )
+        for axes, column, label, colour in lines:
+            axes.plot(columns["step"], columns[column], color=colour, lw=1, label=label)
+        losses.set_title("Loss")
+        norms.set_title("Norms")
+        directions.set(title="Direction and speed", xlabel="step")
+        directions.axhline(0, color=style.FAINT, lw=1, zorder=0)
+        if np.isnan(columns["loss"]).all():
+            losses.text(
+                0.5,
+                0.5,
+                "Call monitor.record(loss)",
+                ha="center",
+                transform=losses.transAxes,
+                color=style.MUTED,
+            )
+        log_if_wide(losses, columns["loss"])
+        log_if_wide(norms, np.concatenate([columns["gradient_norm"], columns["velocity_norm"]]))
+        _draw_edge(edge, columns)
+        for axes in (norms, directions):
+            # Headroom, so that the legend hides no spike.
+            axes.set_ymargin(0.2)
+            axes.legend(fontsize=11, loc="upper right", ncols=2, borderaxespad=0)
+        for verdict in report.verdicts:
+            if verdict.step is not None and verdict.kind != "edge-of-stability":
+                for axes in figure.axes:
+                    axes.axvline(verdict.step, color=style.INK, lw=1, ls="--")
+        return style.save(figure, path)
+
+
+def _draw_edge(axes: Axes, columns: Mapping[str, NDArray[np.float64]]) -> None:
+    axes.set_xlabel("step")
+    measured = ~np.isnan(columns["sharpness"])
+    if not measured.any():
+        axes.plot(columns["step"], columns["lr"], color=style.MUTED)
+        axes.set_title("Step size")
+        axes.set_ylim(bottom=0)
+        return
+    steps, sharpness = columns["step"][measured], columns["sharpness"][measured]
+    bound = columns["stability_bound"][measured]
+    # The markers show a lone measurement, which has no line.
+    axes.plot(steps, bound, "_--", color=style.INK, lw=1.2, label="stability bound")
+    axes.plot(steps, sharpness, "o-", color=BLUE, lw=1.3, ms=3, label="sharpness")
+    axes.set_title("Sharpness")
+    log_if_wide(axes, np.concatenate([sharpness, bound]))
+    axes.legend(fontsize=11)
