@@ -11,7 +11,7 @@ from ravine import rules
 from ravine.engine.fit import Fit, RareFeature, RareStudy
 from ravine.engine.fit.rare import LABELS
 from ravine.render import style
-from ravine.render.fit_terminal import loss_text, title
+from ravine.render.fit_wording import loss_text, title
 from ravine.render.palette import METHOD_COLOURS
 
 MOST_WEIGHTS = 12
@@ -22,7 +22,7 @@ def plot_fit(fit: Fit, path: str | Path | None = None) -> Figure:
         f"{fit.rows:,} rows, condition number {fit.condition_number:.4g}, "
         f"{fit.objective.measure} {loss_text(fit.loss)}{'' if fit.converged else ', not converged'}"
     )
-    with style.slide(title(fit), subtitle) as figure:
+    with style.slide(title(fit.data), subtitle) as figure:
         if fit.rare is None:
             _losses(figure.subplots(), fit)
         else:

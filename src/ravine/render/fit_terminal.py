@@ -14,30 +14,20 @@ from ravine.engine.fit.rare import LABELS
 from ravine.objectives.table import Scaling
 from ravine.objectives.table.dataset import RARE_SHARE
 from ravine.objectives.table.sheet import listing
+from ravine.render import fit_wording
+from ravine.render.fit_wording import loss_text
 from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS
 from ravine.render.wording import number, printable
 
 _MOST_RARE_FEATURES = 20
 
 
-def title(fit: Fit) -> str:
-    data = fit.data
-    if data.logistic:
-        return f"Logistic regression of {data.target} = {data.classes[1]} in {data.name}"
-    return f"Linear regression of {data.target} in {data.name}"
-
-
-def loss_text(loss: float) -> str:
-    return f"{loss:,.2f}" if 1e4 <= loss < 1e15 else number(loss, 7)
-
-
 def fit_report(fit: Fit) -> RenderableType:
-    features = len(fit.data.features)
     colour = SPEED_COLOURS[2] if fit.converged else METHOD_COLOURS["heavy-ball"]
     lead, space, rest = printable(fit.verdict).partition(":")
     parts: list[RenderableType] = [
-        _text(title(fit), "bold"),
-        _text(f"{fit.rows:,} rows, {features:,} feature{'s' * (features != 1)}"),
+        _text(fit_wording.title(fit.data), "bold"),
+        _text(fit_wording.size(fit.data)),
         *map(_text, fit.notes),
         "",
         *_coefficients(fit),
@@ -72,25 +62,19 @@ def _coefficients(fit: Fit) -> Iterator[RenderableType]:
         columns["direct solver"] = loss.coefficients(loss.best)
     cells = (map(number, values.tolist()) for values in columns.values())
     yield _table(["feature", *columns], zip(loss.coordinates, *cells, strict=True))
-    if references := [f"{column}={level}" for column, level in fit.data.references.items()]:
-        yield _text(f"Categories are measured against {listing(references, 12)}.", "dim")
-
-
-def _steps(steps: float | None) -> str:
-    return "–" if steps is None else f"{steps:,.0f}" if steps < 1e8 else f"{steps:.2g}"
+    yield from (_text(sentence, "dim") for sentence in fit_wording.references(fit.data))
 
 
 def _method_row(run: FitRun, minibatch: bool) -> list[str | Text]:
     rule = rules.get(run.method)
     # In a ravine, what matters of the momentum is how far it is from 1.
     digits = 2 + max(1, -math.floor(math.log10(max(1 - run.momentum, 1e-13))))
-    never = "–" if run.outcome == "diverged" else f">{run.steps:,}"
     return [
         Text(rule.label, f"bold {METHOD_COLOURS[run.method]}"),
         number(run.lr, 4),
         number(run.momentum, digits) if rule.uses_momentum else "",
-        never if run.steps_to_target is None else _steps(run.steps_to_target),
-        loss_text(run.loss) if minibatch else _steps(run.predicted_steps),
+        fit_wording.steps_to_goal(run),
+        loss_text(run.loss) if minibatch else fit_wording.steps_text(run.predicted_steps),
         run.outcome,
     ]
 
@@ -98,15 +82,20 @@ def _method_row(run: FitRun, minibatch: bool) -> list[str | Text]:
 def _methods(fit: Fit) -> Iterator[RenderableType]:
     kappa = fit.condition_numbers
     standard, raw = f"{kappa['standard']:.4g} standardised", f"{kappa['raw']:.2g} in raw units"
-    used, other = (raw, standard) if fit.objective.scaling is Scaling.RAW else (standard, raw)
-    batches = f"batches of {fit.batch_size:,}" if fit.batch_size else "full batch"
-    yield _text(f"Steps to a loss of {loss_text(fit.target_loss)}, {batches}", "bold")
+    used, other = {
+        Scaling.STANDARD: (standard, raw),
+        Scaling.RAW: (raw, standard),
+        Scaling.KEEP_RARITY: (f"{fit.condition_number:.4g} as trained", standard),
+    }[fit.objective.scaling]
+    yield _text(fit_wording.goal(fit.target_loss, fit.batch_size), "bold")
     yield _text(f"Condition number {used} ({other}).")
     fifth = "last loss" if fit.batch_size else "theory"
     yield _table(
         ["method", "step size", "momentum", "steps", fifth, "outcome"],
         (_method_row(run, bool(fit.batch_size)) for run in fit.runs.values()),
     )
+    if len(fit.runs) > 1:
+        yield _text(fit_wording.soonest(fit.runs.values()))
 
 
 def _rare(fit: Fit) -> Iterator[RenderableType]:

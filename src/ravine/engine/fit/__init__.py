@@ -1,6 +1,7 @@
 """Linear and logistic regression on a table, trained by the same rules as everything else."""
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ravine import checks, rules
 from ravine.engine.fit import rare, verdict
 from ravine.engine.fit.race import SIX_DIGITS, Race
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
-from ravine.engine.fit.training import Batches, Course, late_mean
+from ravine.engine.fit.training import Batches, Course
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import Missing, Names, TableLoss, algebra, table
@@ -40,7 +41,7 @@ def fit(
     batch_size: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
-    standardize: bool = True,
+    standardize: bool | Literal["common"] = True,
     decimal: str | None = None,
     missing: Missing = None,
     sheet: str | None = None,
@@ -84,9 +85,7 @@ def fit(
     course = Course.of(loss, Batches(batch_size, seed) if batch_size and minibatch else None)
     race = Race(course, _steps(course, steps, epochs, effort * RUN_WORK), effort * TRIAL_WORK)
     runs = {r.name: race.run(r, lrs.get(r.name), momenta.get(r.name)) for r in chosen}
-    runs, target_excess = race.with_common_target(runs)
-
-    best = min(runs.values(), key=lambda run: _rank(run, minibatch))
+    runs, target_loss, best = race.standings(runs)
     weights, converged = best.weights[-1], best.outcome is Outcome.CONVERGED
     sentence = verdict.of_run(course, best)
     if unattended and not converged and not loss.separable:
@@ -94,7 +93,6 @@ def fit(
         if loss.agrees(finished, SIX_DIGITS):
             best, weights, converged = again, finished, True
             sentence = verdict.of_decorrelated(course, again)
-    batch_size = batch_size if minibatch else None
     return Fit(
         loss,
         runs,
@@ -102,9 +100,9 @@ def fit(
         weights,
         converged,
         sentence,
-        loss.lowest_loss + target_excess,
-        batch_size,
-        rare.study(loss.data, batch_size, seed, race.trial_work),
+        target_loss,
+        race.batch_size,
+        rare.study(loss.data, race.batch_size, seed, race.trial_work),
     )
 
 
@@ -140,14 +138,6 @@ def _steps(course: Course, steps: int | None, epochs: int | None, work: float) -
         return max(min(EPOCHS, affordable // course.steps_per_epoch), 1) * course.steps_per_epoch
     most = SEPARABLE_STEPS if course.loss.separable else MOST_STEPS
     return max(min(affordable, most), FEWEST_STEPS)
-
-
-def _rank(run: FitRun, minibatch: bool) -> tuple[bool, bool, float]:
-    """Converged soonest, or else lowest."""
-    if run.outcome is Outcome.CONVERGED:
-        return False, False, run.steps
-    excess = late_mean(run.excess) if minibatch else run.excess[-1]
-    return True, run.outcome is Outcome.DIVERGED, excess
 
 
 def _on_decorrelated_columns(loss: TableLoss) -> tuple[FitRun, Floats]:

@@ -50,17 +50,10 @@ def tune(
     elif momentum is None and course.loss.separable:
         momentum = USUAL_MOMENTUM  # With no minimum to overshoot, the search would go to 1.
     guess = _guess(course, rule, lr, momentum)
-    large = course.loss.data.x.size * _FEWEST_TRIAL_STEPS > 2 * work
-    if course.loss.data.logistic and large:
-        if course.loss.separable:
-            return guess
-        course = course.near_the_minimum()
-    limit = min(steps, max(int(work / course.step_cost), _FEWEST_TRIAL_STEPS))
+    if not (trial := trial_course(course, rule, steps, reduction, work)):
+        return guess
+    course, limit = trial
     target = reduction * course.first_excess
-    predicted = predicted_steps(course.loss, rule, reduction)
-    if not course.batches and (predicted or 0) > limit and not course.table[4]:
-        return guess  # Trials that end this early would favour settings that are worse later.
-
     slowest_rate = math.sqrt(min(rate(course.loss, rule, guess), 1))
 
     def well_past(_: Floats, excess: Floats) -> Mask:
@@ -85,6 +78,22 @@ def tune(
     trials = int(np.clip(TRIALS * work / (limit * course.step_cost + 1), 12, TRIALS))
     with np.errstate(over="ignore"):
         return _search(score, guess, lr is None, momentum is None, trials)
+
+
+def trial_course(
+    course: Course, rule: Rule, steps: int, reduction: float, work: float
+) -> tuple[Course, int] | None:
+    """What trials run on, and for how many steps. None where no useful trial is affordable."""
+    large = course.loss.data.x.size * _FEWEST_TRIAL_STEPS > 2 * work
+    if course.loss.data.logistic and large:
+        if course.loss.separable:
+            return None
+        course = course.near_the_minimum()
+    limit = min(steps, max(int(work / course.step_cost), _FEWEST_TRIAL_STEPS))
+    predicted = predicted_steps(course.loss, rule, reduction)
+    if not course.batches and (predicted or 0) > limit and not course.table[4]:
+        return None  # Trials that end this early would favour settings that are worse later.
+    return course, limit
 
 
 def rate(loss: TableLoss, rule: Rule, settings: Settings) -> float:

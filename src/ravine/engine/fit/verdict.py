@@ -6,7 +6,7 @@ from ravine import rules
 from ravine.engine.fit.result import FitRun
 from ravine.engine.fit.training import Course
 from ravine.engine.outcome import Outcome
-from ravine.objectives.table import Dataset, Scaling
+from ravine.objectives.table import Dataset, Scaling, TableLoss
 from ravine.objectives.table.sheet import listing
 
 AGREES = "Every coefficient agrees with a direct solver to six digits."
@@ -38,6 +38,16 @@ def of_run(course: Course, run: FitRun) -> str:
         f"Not converged: after {steps}, the best method ({label}) is {run.excess[-1]:.3g} above "
         f"the lowest {loss.measure} of {loss.lowest_loss:,.10g}. {advice}"
     )
+
+
+def of_ending(loss: TableLoss, run: FitRun) -> str:
+    """How one method's run ended, whether or not it was the best."""
+    if run.outcome is Outcome.CONVERGED:
+        return AGREES
+    reached = f"Its {loss.measure} is {run.loss:.6g}"
+    if loss.separable:
+        return f"{reached}. The classes are separable, so there is no lowest."
+    return f"{reached}, and a direct solver's is {loss.lowest_loss:.6g}."
 
 
 def of_decorrelated(course: Course, run: FitRun) -> str:

@@ -1,5 +1,7 @@
 """A user's table as an objective: reading it, encoding it, and the loss of a linear model on it."""
 
+from typing import Literal
+
 from ravine.objectives.table.dataset import Dataset, Feature, Missing, Names, load
 from ravine.objectives.table.loss import Scaling, TableLoss
 from ravine.objectives.table.sheet import Sheet
@@ -28,7 +30,7 @@ def table(
     *,
     columns: Names = None,
     exclude: Names = None,
-    standardize: bool = True,
+    standardize: bool | Literal["common"] = True,
     decimal: str | None = None,
     missing: Missing = None,
     sheet: str | None = None,
@@ -47,4 +49,7 @@ def table(
         missing=missing,
         sheet=sheet,
     )
-    return TableLoss(data, Scaling.STANDARD if standardize else Scaling.RAW)
+    scalings = {True: Scaling.STANDARD, False: Scaling.RAW, "common": Scaling.KEEP_RARITY}
+    if standardize not in scalings:
+        raise ValueError(f"standardize must be True, False or 'common', not {standardize!r:.40}.")
+    return TableLoss(data, scalings[standardize])
