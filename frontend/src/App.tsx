@@ -13,7 +13,7 @@ import { useScenario } from "./model/useScenario.ts";
 export function App({ host }: { host: Host }) {
   const [silence, setSilence] = useState("");
   const [catalog, setCatalog] = useState<Catalog>();
-  const theme = useTheme(catalog?.methods ?? {});
+  const theme = useTheme(catalog);
   const state = useScenario(host);
   host.onSilence = setSilence;
   useEffect(() => void host.ask("catalog", {}).then(setCatalog), [host]);

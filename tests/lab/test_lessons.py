@@ -1,186 +1,288 @@
-"""Every claim, and every experiment's answer, against the engine.
+"""Every number in every lesson's texts, read off that lesson's page as a learner would read it."""
 
-The numbers are computed here and looked for in the text, so neither can change without the other.
-"""
+import re
+from decimal import Decimal
 
-import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from ravine import theory
 from ravine.lab.lessons import LESSONS
-from ravine.lab.opening import complete
-from ravine.lab.views import ensembles, tables
+from tests.lab.driving import box, button, settled
+
+NUMBER = r"−?\d[\d,]*(?<!,)(?:\.\d+)?(?:e−?\d+)?"
+NOT_MEASURED = r"1 − μ|3D|arXiv:[\d.]+"
+SPELT_OUT = r"\b(three times|four|five|six|seven|eight|nine|ten|\w+(?:and|illion)ths?|hundred)\b"
+PLAIN, BALL, NESTEROV = "gd", "heavy-ball", "nesterov"
+
+
+def numbers(text):
+    found = re.findall(NUMBER, re.sub(NOT_MEASURED, "", text))
+    return [Decimal(number.replace("−", "-").replace(",", "")) for number in found]
+
+
+class Screen:
+    """One lesson's page. Each of its texts has to be accounted for, number by number."""
+
+    def __init__(self, page, lesson):
+        self.page, self.lesson, self.question = page, lesson, None
+        asked = [text for one in lesson.experiments for text in (one.ask, one.answer)]
+        self.unread = {lesson.text, lesson.claim, *asked}
+
+    def says(self, text, *shown):
+        """The text's numbers are those shown, in order, to the digits that the text gives."""
+        expect(self.page.get_by_text(text)).to_be_visible()
+        written = numbers(text)
+        assert len(written) == len(shown), text
+        for number, on_screen in zip(written, shown, strict=True):
+            assert abs(number - on_screen) <= Decimal(5).scaleb(number.as_tuple().exponent - 1), (
+                text
+            )
+        self.unread.remove(text)
+
+    def claims(self, *shown):
+        self.says(self.lesson.claim, *shown)
+
+    def asks(self, *shown):
+        self.says(self.question.ask, *shown)
+
+    def answers(self, *shown):
+        self.says(self.question.answer, *shown)
+
+    def run(self, index):
+        self.question = self.lesson.experiments[index]
+        section = self.page.locator(".experiments section", has_text=self.question.ask)
+        button(section, "Run it").click()
+        expect(self.page.get_by_text(self.question.answer)).to_be_visible()
+        settled(self.page)
+
+    def go(self, update):
+        box(self.page, "Updates").fill(str(update))
+        box(self.page, "Updates").blur()
+        settled(self.page)
+        return self.slider("Updates")
+
+    def slider(self, name):
+        return Decimal(box(self.page, name).input_value())
+
+    def row(self, method):
+        return self.page.locator(f".legend [data-method={method}]").inner_text()
+
+    def legend(self, method, words):
+        """The first number after these words in the method's line of the legend."""
+        return numbers(re.search(rf"(?:^|\n){words} (.*)", self.row(method))[1])[0]
+
+    def at(self, method):
+        return numbers(re.search(r"\nat (.*)", self.row(method))[1])
+
+    def milestone(self, method):
+        """The size that it names, and the update."""
+        return numbers(self.page.locator(f"[data-method={method}] .milestone").inner_text())
+
+    def panel(self, title, selector, **filters):
+        panel = self.page.locator(".panel", has=self.page.get_by_role("heading", name=title))
+        return numbers(" ".join(panel.locator(selector, **filters).all_text_contents()))
 
 
 @pytest.fixture
-def lesson(workbench):
-    """The scene and the text of a lesson's claim, then those of each of its experiments."""
+def lesson(visit):
+    screens = []
 
-    def cases(name):
-        one = LESSONS[name]
-        for change, text in [({}, one.claim), *((e.change, e.answer) for e in one.experiments)]:
-            scene = workbench.scene(complete({"lesson": name, **change}, workbench.losses))
-            yield scene, text.replace("−", "-")
+    def opened(name):
+        page = visit(f"lesson={name}")
+        page.emulate_media(reduced_motion="reduce")  # "Run it" then goes straight to the end.
+        screens.append(Screen(page, LESSONS[name]))
+        return screens[0]
 
-    return cases
-
-
-def paths(scene, axis=0):
-    return [run.positions[:, axis] for run in scene.compare().runs]
+    yield opened
+    assert [text for text in screens[0].unread if numbers(text)] == []
 
 
-def first(mask):
-    assert mask.any()
-    return int(mask.argmax())
+def test_every_lesson_is_read_and_hides_no_number_in_words():
+    for name, one in LESSONS.items():
+        texts = [one.text, one.claim, *(e.ask + e.answer for e in one.experiments)]
+        assert not re.search(SPELT_OUT, " ".join(texts))
+        assert not numbers(" ".join(texts)) or f"test_{name.replace('-', '_')}" in globals()
 
 
 def test_lookahead(lesson):
-    (scene, claim), (ringing, farther), (large, safer) = lesson("lookahead")
-    ball, nesterov = scene.compare().runs
-    assert ball.positions[1, 0] == nesterov.positions[1, 0] == 1.5
-    assert f"its gradient at {nesterov.lookaheads[1, 0]}" in claim
-    assert f"lands at {nesterov.positions[2, 0]}. Heavy" in claim
-    assert claim.endswith(f"at {ball.lookaheads[1, 0]} and lands at {ball.positions[2, 0]}.")
+    s = lesson("lookahead")
+    first, (both,) = s.go(1), {*s.at(BALL), *s.at(NESTEROV)}
+    second = s.go(2)
+    s.says(s.lesson.text, first, second)
+    ahead, here = (
+        s.panel("Update 2", f"[data-method={method}] .equation", has_text="f′")[0]
+        for method in (NESTEROV, BALL)
+    )
+    s.claims(first, both, second, ahead, *s.at(NESTEROV), here, *s.at(BALL))
 
-    ball, nesterov = (path[5] for path in paths(ringing))
-    assert f"at {ball:.2f} against Nesterov's {nesterov:.2f}" in farther
+    s.run(0)
+    s.asks(s.slider("Momentum"), s.slider("Updates"))
+    s.answers(*s.at(BALL), *s.at(NESTEROV))
 
-    ball, nesterov = paths(large)
-    assert abs(ball[20]) < 0.01
-    assert f"out to {nesterov[20]:.0f} by" in safer
-    edges = [theory.max_lr(method, 0.5) for method in ("nesterov", "heavy-ball")]
-    assert "size of {:g}, and heavy ball below {:g}.".format(*edges) in safer
+    s.run(1)
+    s.asks(s.slider("Step size"))
+    limits = [s.legend(method, "stable below η") for method in (NESTEROV, BALL)]
+    s.answers(*s.at(NESTEROV), s.slider("Updates"), *limits)
+    assert abs(s.at(BALL)[0]) < 0.01
 
 
-def test_flat_region(lesson):
-    (scene, claim), (faster, cost), (farther, stuck) = lesson("flat")
-    plain, ball = paths(scene)
-    assert f"at update {first(abs(ball) < 0.5)}." in claim
-    assert f"from 4 to {plain[200]:.1f}." in claim
+def test_flat(lesson):
+    s = lesson("flat")
+    assert s.milestone(BALL)[1] == s.slider("Updates")
+    s.claims(*s.milestone(BALL), s.slider("Start"), *s.at(PLAIN))
 
-    ball = faster.compare()["heavy-ball"]
-    assert f"at update {first(abs(ball.positions) < 0.5)}," in cost
-    assert f"still {ball.losses[200]:.2g}." in cost
-    assert f"only reached {paths(farther)[1][200]:.2f}." in stuck
+    s.run(0)
+    s.asks(s.slider("Momentum"))
+    s.answers(s.milestone(BALL)[1], s.slider("Updates"), s.legend(BALL, "loss"))
+
+    s.run(1)
+    s.asks(s.slider("Start"))
+    s.answers(s.slider("Updates"), *s.at(BALL))
 
 
 def test_terminal_velocity(lesson):
-    (scene, claim), (higher, twice), (frictionless, no_top) = lesson("terminal-velocity")
-    plain, ball = map(np.diff, paths(scene))
-    assert plain == pytest.approx(0.1)
-    assert f"{ball[9]:.2f} after 10 updates and {ball[39]:.2f} after 40" in claim
-    assert f"on its way to {theory.terminal_velocity(0.1, 0.9):g}:" in claim
+    s = lesson("terminal-velocity")
+    late = [s.legend(BALL, "speed"), s.slider("Updates")]
+    top, total = s.panel("Speed", ".level-name")[-1], s.panel("Weight of each", ".note b")[-1]
+    usual, early = s.slider("Momentum"), s.go(10)
+    s.claims(s.legend(PLAIN, "speed"), s.legend(BALL, "speed"), early, *late, top, total)
 
-    faster = np.diff(paths(higher)[1])
-    assert f"Twice as high: {faster[-1]:.1g}." in twice
-    assert first(faster > 1.8) == pytest.approx(2 * first(ball > 0.9), rel=0.1)
-    assert f"to {np.diff(paths(frictionless)[1])[39]:g} after 40" in no_top
+    s.run(0)
+    s.asks(s.slider("Momentum"), usual)
+    s.answers(higher := s.panel("Speed", ".level-name")[-1])
+    assert higher == 2 * top
+
+    s.run(1)
+    s.asks(s.slider("Momentum"))
+    speed, updates = s.legend(BALL, "speed"), s.slider("Updates")
+    s.go(updates - 1)
+    s.answers(speed - s.legend(BALL, "speed"), speed, updates)
 
 
 def test_ravine(lesson):
-    (scene, claim), (larger, diverges), (round_bowl, no_help) = lesson("ravine")
-    plain, ball = scene.compare().runs
-    assert (plain.positions[1:, 1] * plain.positions[:-1, 1] < 0).all()
-    assert f"with {-plain.positions[30, 0]:.2f} to go" in claim
-    assert np.linalg.norm(ball.positions[30]) < 0.01
+    s = lesson("ravine")
+    within, arrival = s.milestone(BALL)
+    assert arrival <= s.slider("Updates")
+    s.claims(s.slider("Updates"), -s.at(PLAIN)[0], within)
 
-    plain, ball = larger.compare().runs
-    assert plain.outcome == "diverged"
-    assert ball.losses[-1] < 1e-3
-    assert f"Above {theory.max_lr('gd', curvature=4)} " in diverges
-    assert f"up to {theory.max_lr('heavy-ball', ball.momentum, 4):.3f}." in diverges
+    s.run(0)
+    s.asks(s.slider("Step size"))
+    s.answers(*(s.legend(method, "stable below η") for method in (PLAIN, BALL)))
+    expect(s.page.locator(".alarms p")).to_contain_text(["Plain descent diverges"])
 
-    plain, ball = (np.linalg.norm(run.positions, axis=1) for run in round_bowl.compare().runs)
-    assert f"after {first(plain < 0.01)} updates" in no_help
-    assert first(plain < 0.01) < first(ball < 0.01)
+    s.run(1)
+    s.asks(s.slider("Step size"))
+    s.answers(*s.milestone(PLAIN))
+    assert s.milestone(PLAIN)[1] < s.milestone(BALL)[1]
 
 
 def test_saddle(lesson):
-    (scene, claim), (on_ridge, never), (noisy, both_leave) = lesson("saddle")
-    plain, ball = (first(abs(y) > 0.5) for y in paths(scene, axis=1))
-    assert f"by update {ball}. Plain descent needs {plain}." in claim
+    s = lesson("saddle")
+    s.claims(s.slider("Off the ridge"), *s.milestone(BALL), s.milestone(PLAIN)[1])
 
-    for run in on_ridge.compare().runs:
-        assert not run.positions[:, 1].any()
-        assert run.outcome == "saddle"
-        assert f"the loss is {run.losses[-1]:g}." in never
+    s.run(0)
+    s.asks(s.slider("Off the ridge"))
+    (y,), (loss,) = (
+        {*both}
+        for both in zip(*((s.at(m)[1], s.legend(m, "loss")) for m in (PLAIN, BALL)), strict=True)
+    )
+    s.answers(y, loss)
 
-    plain, ball = (first(abs(y) > 0.5) for y in paths(noisy, axis=1))
-    assert f"by update {ball}, plain descent by {plain}." in both_leave
+    s.run(1)
+    s.answers(s.milestone(BALL)[1], s.milestone(PLAIN)[1])
+    sides = set()
+    for seed in range(4):
+        box(s.page, "Seed").fill(str(seed))
+        settled(s.page)
+        sides.add(round(s.at(BALL)[1]))
+    assert sides == {-1, 1}
 
 
 def test_local_minima(lesson):
-    (scene, claim), (more, beyond), (lower, all_caught) = lesson("local-minima")
-    plain, ball, nesterov = (path[-1] for path in paths(scene))
-    assert f"descent is caught at {plain:.2f}." in claim
-    assert f"and is caught at {nesterov:.2f}." in claim
-    assert abs(ball) < 1e-6
+    s = lesson("local-minima")
+    s.claims(s.slider("Start"), *s.at(PLAIN), *s.at(NESTEROV), *s.at(BALL))
 
-    assert f"beyond it at {paths(more)[1][-1]:.2f}." in beyond
-    for path in paths(lower):
-        assert f"all three end at {path[-1]:.2f}." in all_caught
+    s.run(0)
+    s.asks(s.slider("Momentum"))
+    s.answers(*s.at(BALL))
+
+    s.run(1)
+    s.asks(s.slider("Start"))
+    s.answers(*{s.at(method)[0] for method in (PLAIN, BALL, NESTEROV)})
 
 
 def test_overshoot(lesson):
-    (scene, claim), (frictionless, _), (damped, _) = lesson("overshoot")
-    ball, nesterov, restarted = scene.compare().runs
-    assert f"still {ball.losses[60]:.2g}. Nesterov's is {nesterov.losses[60]:.2g}," in claim
-    assert restarted.losses[60] < 1e-12
+    s = lesson("overshoot")
+    methods = (BALL, NESTEROV, "nesterov-restart")
+    s.claims(s.slider("Updates"), *(s.legend(method, "loss") for method in methods))
 
-    ball, nesterov, restarted = (run.losses for run in frictionless.compare().runs)
-    assert ball[-20:].max() > ball[0] / 2
-    assert nesterov[-20:].max() < nesterov[0] / 10
-    assert restarted[-1] < 1e-9
+    s.run(0)
+    s.asks(s.slider("Momentum"))
+    ringing, braked, restarted = (s.legend(method, "loss") for method in methods)
+    assert ringing > 1 > braked > 1e-9 > restarted
 
-    ball = damped.compare()["heavy-ball"]
-    assert ball.overshoots > 0
-    assert ball.losses[-1] < 1e-6
+    s.run(1)
+    s.asks(s.slider("Momentum"))
+    s.answers(s.legend(BALL, "loss"), s.legend(NESTEROV, "loss"))
+    s.go(5)
+    assert s.at(BALL)[1] > 0.5  # It began at y = −2, so it does still overshoot.
 
 
 def test_noise(lesson):
-    (scene, claim), *experiments = lesson("noise")
-    plain, ball = ensembles.seeds(scene).values()
-    assert f"under {(ball < plain).sum()} of {len(ball)} seeds" in claim
-    assert f"is {np.median(plain) / np.median(ball):.0f} times lower" in claim
+    s = lesson("noise")
 
-    for scene, answer in experiments:
-        plain, ball = ensembles.seeds(scene).values()
-        assert f" {(ball < plain).sum()} of 50 seeds" in answer
+    def tally(label):
+        """Wins, seeds, and the median loss."""
+        return s.panel("Final loss", f"tr:has-text('{label}') td")[:3]
+
+    s.claims(*tally("Heavy ball"), tally("Plain descent")[2])
+
+    s.run(0)
+    s.asks(s.slider("Noise"))
+    s.answers(*tally("Heavy ball")[:2])
+
+    s.run(1)
+    s.asks(s.legend(PLAIN, "η"))
+    s.answers(*tally("Heavy ball")[:2])
 
 
 def test_limit_cycle(lesson):
-    (scene, claim), *experiments = lesson("limit-cycle")
-    ball, nesterov = scene.compare().runs
-    assert (ball.outcome, nesterov.outcome) == ("cycling", "converged")
-    assert ball.positions[-4:-1, 0] == pytest.approx(np.array([792, -2208, 2592]) / 1225)
-    assert "visits {:.4f}, {:.4f} and {:.4f} in turn".format(*ball.positions[-4:-1, 0]) in claim
-    assert (ball.lr, ball.momentum) == pytest.approx(theory.optimal("heavy-ball", 1, 25)[:2])
+    s = lesson("limit-cycle")
+    preset = s.lesson.scenario
+    best = theory.optimal(BALL, 1, 25)
+    assert (preset["lr"], preset["momentum"]) == pytest.approx((best.lr, best.momentum))
+    assert "cycling" in s.row(BALL)
+    assert "converged" in s.row(NESTEROV)
+    cycle = [s.go(update) and s.at(BALL)[0] for update in (57, 58, 59)]
+    s.claims(s.slider("Start"), *cycle)
 
-    for scene, _ in experiments:
-        assert scene.compare()["heavy-ball"].outcome == "converged"
+    s.run(0)
+    s.asks(s.slider("Start"))
+    assert "converged" in s.row(BALL)
+
+    s.run(1)
+    s.asks(s.slider("Start"), s.slider("Step size"))
+    assert "converged" in s.row(BALL)
 
 
 def test_rare_features(lesson):
-    (scene, claim), (larger, shakes), (full_batch, _) = lesson("rare-features")
-    loss = scene.objective
-    share = {feature.name: feature.share for feature in loss.data.features}
-    text = LESSONS["rare-features"].text
-    assert "synthetic" in text
-    assert f"Only {share['mall_nearby']:.0%} of" in text
-    assert f"{share['waterfront']:.1%} on the water" in text
+    s = lesson("rare-features")
 
-    def learnt(trace):
-        j = loss.coordinates.index("waterfront")
-        return trace.weights[-1, j] / loss.best[j]
+    def learnt(feature):
+        """The share of rows that have it, then of its weight that each method has learnt."""
+        return s.panel("Share of each weight", f"tr:has-text('{feature}') td")
 
-    plain, ball, adagrad = tables.traces(scene).values()
-    assert f"AdaGrad has learnt {learnt(adagrad):.0%} " in claim
-    assert f"descent has {learnt(plain):.0%}, and" in claim
-    assert f"it has {learnt(ball):.0%} too" in claim
+    rows, plain, ball, adagrad = learnt("waterfront")
+    s.says(s.lesson.text, learnt("mall_nearby")[0], rows)
+    s.claims(s.slider("Updates"), adagrad, plain, ball)
 
-    bold = tables.traces(larger)["gd"]
-    assert f"get to {learnt(bold):.0%}." in shakes
-    assert f"is {bold.excess[-150:].mean() / plain.excess[-150:].mean():.0f} times" in shakes
+    s.run(0)
+    s.asks(s.slider("Plain descent's step"))
+    excess = [s.legend(method, "above the best fit by") for method in (PLAIN, "adagrad")]
+    s.answers(learnt("waterfront")[1], *excess)
+    assert excess[0] > 3 * excess[1]
 
-    _, ball, adagrad = tables.traces(full_batch).values()
-    assert [learnt(ball), learnt(adagrad)] == pytest.approx([1, 1], abs=1e-3)
+    s.run(1)
+    s.asks(s.slider("Batch size"))
+    assert learnt("waterfront")[2:] == [100, 100]

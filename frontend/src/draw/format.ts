@@ -38,11 +38,6 @@ export function parse(text: string): number {
   return terms.length > 2 ? NaN : terms[0] / (terms[1] ?? 1);
 }
 
-/** Python's 1.5e-07, within a sentence, as the lab writes it. */
-export function typeset(sentence: string): string {
-  return sentence.replace(/\b\d(\.\d+)?e[-+]\d+/g, (text) => number(+text, 6));
-}
-
 /** A value for its box: 1/9 for 0.1111111111111111, and ≈ before one that is too long to fit. */
 export function boxed(value: number): string {
   for (let below = 3; below < 100 && String(value).length > 12; below++) {
@@ -53,11 +48,4 @@ export function boxed(value: number): string {
   return String(value).length > 12 && !Number.isInteger(value)
     ? `≈${number(value, 3)}`
     : String(value);
-}
-
-/** A formula's reading as a book prints it. The parser reads this form too. */
-export function formula(reading: string): string {
-  if (!reading.startsWith("f(")) return reading;
-  return reading.replace(/\^(\d)(?![\d.e^])/g, (_, power) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[power])
-    .replaceAll("*", "·").replaceAll("-", "−");
 }

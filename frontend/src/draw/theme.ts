@@ -1,13 +1,14 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Method } from "../model/answers.ts";
+import type { Catalog, Palette } from "../model/answers.ts";
 import { clamp } from "./scale.ts";
 
 export type Rgb = number[];
 
-/** The colours that are computed. The fixed ones are variables in page.css. */
+/** The colours of data, which Python chooses. Those of the page around it are in page.css. */
 export interface Theme {
   dark: boolean;
   toggle(): void;
+  palette: Palette;
   /** A method's colour for lines, and a version with enough contrast for text. */
   line(method: string): string;
   text(method: string): string;
@@ -30,11 +31,6 @@ export function blend(stops: string[], share: number): string {
   return `#${channels.map((value) => Math.round(value).toString(16).padStart(2, "0")).join("")}`;
 }
 
-function brightness(hex: string): number {
-  const [red, green, blue] = rgb(hex);
-  return (0.3 * red + 0.59 * green + 0.11 * blue) / 255;
-}
-
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 
 /** JupyterLab and VS Code state their theme on the body; elsewhere the system's holds. */
@@ -44,7 +40,7 @@ function surroundingsAreDark(): boolean {
   return vscodeThemeKind ? !vscodeThemeKind.includes("light") : systemDark.matches;
 }
 
-export function useTheme(methods: Record<string, Method>): Theme {
+export function useTheme(catalog: Catalog | undefined): Theme {
   const [surroundings, setSurroundings] = useState(surroundingsAreDark);
   const [chosen, choose] = useState<boolean>();
   useEffect(() => {
@@ -59,17 +55,15 @@ export function useTheme(methods: Record<string, Method>): Theme {
   }, []);
 
   const dark = chosen ?? surroundings;
-  const towards = (method: string, goal: number) => {
-    const { colour } = methods[method];
-    const now = brightness(colour);
-    return blend([colour, dark ? "#ffffff" : "#000000"], (goal - now) / (+dark - now));
-  };
+  // Nothing is drawn until the catalog is here.
+  const palette = catalog?.palette[dark ? "dark" : "light"] as Palette;
+  const ink = (method: string) => palette.methods[Object.keys(catalog!.methods).indexOf(method)];
   return {
     dark,
     toggle: () => choose(!dark),
-    line: (method) => dark ? towards(method, 0.55) : methods[method].colour,
-    text: (method) => towards(method, dark ? 0.65 : 0.38),
-    ground: (height) =>
-      blend(dark ? ["#0c1418", "#1a2a31", "#33464e"] : ["#b7d0cd", "#e2ebe6", "#fdfcf8"], height),
+    palette,
+    line: (method) => ink(method).line,
+    text: (method) => ink(method).text,
+    ground: (height) => blend(palette.ground, height),
   };
 }

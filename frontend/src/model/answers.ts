@@ -6,12 +6,23 @@ export type Column = Float64Array;
 
 export interface Method {
   label: string;
-  colour: string;
   uses_momentum: boolean;
   looks_ahead: boolean;
   /** The default step size of a rule that rescales its gradient. */
   adaptive_lr: number | null;
   in_torch_sgd: boolean;
+}
+
+/** One theme's colours, from `ravine.render.palette`. A list of colours is a ramp. */
+export interface Palette {
+  /** In the order of the catalog's methods. */
+  methods: { line: string; text: string }[];
+  outcomes: Record<string, { text: string; wash: string } | undefined>;
+  speeds: string[];
+  unsettled: string[];
+  failed: string;
+  depths: string[];
+  ground: string[];
 }
 
 export interface SliderSpec {
@@ -29,6 +40,14 @@ export interface Experiment {
   answer: string;
 }
 
+export interface Milestone {
+  label: string;
+  /** "loss", "distance" from the origin, or the name of a coordinate. */
+  of: string;
+  below: number | null;
+  above: number | null;
+}
+
 export interface Lesson {
   name: string;
   tab: string;
@@ -37,6 +56,8 @@ export interface Lesson {
   claim: string;
   experiments: Experiment[];
   sliders: SliderSpec[];
+  readouts: string[];
+  milestone: Milestone | null;
   beside: string[];
   below: string[];
 }
@@ -44,6 +65,7 @@ export interface Lesson {
 export interface Catalog {
   lessons: Lesson[];
   methods: Record<string, Method>;
+  palette: { light: Palette; dark: Palette };
   losses: string[];
   /** The built-in losses that come in any number of dimensions. */
   resizable: string[];
@@ -61,6 +83,10 @@ export interface Run extends Setting {
   steps: number;
   outcome: string;
   reason: string;
+  /** What goes wrong with this run, if anything does. */
+  alarm: string;
+  /** The stable limit for the curvature at the start, where theory gives one. */
+  max_lr: number | null;
   overshoots: number;
   restarts: number[];
   positions: Column[];
@@ -138,7 +164,7 @@ export interface Answers {
   maps: { target: number | null; maps: StabilityMap[] };
   best: Record<string, Setting>;
   basins: Basins;
-  seeds: Record<string, Column>;
+  seeds: { method: string; losses: Column; median: number | null; wins: number }[];
   memory: { weights: Column; sums: Column; total: number | null; terminal_speed: number | null };
   code: Record<string, Record<string, string>>;
   file: TableFile;

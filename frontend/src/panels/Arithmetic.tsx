@@ -99,9 +99,16 @@ function storyOf(nesterov: DetailedRun | undefined, { updates, torch }: Scenario
   const looked = `Nesterov looks ${number(Math.abs(carried), 4)} ahead.`;
   const slope = Math.sign(nesterov.gradients[0][updates - 1]) * Math.sign(carried);
   if (slope === 0) return `${looked} The ground there is level, so momentum alone moves it.`;
-  return slope > 0
-    ? `${looked} The ground there is already rising, so the gradient brakes it.`
-    : `${looked} The ground there is still falling, so the gradient pushes it on.`;
+  if (slope < 0) {
+    return `${looked} The ground there is still falling, so the gradient pushes it on.`;
+  }
+  if (!Number.isFinite(nesterov.losses[updates])) return "";
+  const { velocities: [velocities], losses } = nesterov;
+  const rising = `${looked} The ground there is already rising`;
+  if (Math.sign(velocities[updates]) * carried >= 0) return `${rising}, so the gradient brakes it.`;
+  return losses[updates] > losses[updates - 1]
+    ? `${rising}, so steeply that the gradient throws it back, higher than it was.`
+    : `${rising}, so the gradient turns it back.`;
 }
 
 export function Arithmetic() {

@@ -12,8 +12,7 @@ import { Panel } from "./Panel.tsx";
 
 const CURVE = 96;
 const ROW = 46;
-/** From the deepest minimum up: ever darker, so that the order shows without colour. */
-const DEPTHS = ["#f4d73b", "#7ad151", "#22a884", "#2f7fa0", "#5b55b0", "#8a3f96"];
+const MINIMA_NAMED = 8;
 
 /** Stretches of equal values, as [first index, index after the last, value]. */
 function stretches(values: Column): number[][] {
@@ -37,7 +36,8 @@ export function Basins() {
     landscape.losses,
     (loss, i): Point => [size.width * i / (landscape.columns - 1), y(loss)],
   );
-  const colour = (depth: number) => blend(DEPTHS, depth / Math.max(1, value!.minima.length - 1));
+  const colour = (depth: number) =>
+    blend(theme.palette.depths, depth / Math.max(1, value!.minima.length - 1));
 
   function choose(event: PointerEvent) {
     if (event.buttons !== 1 || !host.live) return;
@@ -62,9 +62,7 @@ export function Basins() {
               cy={y(loss)}
               r={6.5}
               fill={colour(depth)}
-            >
-              <title>Minimum at {number(position, 3)}, loss {number(loss, 3)}</title>
-            </circle>
+            />
           ))}
           {Object.entries(value?.ends ?? {}).map(([method, ends], i) => (
             <g key={method} transform={`translate(0 ${CURVE + i * ROW})`}>
@@ -103,6 +101,14 @@ export function Basins() {
       <p class="note">
         A start has the colour of the minimum it ends in. Grey has not come to rest in view.
       </p>
+      <ul class="key">
+        {value?.minima.slice(0, MINIMA_NAMED).map(({ position, loss }, depth) => (
+          <li key={depth}>
+            <span class="swatch" style={{ background: colour(depth) }} />
+            at {number(position, 3)}, loss {number(loss, 3)}
+          </li>
+        ))}
+      </ul>
     </Panel>
   );
 }

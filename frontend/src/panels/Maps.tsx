@@ -18,7 +18,7 @@ export function Maps() {
   const { host, scenario, runs, theme } = useLab();
   const { value, error, waiting } = useAnswer("maps");
   const colours = useMemo(
-    () => value && colourMaps(value.maps, runs[0].losses[0], theme.dark),
+    () => value && colourMaps(value.maps, runs[0].losses[0], theme.palette),
     [value, theme.dark],
   );
 

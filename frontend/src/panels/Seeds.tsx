@@ -11,15 +11,14 @@ const ROW = 84;
 /** The final loss under many seeds: one lucky run proves nothing. */
 export function Seeds() {
   const { host, scenario, catalog, theme, change } = useLab();
-  const { value = {}, error, waiting } = useAnswer("seeds");
+  const { value: rows = [], error, waiting } = useAnswer("seeds");
   const [ref, { width }] = useSize();
-  const rows = Object.entries(value);
   const size = { width: Math.max(1, width - 24), height: ROW * scenario.methods.length };
-  const [low, high] = extent(Object.values(value), (loss) => loss > 0);
+  const [low, high] = extent(rows.map(({ losses }) => losses), (loss) => loss > 0);
   const x = logarithmic([(low || 0.1) / 2, Math.min(high * 2, 1e308)], [0, size.width]);
   return (
     <Panel
-      title={`Final loss under ${rows[0]?.[1].length ?? "many"} seeds`}
+      title={`Final loss under ${rows[0]?.losses.length ?? "many"} seeds`}
       tools={host.live && <small>click a dot to see its run</small>}
       error={error}
       waiting={waiting}
@@ -28,7 +27,7 @@ export function Seeds() {
         <svg width={width} height={size.height + 22} role="img" aria-label="A dot for each seed">
           <g transform="translate(12 0)">
             <Axes x={x} size={size} />
-            {rows.map(([method, losses], i) => {
+            {rows.map(({ method, losses }, i) => {
               const lost = losses.filter((loss) => !Number.isFinite(loss)).length;
               return (
                 <g key={method} transform={`translate(0 ${i * ROW})`}>
@@ -46,9 +45,7 @@ export function Seeds() {
                         r={seed === scenario.seed ? 5 : 3.5}
                         fill={theme.line(method)}
                         onClick={() => host.live && change({ seed })}
-                      >
-                        <title>Seed {seed}: {number(loss, 3)}</title>
-                      </circle>
+                      />
                     ))}
                 </g>
               );
@@ -56,6 +53,27 @@ export function Seeds() {
           </g>
         </svg>
       </div>
+      <table class="tally">
+        <thead>
+          <tr>
+            {["method", "lowest under", "median loss", `seed ${scenario.seed}`].map((heading) => (
+              <th key={heading} scope="col">{heading}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map(({ method, losses, median, wins }) => (
+            <tr key={method}>
+              <th scope="row" style={{ color: theme.text(method) }}>
+                {catalog.methods[method].label}
+              </th>
+              <td>{wins} of {losses.length} seeds</td>
+              <td>{number(median ?? Infinity, 3)}</td>
+              <td>{scenario.seed < losses.length ? number(losses[scenario.seed], 3) : "·"}</td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
     </Panel>
   );
 }

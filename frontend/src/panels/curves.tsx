@@ -1,6 +1,6 @@
 /** The panels that plot a run against its updates. */
 
-import { number, plural, typeset } from "../draw/format.ts";
+import { number, plural } from "../draw/format.ts";
 import type { Column, Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -84,7 +84,7 @@ export function Outcomes() {
         {runs.map(({ method, reason, overshoots }) => (
           <div key={method}>
             <dt style={{ color: theme.text(method) }}>{catalog.methods[method].label}</dt>
-            <dd>{typeset(reason)} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
+            <dd>{reason} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
           </div>
         ))}
       </dl>

@@ -1,12 +1,8 @@
 import { clamp, extent, logarithmic } from "../draw/scale.ts";
 import { ramp, type Rgb, rgb } from "../draw/theme.ts";
-import type { StabilityMap } from "../model/answers.ts";
+import type { Palette, StabilityMap } from "../model/answers.ts";
 import { relief } from "../stage/relief.ts";
 
-/** From best to worst: viridis. */
-const VIVID = ["#fde725", "#7ad151", "#22a884", "#2a788e", "#414487"];
-const LIGHT = { muted: ["#a9b3c9", "#eef0f4"], failed: "#f3d9cc" };
-const DARK = { muted: ["#465170", "#20252e"], failed: "#4a2f23" };
 /** The share of cells that may settle by luck alone. */
 const FEW = 0.02;
 const SHADES = 128;
@@ -37,8 +33,8 @@ function imageOf({ lr, momentum }: StabilityMap, colourOf: (cell: number) => Rgb
  * Colours the maps on shared scales, so that a colour means the same in each. The vivid colours go
  * to the steps it takes to settle or, if few cells settle, as under noise, to the final loss.
  */
-export function colourMaps(maps: StabilityMap[], firstLoss: number, dark: boolean) {
-  const { muted, failed } = dark ? DARK : LIGHT;
+export function colourMaps(maps: StabilityMap[], firstLoss: number, palette: Palette) {
+  const { speeds: vivid, unsettled: muted, failed } = palette;
   const settles = maps.some(({ steps_to_settle: steps }) =>
     steps.filter(Number.isFinite).length > FEW * steps.length
   );
@@ -47,7 +43,7 @@ export function colourMaps(maps: StabilityMap[], firstLoss: number, dark: boolea
     ...losses.filter((loss, cell) => cell % SAMPLING === 0 && loss <= firstLoss),
   ]);
   const [slowness, height] = [logarithmic(steps, [0, 1]), relief(Float64Array.from(sample))];
-  const [bySteps, byLoss, lost] = [shading(VIVID), shading(settles ? muted : VIVID), rgb(failed)];
+  const [bySteps, byLoss, lost] = [shading(vivid), shading(settles ? muted : vivid), rgb(failed)];
   const images = maps.map((map) =>
     imageOf(map, (cell) => {
       const [steps, loss] = [map.steps_to_settle[cell], map.losses[cell]];
@@ -55,5 +51,5 @@ export function colourMaps(maps: StabilityMap[], firstLoss: number, dark: boolea
       return settles && Number.isFinite(steps) ? bySteps(slowness(steps)) : byLoss(height(loss));
     })
   );
-  return { images, settles, steps, losses: extent([sample]), vivid: VIVID, muted, failed };
+  return { images, settles, steps, losses: extent([sample]), vivid, muted, failed };
 }

@@ -2,6 +2,7 @@ import type { FunctionComponent } from "preact";
 import { Arithmetic } from "./Arithmetic.tsx";
 import { Basins } from "./Basins.tsx";
 import { Loss, Outcomes, Position, Speed, Velocity } from "./curves.tsx";
+import { Learnt } from "./Learnt.tsx";
 import { Maps } from "./Maps.tsx";
 import { Memory } from "./Memory.tsx";
 import { Methods } from "./Methods.tsx";
@@ -13,6 +14,7 @@ import { Weights } from "./Weights.tsx";
 export const PANELS: Record<string, FunctionComponent> = {
   arithmetic: Arithmetic,
   basins: Basins,
+  learnt: Learnt,
   loss: Loss,
   maps: Maps,
   memory: Memory,

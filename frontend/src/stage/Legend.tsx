@@ -1,20 +1,33 @@
-import { number } from "../draw/format.ts";
-import type { Run } from "../model/answers.ts";
-import { updateOf, useLab } from "../model/lab.ts";
+import { number, plural } from "../draw/format.ts";
+import type { Milestone, Run } from "../model/answers.ts";
+import { type Lab, updateOf, useLab } from "../model/lab.ts";
+import { row } from "./plot.ts";
 
-/** Where each method stands, in words and numbers; at the end of the run, how it ended. */
+/** Where each method stands, in words and numbers, and what goes wrong with any of them. */
 export function Legend() {
   const { runs } = useLab();
-  return <ul class="legend">{runs.map((run) => <Standing key={run.method} run={run} />)}</ul>;
+  return (
+    <>
+      <div class="alarms" role="status">
+        {runs.map(({ method, alarm }) => alarm && <p key={method}>{alarm}</p>)}
+      </div>
+      <ul class="legend">{runs.map((run) => <Standing key={run.method} run={run} />)}</ul>
+    </>
+  );
 }
 
 function Standing({ run }: { run: Run }) {
-  const { scenario, catalog, theme } = useLab();
+  const lab = useLab();
+  const { scenario, lesson, catalog, theme } = lab;
   const method = catalog.methods[run.method];
   const update = updateOf(run, scenario);
-  const x = run.positions[0][update];
+  const at = row(run.positions, update);
   const ownSetting = run.method in scenario.own && !scenario.table;
   const momentum = method.uses_momentum ? `, μ ${number(run.momentum, 3)}` : "";
+  const shows = (readout: string) => lesson.readouts.includes(readout);
+  const ended = update === run.steps && run.outcome !== "unfinished";
+  const badge = theme.palette.outcomes[run.outcome];
+  const explained = run.alarm || [...lesson.beside, ...lesson.below].includes("outcomes");
   return (
     <li data-method={run.method}>
       <span class="swatch" style={{ background: theme.line(run.method) }} />
@@ -22,13 +35,36 @@ function Standing({ run }: { run: Run }) {
       {ownSetting && <span>η {number(run.lr, 3)}{momentum}</span>}
       {scenario.start.length === 1 && (
         <span>
-          at <data value={x}>{number(x, scenario.parts ? 7 : 4)}</data>
+          at <data value={at[0]}>{number(at[0], scenario.parts ? 7 : 4)}</data>
         </span>
       )}
-      <span>loss {number(run.losses[update], 4)}</span>
-      {update === run.steps && run.outcome !== "unfinished" && (
-        <span class={`outcome ${run.outcome}`} title={run.reason}>{run.outcome}</span>
+      {scenario.start.length === 2 && !scenario.table && (
+        <span>at ({at.map((value) => number(value, 3)).join(", ")})</span>
       )}
+      <span>loss {number(run.losses[update], 4)}</span>
+      {run.excess && <span>above the best fit by {number(run.excess[update], 3)}</span>}
+      {shows("speed") && <span>speed {number(run.speeds[update], 4)}</span>}
+      {shows("limit") && run.max_lr && <span>stable below η {number(run.max_lr, 4)}</span>}
+      {lesson.milestone && <span class="milestone">{reaching(lesson.milestone, run, lab)}</span>}
+      {ended && (
+        <span class="outcome" style={{ color: badge?.text, background: badge?.wash }}>
+          {run.outcome}
+        </span>
+      )}
+      {ended && !explained && <span class="reason">{run.reason}</span>}
     </li>
   );
+}
+
+/** When the run first passes the lesson's milestone. */
+function reaching({ label, of, below, above }: Milestone, run: Run, lab: Lab): string {
+  const axis = lab.scenario.axes.findIndex((axis) => lab.landscape.coordinates[axis] === of);
+  const first = run.losses.findIndex((loss, update) => {
+    const at = row(run.positions, update);
+    const size = of === "loss" ? loss : of === "distance" ? Math.hypot(...at) : Math.abs(at[axis]);
+    return size < (below ?? -Infinity) || size > (above ?? Infinity);
+  });
+  return first < 0
+    ? `not ${label} in ${plural(run.steps, "update")}`
+    : `${label} at update ${first}`;
 }

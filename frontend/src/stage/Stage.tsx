@@ -1,5 +1,5 @@
 import { IconButton } from "../controls/IconButton.tsx";
-import { formula, point } from "../draw/format.ts";
+import { point } from "../draw/format.ts";
 import { inside, type Point } from "../draw/geometry.ts";
 import { clamp, extent, padded } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
@@ -41,7 +41,7 @@ export function Stage() {
   return (
     <div class="stage" ref={ref}>
       <div class="stage-head">
-        <span class="as-read" title={landscape.reading}>{formula(landscape.reading)}</span>
+        <span class="as-read" title={landscape.reading}>{landscape.reading}</span>
         {!isCurve && (
           <button
             type="button"

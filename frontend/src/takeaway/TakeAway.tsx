@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/IconButton.tsx";
-import { formula, number, plural, point, shorten } from "../draw/format.ts";
+import { number, plural, point, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -17,7 +17,7 @@ function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
   const start = scenario.table || scenario.start.length > 4 ? "" : ` from ${point(scenario.start)}`;
   return [
     [
-      shorten(formula(landscape.reading), 90),
+      shorten(landscape.reading, 90),
       ...noise,
       `after ${plural(scenario.updates, "update")}${start}`,
     ].join(", "),

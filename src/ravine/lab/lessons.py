@@ -23,6 +23,13 @@ class Experiment(Model):
     answer: str
 
 
+class Milestone(Model):
+    label: str
+    of: str
+    below: float | None = None
+    above: float | None = None
+
+
 class Lesson(Model):
     name: str
     tab: str
@@ -32,6 +39,8 @@ class Lesson(Model):
     """Empty for free exploration."""
     experiments: tuple[Experiment, ...] = ()
     sliders: tuple[Slider, ...] = ()
+    readouts: tuple[str, ...] = ()
+    milestone: Milestone | None = None
     beside: tuple[str, ...]
     below: tuple[str, ...] = ()
     """Panels, by their names in the front end's `panels/registry.ts`."""

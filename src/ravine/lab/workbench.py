@@ -17,7 +17,7 @@ from ravine.lab.views import SLOW, VIEWS, tables
 from ravine.objectives import BUILT_IN
 from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
-from ravine.render.palette import METHOD_COLOURS
+from ravine.render import palette
 
 _ALWAYS_REPLAYED = ("runs", "landscape", "code", "csv")
 
@@ -31,7 +31,6 @@ def catalog() -> dict[str, object]:
     methods = {
         name: {
             "label": rule.label,
-            "colour": METHOD_COLOURS[name],
             "uses_momentum": rule.uses_momentum,
             "looks_ahead": rule.looks_ahead,
             "adaptive_lr": rule.adaptive_lr,
@@ -42,6 +41,10 @@ def catalog() -> dict[str, object]:
     return {
         "lessons": list(lessons.LESSONS.values()),
         "methods": methods,
+        "palette": {
+            "light": palette.theme(list(methods), dark=False),
+            "dark": palette.theme(list(methods), dark=True),
+        },
         "losses": BUILT_IN,
         "resizable": [name for name, surface in SURFACES.items() if surface.term],
         "max_steps": MAX_STEPS,

@@ -48,10 +48,22 @@ def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floa
     return x[0], v[0]
 
 
-def seeds(scene: Scene) -> dict[str, Floats]:
-    """Each method's final loss under seeds 0, 1, 2, …"""
+def seeds(scene: Scene) -> list[dict[str, object]]:
+    """Each method's final loss under seeds 0, 1, 2, …, and under how many it alone is lowest."""
     values = scene.scenario.steps * len(scene.scenario.start)
     limits.check("steps × coordinates", values, MAX_SEEDED_VALUES, "Take fewer steps.")
     methods = scene.scenario.methods
     last = [[run.losses[-1] for run in scene.compare(seed).runs] for seed in range(SEEDS)]
-    return dict(zip(methods, np.transpose(last), strict=True))
+    losses = np.transpose(last)
+    ranked = np.where(np.isfinite(losses), losses, np.inf)
+    lowest = (ranked == ranked.min(axis=0)) & np.isfinite(losses)
+    wins = (lowest & (lowest.sum(axis=0) == 1)).sum(axis=1)
+    return [
+        {
+            "method": method,
+            "losses": losses[i],
+            "median": np.median(ranked[i]),
+            "wins": int(wins[i]),
+        }
+        for i, method in enumerate(methods)
+    ]

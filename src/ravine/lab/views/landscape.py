@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ravine.lab import typeset
 from ravine.lab.scene import Scene
 from ravine.objectives import BUILT_IN, Formula, Objective
 from ravine.objectives.table import TableLoss
@@ -28,7 +29,7 @@ def landscape(scene: Scene) -> dict[str, object]:
     points[axes] = np.reshape(grid, (2, -1))[: len(axes)]
     return {
         # A table's slice label says which of its columns are standardised.
-        "reading": objective.name if scenario.table else objective.reading,
+        "reading": _reading(scene),
         "coordinates": scene.coordinates,
         "is_formula": isinstance(objective, Formula) and scenario.objective not in BUILT_IN,
         "view": scenario.view,
@@ -38,6 +39,11 @@ def landscape(scene: Scene) -> dict[str, object]:
         "minima": [[minimum[axis] for axis in axes] for minimum in minima],
         "slice": _slice_label(scene, held, bool(minima)) if len(held) > 2 else None,
     }
+
+
+def _reading(scene: Scene) -> str:
+    objective = scene.objective
+    return typeset.formula(objective.reading) if isinstance(objective, Formula) else objective.name
 
 
 def _cost(objective: Objective, dimension: int) -> int:

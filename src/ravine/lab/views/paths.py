@@ -2,6 +2,7 @@
 
 import math
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ravine import rules, theory
 from ravine.engine.run import Run
 from ravine.lab.scenario import Scenario
 from ravine.lab.scene import Scene
-from ravine.lab.views import tables
+from ravine.lab.views import alarms, tables
 from ravine.render.data import runs_csv
 
 _AGES_SHOWN = 40
@@ -19,10 +20,15 @@ def runs(scene: Scene) -> list[dict[str, object]]:
     """What the main picture needs and no more, since a slider waits for this."""
     scenario = scene.scenario
     if scenario.table:
-        return tables.runs(scene)
+        return [_alarmed(run) for run in tables.runs(scene)]
     if scenario.parts or len(scenario.axes) == 1:
         return steps(scene)
     return [_outline(run, scenario) for run in scene.compare().runs]
+
+
+def _alarmed(run: dict[str, Any]) -> dict[str, object]:
+    label = rules.get(run["method"]).label
+    return run | {"alarm": alarms.failure(label, run["outcome"], run["reason"]), "max_lr": None}
 
 
 def steps(scene: Scene) -> list[dict[str, object]]:
@@ -43,6 +49,7 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
         "steps": run.steps,
         "outcome": run.outcome,
         "reason": run.reason,
+        **alarms.stability(run, scenario),
         "overshoots": run.overshoots,
         "restarts": (np.flatnonzero(restarted) + 1).tolist(),
         "positions": run.positions.T[scenario.axes],
