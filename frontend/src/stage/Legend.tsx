@@ -44,7 +44,7 @@ function Standing({ run }: { run: Run }) {
       <span>loss {number(run.losses[update], 4)}</span>
       {run.excess && <span>above the best fit by {number(run.excess[update], 3)}</span>}
       {shows("speed") && <span>speed {number(run.speeds[update], 4)}</span>}
-      {shows("limit") && run.max_lr && <span>stable below η {number(run.max_lr, 4)}</span>}
+      {shows("limit") && run.max_lr && <span>stable below η = {number(run.max_lr, 4)}</span>}
       {lesson.milestone && <span class="milestone">{reaching(lesson.milestone, run, lab)}</span>}
       {ended && (
         <span class="outcome" style={{ color: badge?.text, background: badge?.wash }}>
