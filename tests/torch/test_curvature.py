@@ -1,10 +1,14 @@
+import functools
+
 import pytest
 import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import layer_norm
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
-from ravine.torch.curvature import sharpness
+from ravine.torch import sharpness, tune
 from tests.torch.networks import data, everything, in_batches, mse, network, restless_network
 
 
@@ -108,7 +112,104 @@ def test_says_when_it_stopped_early():
         sharpness(network(), mse, [data()], max_iterations=2)
 
 
-def test_names_an_operation_without_a_second_derivative():
-    bag = nn.EmbeddingBag(3, 1)
-    with pytest.raises(ValueError, match=r"no second derivative.*embedding_bag"):
-        sharpness(bag, mse, [(torch.tensor([[0, 1]]), torch.zeros(1, 1))])
+def test_an_operation_without_a_second_derivative():
+    # The loss is ((a + b) / 2)², whose Hessian has the eigenvalues 1 and 0.
+    batch = torch.tensor([[0, 1]]), torch.zeros(1, 1)
+    assert sharpness(nn.EmbeddingBag(3, 1), mse, [batch]) == pytest.approx(1, rel=1e-3)
+
+
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.slope = 3 * x**2  # a constant to autograd, so the second derivative is lost
+        return x**3
+
+    @staticmethod
+    def backward(context, gradient):
+        return context.slope * gradient
+
+
+class CubeOnce(Cube):
+    backward = staticmethod(torch.autograd.function.once_differentiable(Cube.backward))
+
+
+class Through(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.bias = function, nn.Parameter(torch.linspace(-1, 1, 12))
+
+    def forward(self, h):
+        return self.function(h, self.bias)
+
+
+@pytest.mark.parametrize("before", [nn.Identity, nn.ReLU])
+@pytest.mark.parametrize(
+    ("flawed", "sound"),
+    [
+        (lambda h, b: Cube.apply(h + b), lambda h, b: (h + b) ** 3),
+        (lambda h, b: CubeOnce.apply(h.float() + b), lambda h, b: (h + b) ** 3),
+        (lambda h, b: checkpoint(torch.mul, h, b, use_reentrant=True), torch.mul),
+        (lambda h, b: layer_norm(h, (12,), bias=b), lambda h, b: layer_norm(h, (12,)) + b),
+    ],
+    ids=["wrong", "once differentiable", "reentrant", "bias-only layer_norm"],
+)
+def test_a_flawed_second_derivative_gives_the_right_sharpness_and_tunes(before, flawed, sound):
+    expected = dense_top(network(before(), Through(sound)), *data())
+    model = network(before(), Through(flawed))
+    assert sharpness(model, mse, in_batches(*data(), 64)) == pytest.approx(expected, rel=2e-3)
+    assert tune(model, mse, [data()], 60, method="nesterov", progress=False).lr
+
+
+def test_weight_norm():
+    class ByHand(nn.Linear):
+        def forward(self, x):
+            return x @ (self.size * nn.functional.normalize(self.weight)).T + self.bias
+
+    fused, plain = network(), network()
+    nn.utils.parametrizations.weight_norm(fused[0])
+    plain[0].__class__, plain[0].size = ByHand, fused[0].parametrizations.weight.original0
+    x, y = data()
+    expected = dense_top(plain, x, 10 * y)
+    assert sharpness(fused, mse, [(x, 10 * y)]) == pytest.approx(expected, rel=2e-3)
+
+
+def test_a_gradient_that_is_of_no_loss_is_refused():
+    def bootstrapped(model, batch):
+        return mse(model(batch[0]), batch[1] + model(batch[0].roll(1, 0)).detach())
+
+    with pytest.raises(ValueError, match="detach a term"):
+        sharpness(network(), bootstrapped, [data()])
+
+
+def test_kinks_and_ties_raise_no_false_alarm():
+    model = nn.Sequential(
+        nn.Conv2d(1, 6, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(150, 1)
+    )
+    nn.init.zeros_(model[0].bias)
+    x, y = torch.rand(64, 1, 12, 12).round() * (torch.arange(12) > 6), torch.randn(64, 1)
+    assert sharpness(model, mse, [(x, y)]) == pytest.approx(dense_top(model, x, y), rel=2e-3)
+
+
+def test_a_model_that_cannot_run_in_float64():
+    def only_single(h, bias):
+        if h.element_size() == 8:
+            raise TypeError("no float64 here")
+        return h + bias
+
+    model = network(Through(only_single))
+    assert sharpness(model, mse, [data()]) == pytest.approx(dense_top(model, *data()), rel=2e-3)
+    with pytest.raises(ValueError, match="second derivative disagrees"):
+        sharpness(network(Through(lambda h, b: Cube.apply(only_single(h, b)))), mse, [data()])
+
+
+def test_torchs_global_switches_are_borne_and_kept(request):
+    model, batches = Recurrent(), [data()]
+    expected = sharpness(model, mse, batches)
+    conv = torch.backends.cudnn.conv
+    request.addfinalizer(functools.partial(setattr, conv, "fp32_precision", conv.fp32_precision))
+    conv.fp32_precision = "ieee"
+    with torch.device("meta"):
+        assert sharpness(model, mse, batches) == expected
+        assert tune(model, mse, batches, 20, progress=False).lr
+    assert torch.backends.cudnn.enabled
+    assert torch.backends.cudnn.conv.fp32_precision == "ieee"

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 from torch import nn
-from torch.utils.checkpoint import checkpoint
 from torch.utils.data import TensorDataset
 
 from ravine.torch.curvature import sharpness
@@ -69,6 +68,10 @@ def test_batches_move_to_the_models_device():
         (network(), lambda a, b: mse(a, b).detach(), [(X, Y)], "nothing to train"),
         (network(), mse, [(X, Y * math.nan)], "(?i)loss is nan"),
         (network(), mse, [{"a": X, "b": Y}], "Cannot tell which"),
+        (network(), mse, [(X, Y, torch.arange(8))], r"\(Tensor, Tensor, Tensor\).*\(model, batch"),
+        (network(), mse, [((X, X), Y)], r"(?s)\(\(Tensor, Tensor\), Tensor\).*\(model, batch"),
+        (network(), mse, [(X, {"y": Y})], r"loss_fn\(model, batch"),
+        (network(), lambda net, batch: net(batch), [(X, Y)], r"loss_fn\(model, batch"),
         (network().requires_grad_(False), mse, [(X, Y)], "nothing to train"),
         (nn.LazyLinear(1), mse, [(X, Y)], "lazy layers"),
         (torch.sin, mse, [(X, Y)], "must be a torch.nn.Module"),
@@ -121,31 +124,6 @@ def test_a_loss_may_differentiate_the_model():
 
     plan = tune(network(), slope_error, [X], 40, progress=False)
     assert plan.loss < slope_error(network(), X).item() / 2
-
-
-class Cube(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x):
-        context.save_for_backward(x)
-        return x**3
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context, gradient):
-        return 3 * context.saved_tensors[0] ** 2 * gradient
-
-
-@pytest.mark.parametrize(
-    "last", [Cube.apply, lambda x: checkpoint(torch.tanh, x, use_reentrant=True)]
-)
-@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")
-def test_a_hidden_lack_of_second_derivatives_is_named_and_still_tunes(last):
-    def loss_fn(output, targets):
-        return mse(output + last(output), targets)
-
-    with pytest.raises(ValueError, match="no second derivative"):
-        sharpness(network(), loss_fn, [(X, Y)])
-    assert tune(network(), loss_fn, [(X, Y)], 20, progress=False).lr
 
 
 def test_a_large_constant_in_the_loss_does_not_hide_learning():

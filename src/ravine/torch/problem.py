@@ -2,19 +2,30 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ravine.torch.mean_loss import Comparison, LossCalls, count_targets
+from ravine.torch.reachable import Reachable
+
 LossFunction = Callable[..., Any] | None
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+_WRITE_IT = "Write the loss as `def loss_fn(model, batch)`."
+
+
+class Evaluation(NamedTuple):
+    loss: Tensor
+    weight: float
+    """The batch's part in a mean over batches, so that a short last one counts for less."""
+    comparison: Comparison | None
 
 
 class Problem:
-    def __init__(self, model: nn.Module, loss_fn: LossFunction) -> None:
+    def __init__(self, model: nn.Module, loss_fn: LossFunction, *loaders: object) -> None:
         if not isinstance(model, nn.Module):
             raise ValueError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
         if loss_fn is not None and not callable(loss_fn):
@@ -25,9 +36,9 @@ class Problem:
         while isinstance(model, DistributedDataParallel) or hasattr(model, "_orig_mod"):
             model = next(model.children())
         self.model, self.loss_fn = model, loss_fn
-        # A loss that is a module may have buffers and parameters too.
-        self.modules = nn.ModuleList([model, *[loss_fn] * isinstance(loss_fn, nn.Module)])  # type: ignore[list-item]
-        self.trainable = [p for p in self.modules.parameters() if p.requires_grad]
+        # A loss that is a module may have parameters too.
+        owners = nn.ModuleList([model, *[loss_fn] * isinstance(loss_fn, nn.Module)])  # type: ignore[list-item]
+        self.trainable = [p for p in owners.parameters() if p.requires_grad]
         if not self.trainable:
             raise ValueError(
                 "There is nothing to train: no parameter of the model requires a gradient."
@@ -37,13 +48,44 @@ class Problem:
         if any(hasattr(p, "device_mesh") for p in self.trainable):
             raise ValueError("Sharded models (FSDP) are not supported. Pass the model unsharded.")
         self.device = self.trainable[0].device
-        self._keywords = inspect.signature(model.forward).parameters
-        self.takes_model = _first_parameter(loss_fn) == "model"
+        self.takes_model = next(iter(_parameters(loss_fn)), None) == "model"
+        self._is_lightning = loss_fn is None and hasattr(model, "automatic_optimization")
+        if self._is_lightning and not model.automatic_optimization:
+            raise ValueError(f"training_step steps its own optimizers. {_WRITE_IT}")
+        self.reachable = Reachable([model, loss_fn], loaders)
+        self._keywords = _parameters(model)
 
-    def loss(self, batch: Any) -> Tensor:
+    def loss(self, batch: Any, index: int = 0) -> Tensor:
+        """`index` is the batch's place in its epoch."""
+        return self._checked(batch, index)[0]
+
+    def evaluate(self, batch: Any, index: int = 0) -> Evaluation:
+        with LossCalls() as calls:
+            loss, whole = self._checked(batch, index)
+        weight = calls.labels
+        if weight is None:
+            targets = whole.targets if whole else None
+            weight = count_targets(
+                batch, _targets(batch) if isinstance(batch, Mapping) else targets
+            )
+        return Evaluation(loss, weight, calls.comparison(loss, whole))
+
+    def _checked(self, batch: Any, index: int) -> tuple[Tensor, Comparison | None]:
         # An autocast block around the caller would keep its copies of earlier weights.
         torch.clear_autocast_cache()
-        loss = self._call(_moved(batch, self.device))
+        batch, whole = _moved(batch, self.device), None
+        if self._is_lightning:
+            loss = _own_loss(self._training_step(batch, index))
+        elif self.loss_fn is not None and self.takes_model:
+            loss = self.loss_fn(self.model, batch)
+        else:
+            try:
+                loss, whole = self._by_convention(batch)
+            except (TypeError, AttributeError) as error:
+                raise ValueError(
+                    f"The batch {_outline(batch)} does not fit the call {self._convention(batch)}: "
+                    f"{str(error).rstrip('.')}. {_WRITE_IT}"
+                ) from error
         if not isinstance(loss, Tensor):
             raise ValueError(f"The loss must be a scalar tensor, not {type(loss).__name__}.")
         if loss.numel() != 1:
@@ -55,25 +97,27 @@ class Problem:
                 "There is nothing to train: the loss depends on no parameter that requires a "
                 "gradient. Is it detached, or computed under torch.no_grad()?"
             )
-        return loss.reshape(())
+        return loss.reshape(()), whole
 
-    def _call(self, batch: Any) -> Any:
+    def _by_convention(self, batch: Any) -> tuple[Any, Comparison | None]:
+        keyed, items = isinstance(batch, Mapping), _items(batch)
         if self.loss_fn is None:
-            output = (
-                self._forward(batch) if isinstance(batch, Mapping) else self.model(*_items(batch))
-            )
-            return (
-                output.get("loss")
-                if isinstance(output, Mapping)
-                else getattr(output, "loss", output)
-            )
-        if self.takes_model:
-            return self.loss_fn(self.model, batch)
+            return _own_loss(self._forward(batch) if keyed else self.model(*items)), None
+        outputs = self._forward(batch) if keyed else self.model(*items[:-1] or items)
+        targets = _targets(batch) if keyed else items[-1]
+        loss = self.loss_fn(outputs, targets)
+        return loss, Comparison(self.loss_fn, outputs, targets, loss)
+
+    def _convention(self, batch: Any) -> str:
         if isinstance(batch, Mapping):
-            targets = next((batch[key] for key in TARGET_KEYS if key in batch), batch)
-            return self.loss_fn(self._forward(batch), targets)
-        items = _items(batch)
-        return self.loss_fn(self.model(*items[:-1] or items), items[-1])
+            return "model(**batch)" if self.loss_fn is None else "loss_fn(model(**inputs), targets)"
+        return "model(*batch)" if self.loss_fn is None else "loss_fn(model(*batch[:-1]), batch[-1])"
+
+    def _training_step(self, batch: Any, index: int) -> Any:
+        """A LightningModule's, with nothing logged. `borrowed` takes the stand-ins away again."""
+        model: Any = self.model
+        vars(model).update(dict.fromkeys(("log", "log_dict"), lambda *_, **__: None))
+        return model.training_step(*(batch, index)[: len(_parameters(model.training_step))])
 
     def _forward(self, batch: Mapping[str, Any]) -> Any:
         inputs = {key: value for key, value in batch.items() if key not in TARGET_KEYS}
@@ -85,8 +129,7 @@ class Problem:
         if len(inputs) == 1:
             return self.model(*inputs.values())
         raise ValueError(
-            f"Cannot tell which of the batch's keys {list(batch)} the model takes. "
-            "Write the loss as `def loss_fn(model, batch)`."
+            f"Cannot tell which of the batch's keys {list(batch)} the model takes. {_WRITE_IT}"
         )
 
 
@@ -122,22 +165,27 @@ def one_pass(name: str, batches: Iterable[Any]) -> Iterator[Any]:
         raise ValueError(f"{name} gave no batches: it is empty, or can be read only once.")
 
 
-def examples(batch: Any) -> int:
-    """The length of a batch's first tensor, so that a short last batch counts for less."""
-    if isinstance(batch, Tensor):
-        return len(batch) if batch.dim() else 0
-    if isinstance(batch, Mapping):
-        batch = list(batch.values())
-    if isinstance(batch, list | tuple):
-        return next(filter(None, map(examples, batch)), 0)
-    return 0
+def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(getattr(function, "forward", function)).parameters
+    except (TypeError, ValueError):  # None, or compiled code
+        return {}
 
 
-def _first_parameter(function: LossFunction) -> str | None:
-    if function is None or inspect.isbuiltin(function):
-        return None
-    target = function.forward if isinstance(function, nn.Module) else function
-    return next(iter(inspect.signature(target).parameters), None)
+def _own_loss(output: Any) -> Any:
+    return output.get("loss") if isinstance(output, Mapping) else getattr(output, "loss", output)
+
+
+def _targets(batch: Mapping[str, Any]) -> Any:
+    return next((batch[key] for key in TARGET_KEYS if key in batch), batch)
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"with keys {list(value)}"
+    if isinstance(value, list | tuple):
+        return f"({', '.join([*map(_outline, value[:5]), *['…'] * (len(value) > 5)])})"
+    return type(value).__name__
 
 
 def _items(batch: Any) -> list[Any]:

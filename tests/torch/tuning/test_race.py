@@ -16,7 +16,10 @@ def test_a_finite_collapse_is_a_failure_and_the_search_goes_lower():
 
     model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 2))
     groups, batches = read_groups(model, None, 0), in_batches(*data())
-    trainer, field = Trainer(Problem(model, loss), groups, True, batches, None, int), Field(0.9)
+    trainer, field = (
+        Trainer(Problem(model, loss, batches), groups, True, batches, None, int),
+        Field(0.9),
+    )
     Race(trainer, field, Schedule.over(300), 900, (2, 2), repr).run(2.8, tune_momentum=False)
     first = next(iter(field.trials.values()))
     assert "spiked and collapsed" in first.failure

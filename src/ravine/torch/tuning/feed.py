@@ -4,10 +4,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
 
-import torch
-
-from ravine.torch.problem import one_pass
-from ravine.torch.snapshot import RandomState, samplers
+from ravine.torch.problem import Problem, one_pass
+from ravine.torch.snapshot import RandomState, dismiss_workers
 
 
 class Place(NamedTuple):
@@ -16,17 +14,19 @@ class Place(NamedTuple):
     taken: int
     epoch: int
     offset: int
-    at_epoch_start: RandomState
+    epoch_starts: tuple[RandomState, ...]
+    """This epoch's, after all earlier ones' if workers persist: only a replay rebuilds those."""
     now: RandomState
 
 
 class Feed:
     """Epoch after epoch. Only one is ever open, since persistent workers share their iterator."""
 
-    def __init__(self, batches: Iterable[Any], device: torch.device) -> None:
-        self._batches, self._device = batches, device
-        self.taken = self._epoch = self._offset = 0
-        self._at_epoch_start = self._randomness()
+    def __init__(self, problem: Problem, batches: Iterable[Any], started: Iterable[Any]) -> None:
+        """`started`: loaders whose persistent workers the user's next epoch finds running."""
+        self._problem, self._batches, self._started = problem, batches, started
+        self.taken = self._epoch = self.offset = 0
+        self._epoch_starts: tuple[RandomState, ...] = (self._randomness(),)
         self._stream = self._epochs()
 
     def __next__(self) -> Any:
@@ -34,14 +34,22 @@ class Feed:
         return next(self._stream)
 
     def place(self) -> Place:
-        return Place(
-            self.taken, self._epoch, self._offset, self._at_epoch_start, self._randomness()
-        )
+        return Place(self.taken, self._epoch, self.offset, self._epoch_starts, self._randomness())
 
     def seek(self, place: Place) -> None:
-        self._epoch, self._offset = place.epoch, 0
-        place.at_epoch_start.restore()
-        self._at_epoch_start, self._stream = place.at_epoch_start, self._epochs()
+        self._stream = iter(())
+        dismiss_workers(self._problem.reachable.persistent_loaders)
+        place.epoch_starts[0].restore()
+        for loader in self._started:
+            iter(loader)
+        *earlier, current = place.epoch_starts
+        for self._epoch, start in enumerate(earlier):
+            start.restore()
+            for _ in self._one_epoch():
+                pass
+        current.restore()
+        self._epoch, self.offset = place.epoch, 0
+        self._epoch_starts, self._stream = place.epoch_starts, self._epochs()
         # A loader cannot jump, so the epoch's earlier batches are loaded again and dropped.
         for _ in range(place.offset):
             next(self)
@@ -50,17 +58,24 @@ class Feed:
 
     def _epochs(self) -> Iterator[Any]:
         while True:
-            for sampler in samplers(self._batches):
-                if hasattr(sampler, "set_epoch"):
-                    sampler.set_epoch(self._epoch)
-            for batch in one_pass("batches", self._batches):
-                self._offset += 1
+            for batch in self._one_epoch():
+                self.offset += 1
                 yield batch
-            self._epoch, self._offset = self._epoch + 1, 0
-            self._at_epoch_start = self._randomness()
+            self._epoch, self.offset = self._epoch + 1, 0
+            earlier = self._epoch_starts if self._problem.reachable.persistent_loaders else ()
+            self._epoch_starts = *earlier, self._randomness()
+
+    def _one_epoch(self) -> Iterator[Any]:
+        batch_sampler = getattr(self._batches, "batch_sampler", None)
+        for owner in (self._batches, batch_sampler):
+            if hasattr(sampler := getattr(owner, "sampler", None), "set_epoch"):
+                sampler.set_epoch(self._epoch)  # type: ignore[union-attr]
+        if hasattr(batch_sampler, "set_epoch"):
+            batch_sampler.set_epoch(self._epoch)  # type: ignore[union-attr]
+        return one_pass("batches", self._batches)
 
     def _randomness(self) -> RandomState:
-        return RandomState(self._device, self._batches)
+        return RandomState(self._problem.device, self._problem.reachable)
 
 
 def sample(name: str, batches: Iterable[Any], most: int) -> Iterator[Any]:

@@ -64,10 +64,10 @@ def tune(
         method: "nesterov", "heavy-ball", or "gd" for plain SGD.
         momentum: a fixed momentum, in place of a tuned one.
     """
-    problem = Problem(model, loss_fn)
     check_batches("batches", batches)
     if validation is not None:
         check_batches("validation", validation)
+    problem = Problem(model, loss_fn, batches, validation)
     steps = checks.count("steps", checks.positive("steps", steps))
     limit = math.floor(checks.positive("budget", budget) * steps)
     if limit < FEWEST_STEPS:
@@ -79,10 +79,10 @@ def tune(
 
     with (
         Display(limit, shown=progress and ranks.is_first()) as display,
-        borrowed(problem.modules, problem.device, [batches, validation]),
+        borrowed(problem.reachable, problem.device) as started,
     ):
         trainer = Trainer(
-            problem, groups, method == "nesterov", batches, validation, display.show_spent
+            problem, groups, method == "nesterov", batches, validation, display.show_spent, started
         )
         search = _Search(trainer, Schedule.over(steps), limit, method, momentum, display)
         choice = search.run()

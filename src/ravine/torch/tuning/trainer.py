@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from ravine.torch import ranks
-from ravine.torch.curvature import NoSecondDerivativeError, top_curvature
-from ravine.torch.problem import Problem, examples
+from ravine.torch.curvature import rough_curvature
+from ravine.torch.mean_loss import ConstantGuess
+from ravine.torch.problem import Problem
 from ravine.torch.sgd import SGD
-from ravine.torch.snapshot import RandomState, Snapshot, parked
+from ravine.torch.snapshot import Snapshot, dismiss_workers, parked
 from ravine.torch.tuning.feed import Feed, Place, sample
 from ravine.torch.tuning.recipe import Group, make_optimizer
 
@@ -32,7 +33,7 @@ class Checkpoint(NamedTuple):
 class Score(NamedTuple):
     loss: float
     constant: bool
-    """The model gave every example the same output, as a network of dead units does."""
+    """The model gave every example the same output."""
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Trainer:
     batches: Iterable[Any]
     validation: Iterable[Any] | None
     on_spend: Callable[[int], None]
+    started: Iterable[Any] = ()
     spent: int = 0
     """In training steps. A forward pass alone counts as one, a Hessian-vector product as two."""
     parameters: list[Tensor] = field(init=False)
@@ -65,8 +67,8 @@ class Trainer:
         self._trained = set(self.parameters)
         self._non_finite_at: set[int] = set()
         ranks.copy_from_first([*self.parameters, *model.buffers()])
-        self._feed = Feed(self.batches, self.problem.device)
-        self.start = Checkpoint(Snapshot(self.problem.modules), self._feed.place())
+        self._feed = Feed(self.problem, self.batches, self.started)
+        self.start = Checkpoint(Snapshot(self.problem.reachable.modules), self._feed.place())
 
     def park(self, optimizer: SGD | None = None) -> Checkpoint:
         saved = None
@@ -77,7 +79,7 @@ class Trainer:
                 for key, entry in saved["state"].items()
             }
         return Checkpoint(
-            Snapshot(self.problem.modules, self.start.model), self._feed.place(), saved
+            Snapshot(self.problem.reachable.modules, self.start.model), self._feed.place(), saved
         )
 
     def resume(self, checkpoint: Checkpoint, momentum: float) -> SGD:
@@ -105,8 +107,9 @@ class Trainer:
         """The curvature at the start, or a stand-in where the loss shows none."""
         self.resume(self.start, 0.0)
         batch = next(self._feed)
-        loss = self._backward(batch)
-        [self.batch_size] = ranks.mean([examples(batch) or 1], self.problem.device)
+        evaluation = self.problem.evaluate(batch)
+        loss = self._backward(batch, evaluation.loss)
+        [self.batch_size] = ranks.mean([evaluation.weight], self.problem.device)
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss is {'NaN' if math.isnan(loss) else 'infinite'} at the start, before "
@@ -128,20 +131,11 @@ class Trainer:
     def curvature(self, checkpoint: Checkpoint) -> float:
         """Roughly, on one batch. It is 0 for a model without a second derivative."""
         self.resume(checkpoint, 0.0)
-        try:
-            estimate = top_curvature(
-                self.problem,
-                self.parameters,
-                [next(self._feed)],
-                tolerance=0.1,
-                max_iterations=_CURVATURE_PRODUCTS,
-                shared=True,
-            )
-        except NoSecondDerivativeError:
-            self._spend(3)
-            return 0.0
-        self._spend(1 + 2 * estimate.products)
-        return estimate.value
+        value, passes = rough_curvature(
+            self.problem, self.parameters, next(self._feed), _CURVATURE_PRODUCTS
+        )
+        self._spend(passes)
+        return value
 
     def score(self, most: int) -> Score:
         """The mean loss on a sample that is the same every time, held out if the user gave any.
@@ -152,23 +146,24 @@ class Trainer:
         if self.validation is not None:
             name, batches = "validation", self.validation
             model.eval()
-        RandomState(self.problem.device, batches).seed(0)
-        total = size = count = varied = 0.0
-        outputs: list[Any] = []
-        with (
-            # A loss that is given the model may differentiate it, as a gradient penalty does.
-            torch.set_grad_enabled(self.problem.takes_model),
-            model.register_forward_hook(lambda *call: outputs.append(call[-1])),
-        ):
-            for batch in sample(name, batches, most):
-                weight = examples(batch) or 1
-                total += weight * self.problem.loss(batch).item()
-                size, count = size + weight, count + 1
-                varied += not (outputs and _is_constant(outputs[-1], weight))
-                outputs.clear()
-        total, size, count, varied = ranks.mean([total, size, count, varied], self.problem.device)
+        dismiss_workers(self.problem.reachable.persistent_loaders)
+        self.start.place.now.restore_seeded()
+        total = size = count = 0.0
+        guess = ConstantGuess()
+        # A loss that is given the model may differentiate it, as a gradient penalty does.
+        with torch.set_grad_enabled(self.problem.takes_model):
+            for index, batch in enumerate(sample(name, batches, most)):
+                loss, weight, comparison = self.problem.evaluate(batch, index)
+                count += 1
+                if weight:
+                    total, size = total + weight * loss.item(), size + weight
+                    guess.add(weight, comparison)
+            lead = guess.shortfall(own_only=True) if math.isfinite(total) else math.nan
+        total, lead, size, count = ranks.mean([total, lead, size, count], self.problem.device)
         self._spend(math.ceil(count))
-        return Score(total / size if math.isfinite(total) else math.inf, not varied)
+        if not (size and math.isfinite(total)):
+            return Score(math.inf, False)
+        return Score(total / size, abs(lead) <= 1e-6 * abs(total))
 
     def _check_batch(self, batch: Any) -> None:
         """When two runs break on the same batch, see whether the untrained model does too."""
@@ -181,10 +176,11 @@ class Trainer:
                 )
         self._non_finite_at.add(step)
 
-    def _backward(self, batch: Any) -> float:
-        for parameter in self.problem.trainable:
+    def _backward(self, batch: Any, loss: Tensor | None = None) -> float:
+        for parameter in self.problem.reachable.leaves:
             parameter.grad = None
-        loss = self.problem.loss(batch)
+        if loss is None:
+            loss = self.problem.loss(batch, self._feed.offset - 1)
         loss.backward()  # type: ignore[no-untyped-call]
         ranks.average_gradients(self.parameters)
         self._spend(1)
@@ -193,9 +189,3 @@ class Trainer:
     def _spend(self, steps: int) -> None:
         self.spent += steps
         self.on_spend(self.spent)
-
-
-def _is_constant(output: Any, examples: int) -> bool:
-    if not isinstance(output, Tensor) or examples < 2 or output.shape[:1] != (examples,):
-        return False
-    return torch.allclose(output, output[:1], rtol=1e-6, atol=0)

@@ -1,0 +1,66 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from ravine.torch import sharpness, tune
+from ravine.torch.mean_loss import ConstantGuess
+from ravine.torch.problem import Problem
+from tests.torch.networks import data, in_batches, mse, network
+
+
+class TimeFirst(nn.Module):
+    def __init__(self, last_only):
+        super().__init__()
+        self.lstm, self.head, self.last_only = nn.LSTM(2, 3), nn.Linear(3, 3), last_only
+
+    def forward(self, x):
+        states = self.lstm(x)[0]
+        return self.head(states[-1] if self.last_only else states)
+
+
+def by_hand(model, batch):
+    return (model(batch["x"]) - batch["wanted"]).square().mean()
+
+
+def tokens(output, labels):
+    return cross_entropy(output.flatten(0, 1), labels.flatten(), torch.tensor([1.0, 2, 9]))
+
+
+@pytest.mark.parametrize("form", ["last step", "every step", "by hand", "padded"])
+def test_the_split_into_batches_changes_neither_sharpness_nor_held_out_loss(form):
+    model, x = TimeFirst(form in ("last step", "by hand")), torch.randn(5, 34, 2)
+    y = model(x).detach() + x[-1, :, :1]
+    y[..., 32:, :] *= 3
+    if form == "padded":
+        y = (x[..., 0] > 0).long()
+        y[2:, :32], y[:, 32:] = -100, 2
+
+    def batch(rows):
+        targets = y[rows] if model.last_only else y[:, rows]
+        return {"x": x[:, rows], "wanted": targets} if form == "by hand" else (x[:, rows], targets)
+
+    loss_fn = {"by hand": by_hand, "padded": tokens}.get(form, mse)
+    whole, split = [batch(slice(None))], [batch(slice(32)), batch(slice(32, None))]
+    top = sharpness(model, loss_fn, whole)
+    assert sharpness(model, loss_fn, split) == pytest.approx(top, rel=1e-3)
+    plan = tune(model, loss_fn, whole, 20, validation=split, method="nesterov", progress=False)
+    model.load_state_dict(plan.weights)
+    assert plan.loss == pytest.approx(Problem(model, loss_fn).loss(whole[0]).item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "loss_fn",
+    [
+        mse,
+        lambda a, b: (a - b).square().mean(),
+        lambda model, batch: mse(model(batch[0]), batch[1]),
+    ],
+)
+def test_a_constant_guess_at_squared_error_scores_the_variance(loss_fn):
+    (x, y), guess = data(), ConstantGuess()
+    problem = Problem(network(), loss_fn)
+    for batch in in_batches(x, y):
+        guess.add(1 / 6, problem.evaluate(batch).comparison)
+    expected = y.var(correction=0) - mse(problem.model(x), y)
+    assert guess.shortfall() == pytest.approx(expected.item(), abs=1e-5)
