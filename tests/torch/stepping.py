@@ -1,10 +1,15 @@
 """Helpers for the optimizer's tests."""
 
+import io
+from pathlib import Path
+
 import pytest
 import torch
 
-from ravine.torch import native, operations
+from ravine.torch.optimizers import lists
+from ravine.torch.optimizers.sgd import native, operations
 
+SAMPLES = Path(__file__).parent / "samples"
 NESTEROV = {"lr": 0.1, "momentum": 0.9, "nesterov": True, "weight_decay": 0.01}
 
 
@@ -14,8 +19,8 @@ def path(request, monkeypatch):
     if request.param == "kernel":
         monkeypatch.setattr(operations, "update", lambda *_: pytest.fail("missed the kernel"))
     else:
-        monkeypatch.setattr(native, "accepts", lambda *_: False)
-        monkeypatch.setattr(operations, "IN_TURN", ())  # Whole lists at once, as on a GPU.
+        monkeypatch.setattr(native, "locate", lambda *_: None)
+        monkeypatch.setattr(lists, "IN_TURN", ())  # Whole lists at once, as on a GPU.
 
 
 def ones(*shape, dtype=torch.float32):
@@ -25,6 +30,13 @@ def ones(*shape, dtype=torch.float32):
 def twins(*tensors):
     """Two lists of parameters with these values and layouts."""
     return [[torch.nn.Parameter(tensor.clone()) for tensor in tensors] for _ in range(2)]
+
+
+def through_a_file(optimizer):
+    file = io.BytesIO()
+    torch.save(optimizer.state_dict(), file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
 
 
 def params_of(optimizer):

@@ -1,4 +1,4 @@
-"""Momentum for PyTorch networks: an optimizer, a tuner and a monitor."""
+"""Momentum for PyTorch networks: two optimizers, a tuner and a monitor."""
 
 from importlib.util import find_spec
 
@@ -11,8 +11,7 @@ if find_spec("torch") is None:
 
 from ravine.torch.curvature import sharpness
 from ravine.torch.monitor import Monitor
-from ravine.torch.sgd import SGD
-from ravine.torch.statistics import Statistics
+from ravine.torch.optimizers import SGD, Muon, Statistics
 from ravine.torch.tuning import Plan, tune
 
-__all__ = ["SGD", "Monitor", "Plan", "Statistics", "sharpness", "tune"]
+__all__ = ["SGD", "Monitor", "Muon", "Plan", "Statistics", "sharpness", "tune"]

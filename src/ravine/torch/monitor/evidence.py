@@ -14,7 +14,7 @@ from ravine.torch.monitor import signals
 from ravine.torch.monitor.history import Row, Thinned
 from ravine.torch.monitor.signals import Motion, Part
 from ravine.torch.monitor.verdicts import AlignmentWatch
-from ravine.torch.statistics import Statistics
+from ravine.torch.optimizers.statistics import Statistics
 
 # At most so many steps wait, with about so many copied numbers.
 _MOST_STEPS, _MOST_NUMBERS = 32, 1 << 18

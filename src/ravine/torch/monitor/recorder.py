@@ -14,8 +14,8 @@ from ravine.torch.monitor import products, signals, verdicts
 from ravine.torch.monitor.evidence import Evidence
 from ravine.torch.monitor.history import Row, Thinned
 from ravine.torch.monitor.verdicts import Report, Verdict
+from ravine.torch.optimizers import SGD
 from ravine.torch.problem import LossFunction
-from ravine.torch.sgd import SGD
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

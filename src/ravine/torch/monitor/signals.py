@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ravine.torch.monitor.products import Products
-from ravine.torch.statistics import Statistics, Sums, total
+from ravine.torch.optimizers.statistics import Statistics, Sums, total
 
 Motion = tuple[float, float, float]
 """A group's step size, momentum and dampening."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch.optim.lr_scheduler import LambdaLR
 
-from ravine.torch.sgd import SGD
+from ravine.torch.optimizers import SGD
 from ravine.torch.tuning import wording
 from ravine.torch.tuning.field import Trial
 from ravine.torch.tuning.recipe import Group, Schedule, make_optimizer, tensors

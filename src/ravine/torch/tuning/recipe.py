@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from ravine import checks
-from ravine.torch.sgd import SGD
+from ravine.torch.optimizers import SGD
 
 WARMUP_SHARE, DECAY_SHARE = 0.15, 0.4
 _GROUP_KEYS = {"params", "lr", "weight_decay", "name"}

@@ -11,8 +11,8 @@ from torch import Tensor
 from ravine.torch import ranks
 from ravine.torch.curvature import rough_curvature
 from ravine.torch.mean_loss import ConstantGuess
+from ravine.torch.optimizers import SGD
 from ravine.torch.problem import Problem
-from ravine.torch.sgd import SGD
 from ravine.torch.snapshot import Snapshot, dismiss_workers, parked
 from ravine.torch.tuning.feed import Feed, Place, sample
 from ravine.torch.tuning.recipe import Group, make_optimizer

@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from ravine.torch import SGD, native, threads
+from ravine.torch import SGD
+from ravine.torch.optimizers import batches
+from ravine.torch.optimizers.sgd import kernel, native, threads
 from tests.torch.stepping import (
     NESTEROV,
     assert_identical,
@@ -19,11 +21,11 @@ from tests.torch.stepping import (
     twins,
 )
 
-LARGE = 3 * native.PIECE + 5
+LARGE = 3 * kernel.PIECE + 5
 
 
 def warmed_up(*tensors):
-    """Ravine's optimizer and torch's, past the steps after which checks are remembered."""
+    """Ravine's optimizer and torch's, with state."""
     a, b = twins(*tensors)
     pair = SGD(a, **NESTEROV), torch.optim.SGD(b, **NESTEROV)
     step_together(*pair, times=3)
@@ -84,17 +86,58 @@ def test_the_state_follows_a_change_of_type(path, dtype):
     assert model.weight.unique().tolist() == [-(1 + 1.5 + 1.75 + 1.875)]
 
 
-@pytest.mark.parametrize("convention", ["torch", "paper"])
-def test_a_schedule_and_a_frozen_layer_do_not_make_every_step_sort_again(monkeypatch, convention):
-    frozen, p = ones(3), ones(3)
-    optimizer = SGD([frozen, p], convention=convention, **NESTEROV)
-    step(optimizer)
-    frozen.grad = None
-    for k in range(6):
-        if k == 3:
-            monkeypatch.setattr(native.Pass, "__init__", lambda *_: pytest.fail("sorted again"))
-        optimizer.param_groups[0]["lr"] *= 0.9
+@pytest.mark.parametrize("earlier_steps", [0, 3])
+@pytest.mark.parametrize("bytes_left", [0, 16, 399])
+def test_a_view_of_a_freed_or_shortened_buffer_is_refused(bytes_left, earlier_steps):
+    """Sharding libraries free a flat buffer while its views live on, at addresses that aren't 0."""
+    a, b, flat = ones(3), ones(50), torch.ones(100)
+    optimizer = SGD([("a", a), ("b", b)], **NESTEROV)
+    step(optimizer, times=earlier_steps)
+    a.grad, b.grad, before = torch.ones(3), flat[50:], a.tolist()
+    flat.untyped_storage().resize_(bytes_left)
+    with pytest.raises(ValueError, match=r"'b'.*has been freed"):
         optimizer.step()
+    assert a.tolist() == before
+
+
+def test_a_copy_on_write_clone_keeps_its_values():
+    p = ones(40)
+    optimizer = SGD([p], lr=0.25)
+    step(optimizer, times=2)
+    clone = torch._lazy_clone(p.detach())
+    optimizer.step()
+    assert (clone.unique().tolist(), p.unique().tolist()) == ([0.5], [0.25])
+
+
+@pytest.mark.parametrize(
+    "zeros",
+    [
+        lambda: torch._efficientzerotensor((4,)),
+        lambda: torch._to_functional_tensor(torch.zeros(4)),
+        lambda: torch.zeros(4).to_sparse(),
+    ],
+    ids=["lazy", "functional", "sparse"],
+)
+def test_a_gradient_with_no_memory_of_its_own_stays_out_of_the_kernel(zeros):
+    a, b = ones(4), ones(4)
+    optimizer = SGD([a, b], lr=0.25, momentum=0.5)
+    step(optimizer, times=2)
+    b.grad = zeros()
+    (batch, *_) = batches.sort({"params": [b]}, 0, batches.Needs((), sparse=True), {}, {})
+    with torch.no_grad():
+        assert native.locate(batch) is None
+
+
+def test_one_odd_tensor_leaves_the_others_in_one_pass(thread_counts):
+    pair = warmed_up(*torch.randn(9, 4, 4))
+    for optimizer in pair:
+        odd = optimizer.param_groups[0]["params"][5]
+        odd.grad = odd.grad.t()
+    thread_counts.clear()
+    for optimizer in pair:
+        optimizer.step()
+    assert_same(*pair)
+    assert len(thread_counts) == 1
 
 
 def test_a_gradient_of_another_type_is_converted():
@@ -147,7 +190,7 @@ def test_what_does_not_fit_is_named_before_anything_moves(damage, message):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex128])
 def test_nothing_is_written_outside_the_parameter(path, dtype):
-    for size in (0, 1, 7, 33, native.PIECE + 1):
+    for size in (0, 1, 7, 33, kernel.PIECE + 1):
         memory = torch.zeros(size + 70, dtype=dtype)
         step(SGD([memory[3 : 3 + size]], lr=1, momentum=0.5), times=2)
         assert memory.tolist() == [0] * 3 + [-2.5] * size + [0] * 67
@@ -227,7 +270,6 @@ def stepped(_):
     return p[-1].item()
 
 print(stepped(0), flush=True)
-assert "numba.np.arraymath" not in sys.modules, "the cached kernel should need no compiler"
 workers = dict(num_workers=1, multiprocessing_context="fork", collate_fn=stepped)
 print(*torch.utils.data.DataLoader(range(2), **workers), flush=True)
 if os.fork() == 0:
@@ -239,9 +281,12 @@ print(stepped(0))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_new_process_loads_the_cached_kernel_and_survives_forks():
-    step(SGD([ones()]))
-    output = subprocess.check_output([sys.executable, "-c", FORKING], text=True, timeout=120)
+def test_a_new_process_writes_no_cache_and_survives_forks(tmp_path):
+    folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path))
+    output = subprocess.check_output(
+        [sys.executable, "-c", FORKING], env=os.environ | folders, text=True, timeout=120
+    )
+    assert not list(tmp_path.iterdir())
     assert output.split() == ["-1.0", "-2.0", "-3.0", "-2.0", "-2.0"]
 
 

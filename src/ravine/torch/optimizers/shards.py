@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ravine.torch.statistics import Sums, total
+from ravine.torch import private
+from ravine.torch.optimizers.statistics import Sums, total
 
 # A DTensor's mesh and placements; None for an ordinary tensor.
 Sharding = tuple[Any, tuple[Any, ...]] | None
@@ -37,6 +38,23 @@ def spread_like(param: Tensor, tensor: Any) -> Tensor:
         tensor = tensor.redistribute(*wanted)
     result: Tensor = tensor
     return result
+
+
+def gathered(param: Any, part: Tensor) -> Tensor:
+    """The whole of a tensor that is divided as the parameter is, given this process's part."""
+    from torch.distributed.tensor import DTensor
+
+    divided = DTensor.from_local(
+        part, param.device_mesh, param.placements, shape=param.shape, stride=param.stride()
+    )
+    return divided.full_tensor()
+
+
+def is_hidden(params: Iterable[Tensor]) -> bool:
+    """Whether FSDP1 or ZeRO is handing an optimizer these as if they were the whole model."""
+    dist = torch.distributed
+    several = dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+    return several and (private.flattened_by_fsdp1(params) or private.called_by_zero())
 
 
 def whole(parts: Iterable[tuple[Sharding, Sums]]) -> Sums:

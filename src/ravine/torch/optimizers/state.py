@@ -1,18 +1,16 @@
-"""What the optimizer keeps between steps, and how it is made to fit a parameter."""
+"""What an optimizer keeps between steps, and how it is made to fit a parameter."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ravine.torch import shards
-from ravine.torch.settings import Group, Settings, plain
+from ravine.torch.optimizers import shards
 
 BUFFER = "momentum_buffer"
 COMPENSATION = "compensation"
 """For a 16-bit parameter: the float32 value that it stands for, minus the value it holds."""
-LAST_STEP = "last_step"
-"""In a group: a LastStep for each parameter, or just one that holds for all of them."""
 
 _WIDER = {
     torch.bfloat16: torch.float32,
@@ -21,21 +19,20 @@ _WIDER = {
 }
 
 State = dict[Tensor, Any]
-# The lr and the lookahead's momentum with which a parameter last moved. A scheduler has changed
-# the group's own by the time they are needed. A plain tuple, so that `torch.load` accepts it.
-LastStep = tuple[float, float]
 
 
 class Tensors(NamedTuple):
-    """Parallel lists. Each of the last two is empty where the step has no use for it."""
+    """Parallel lists. Each of the last three is empty where the step has no use for it."""
 
     params: list[Tensor]
     grads: list[Tensor]
     buffers: list[Tensor]
+    squares: list[Tensor]
+    """AdamW's averages of squared gradients."""
     compensations: list[Tensor]
 
-    def flat(self) -> list[Tensor]:
-        return [*self.params, *self.grads, *self.buffers, *self.compensations]
+    def rows(self, which: slice) -> "Tensors":
+        return Tensors(*[column[which] for column in self])
 
 
 def is_compensated(param: Tensor) -> bool:
@@ -80,34 +77,15 @@ def check_shape(param: Tensor, value: object, what: str, name: str) -> None:
         )
 
 
-def last_steps(group: Group, now: Settings) -> list[LastStep]:
-    """One for each parameter. A checkpoint from torch has no record, so `now` stands in."""
-    unknown = (plain(now.lr), plain(now.momentum) if now.nesterov else 0.0)
-    record, count = group.get(LAST_STEP) or [unknown], len(group["params"])
-    if len(record) == 1:
-        return list(record) * count
-    return [*record, *[unknown] * count][:count]
-
-
-def cohorts(group: Group, now: Settings) -> list[int]:
-    """For each parameter, the first that shares its last step. Empty if they all do."""
-    if len(group.get(LAST_STEP) or ()) <= 1:
-        return []
-    firsts: dict[LastStep, int] = {}
-    return [firsts.setdefault(step, i) for i, step in enumerate(last_steps(group, now))]
-
-
-def record_step(
-    group: Group, now: Settings, state: State, moves: list[tuple[list[int], LastStep]]
-) -> None:
-    """Note the step that the parameters at these positions took. The others keep their last."""
-    params = group["params"]
-    if len(moves) == 1 and len(moves[0][0]) == len(params):
-        group[LAST_STEP] = [moves[0][1]]
-    elif moves:
-        steps = last_steps(group, now)
-        for positions, step in moves:
-            for i in positions:
-                steps[i] = step
-        distinct = {step for param, step in zip(params, steps, strict=True) if param in state}
-        group[LAST_STEP] = steps if len(distinct) > 1 else list(distinct)
+@torch.no_grad()
+def checksums(tensors: Iterable[Tensor]) -> list[int]:
+    """The sum of each tensor's bits here, which is the same on any device and in any layout."""
+    sums = []
+    for tensor in map(shards.local, tensors):
+        values = (
+            tensor if tensor.layout == torch.strided else tensor.to_sparse().coalesce().values()
+        )
+        values = values.resolve_conj().resolve_neg().contiguous().view(-1)
+        bits = values.view(torch.int16 if values.itemsize == 2 else torch.int32)
+        sums.append(0 if bits.is_meta else bits.sum())
+    return list(map(int, sums))

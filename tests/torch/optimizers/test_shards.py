@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from tests.torch import two_ranks
+from tests.torch.optimizers import two_ranks
 
 
 def torchrun(folder):

@@ -1,31 +1,25 @@
-import io
-from pathlib import Path
-
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
     get_optimizer_state_dict,
     set_optimizer_state_dict,
 )
+from torch.optim import lr_scheduler
 
 from ravine.torch import SGD
 from tests.torch.stepping import (
     NESTEROV,
+    SAMPLES,
     assert_identical,
     assert_same,
     ones,
     params_of,
     step,
     step_together,
+    through_a_file,
 )
-
-
-def through_a_file(optimizer):
-    file = io.BytesIO()
-    torch.save(optimizer.state_dict(), file)
-    file.seek(0)
-    return torch.load(file, weights_only=True)
 
 
 def resumed(make, optimizer, **options):
@@ -58,28 +52,125 @@ def test_checkpoints_pass_to_torch_and_back(convention):
     theirs = resumed(torch.optim.SGD, ours)
     step_together(ours, theirs, times=3)
     back = resumed(SGD, theirs)
+    back.set_last_step(NESTEROV["lr"])
     step_together(ours, theirs, back, times=3)
     assert_same(ours, theirs)
     assert_same(back, theirs)
 
 
-def test_steps_that_torch_took_in_between_are_not_mistaken_for_ravines():
-    ours = SGD([ones()], lr=0.25, momentum=0.5, nesterov=True, convention="paper")
-    step(ours)
+HALVES = {"lr": 0.25, "momentum": 0.5, "nesterov": True}
+
+
+def position(optimizer):
+    with optimizer.at_position():
+        return params_of(optimizer)[0].item()
+
+
+@pytest.mark.parametrize("convention", ["torch", "paper"])
+def test_a_step_size_edited_in_the_checkpoint_is_one_set_after_loading(convention):
+    original = SGD([ones()], convention=convention, **HALVES)
+    step(original)
+    saved, edited = through_a_file(original), resumed(SGD, original)
+    saved["param_groups"][0]["lr"] = original.param_groups[0]["lr"] = 0.025
+    edited.load_state_dict(saved)
+    assert position(edited) == 0.75
+    step_together(original, edited, times=2)
+    assert_identical(original, edited)
+
+
+def after_steps_of_torchs(lr):
+    """Ravine moves at 0.5, and torch at 0.25. The group's lr then ends as given."""
+    ours = SGD([ones()], **{**HALVES, "lr": 0.5})
+    step(ours, gradient=0)
+    ours.param_groups[0]["lr"] = 0.25
     theirs = resumed(torch.optim.SGD, ours)
-    theirs.param_groups[0]["lr"] = 0.125
     step(theirs)
-    back = resumed(SGD, theirs)
-    with back.at_position():
-        assert params_of(back)[0].item() == 0.625 - 0.125
-    step_together(back, theirs)
-    assert_same(back, theirs)
+    theirs.param_groups[0]["lr"] = lr
+    return theirs
+
+
+def after_a_drop(schedule):
+    theirs = torch.optim.SGD([ones()], **HALVES)
+    step(theirs)
+    if schedule is lr_scheduler.StepLR:
+        schedule(theirs, 1, 0.5).step()
+    else:
+        plateau = schedule(theirs, factor=0.5, patience=0)
+        plateau.step(1), plateau.step(1)
+    assert theirs.param_groups[0]["lr"] == 0.125
+    return theirs
+
+
+@pytest.mark.filterwarnings("ignore:Detected call of")
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda: after_steps_of_torchs(0.25),
+        lambda: after_steps_of_torchs(0.5),
+        lambda: after_a_drop(lr_scheduler.StepLR),
+        lambda: after_a_drop(lr_scheduler.ReduceLROnPlateau),
+    ],
+)
+def test_the_size_of_a_step_that_torch_took_is_never_guessed(source):
+    """Each source's last step went from 1 to the position 0.75, at lr 0.25."""
+    told, stepped = (resumed(SGD, source()) for _ in range(2))
+    (p,), group = params_of(told), told.param_groups[0]
+    group["convention"], lr = "paper", group["lr"]
+    for refused in (
+        lambda: position(told),
+        lambda: step(told),
+        lambda: position(resumed(SGD, told)),
+    ):
+        with pytest.raises(ValueError, match=r"parameter 0 of group 0.*set_last_step"):
+            refused()
+    assert p.item() == 0.625
+    told.set_last_step(0.25)
+    assert position(told) == 0.75
+    step(told)
+    assert position(told) == 0.75 - 0.5 * 0.25 - lr
+    step(stepped)
+    assert position(stepped) == 0.625 - lr
+
+
+def test_a_checkpoint_that_torch_only_passed_on_still_knows_its_step():
+    ours = SGD([ones()], **HALVES)
+    step(ours)
+    ours.param_groups[0]["lr"] = 0.025
+    assert position(resumed(SGD, resumed(torch.optim.SGD, ours))) == 0.75
+
+
+def test_a_parameter_that_has_sat_out_since_torchs_steps_is_still_unknown():
+    theirs = torch.optim.SGD([ones(), ones()], **HALVES)
+    step(theirs)
+    ours = resumed(SGD, theirs)
+    params_of(ours)[0].grad = torch.ones(())
+    ours.step()
+    with pytest.raises(ValueError, match="parameter 1 of group 0"):
+        position(resumed(SGD, ours))
+
+
+def test_a_state_dict_that_training_has_run_on_from_is_not_trusted():
+    optimizer = SGD([ones()], **HALVES)
+    step(optimizer)
+    live = optimizer.state_dict()
+    optimizer.param_groups[0]["lr"] = 0.125
+    step(optimizer)
+    optimizer.load_state_dict(live)
+    with pytest.raises(ValueError, match="set_last_step"):
+        position(optimizer)
+
+
+@pytest.mark.parametrize("lr", [-1, "0.1", [0.1, 0.2]])
+def test_a_bad_last_step_is_refused(lr):
+    with pytest.raises(ValueError, match=r"lr|one for each"):
+        SGD([ones()], **HALVES).set_last_step(lr)
 
 
 def test_a_checkpoint_from_torch_keeps_ravines_options_and_gains_float32_momentum():
     theirs = torch.optim.SGD([ones(3, dtype=torch.bfloat16)], lr=0.25, momentum=0.5)
     step(theirs)
     ours = resumed(SGD, theirs, convention="paper", restart=True)
+    ours.set_last_step(0.25)
     step(ours)
     group = ours.param_groups[0]
     assert (group["convention"], group["restart"]) == ("paper", True)
@@ -87,18 +178,19 @@ def test_a_checkpoint_from_torch_keeps_ravines_options_and_gains_float32_momentu
     assert ours.state[group["params"][0]]["momentum_buffer"].dtype == torch.float32
 
 
-def test_the_stored_sample_of_format_1():
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_sample_of_each_format(version):
     """Two steps of the worked example, in float32 and bfloat16, with lr then cut to 0.025."""
     params = [torch.tensor([0.65625], dtype=dtype) for dtype in (torch.float32, torch.bfloat16)]
     optimizer = SGD(params)
-    optimizer.load_state_dict(torch.load(Path(__file__).parent / "samples" / "checkpoint-1.pt"))
+    optimizer.load_state_dict(torch.load(SAMPLES / f"checkpoint-{version}.pt"))
     with optimizer.at_position():
         assert [p.item() for p in params] == [0.9375, 0.9375]
     step(optimizer, gradient=0.65625)
     with optimizer.at_position():
         assert params[0].item() == pytest.approx(0.65625 * (1 - 0.025))
     assert params[0].item() == pytest.approx(0.65625 - 0.25 * 0.5625 - 1.5 * 0.025 * 0.65625)
-    assert optimizer.state_dict()["param_groups"][0]["ravine_format"] == 1
+    assert optimizer.state_dict()["param_groups"][0]["ravine_format"] == 2
 
 
 @pytest.mark.parametrize("make", [SGD, torch.optim.SGD])
@@ -118,7 +210,7 @@ def test_loaded_state_is_a_copy(path, make):
         (lambda s: s["state"][0].update(momentum_buffer=torch.ones(1)), r"'bias'.*\(1,\)"),
         (lambda s: s["state"][0].update(momentum_buffer=torch.ones(2, 2)), r"'bias'.*\(2, 2\)"),
         (lambda s: s["param_groups"][0].update(lr=-1.0), "lr in parameter group 0"),
-        (lambda s: s["param_groups"][0].update(ravine_format=2), "format 2"),
+        (lambda s: s["param_groups"][0].update(ravine_format=3), "format 3"),
         (lambda s: s["param_groups"][0]["params"].append(1), "doesn't match the size"),
         (lambda s: s["param_groups"].clear(), "number of parameter groups"),
         (lambda s: s.update(torch.optim.Adam([ones(4)]).state_dict()), "not from SGD"),
@@ -170,7 +262,26 @@ def test_a_distributed_checkpoint_that_torch_wrote(tmp_path, convention):
     planner = dcp.DefaultLoadPlanner(allow_partial_load=True)
     dcp.load(saved, checkpoint_id=tmp_path, planner=planner)
     set_optimizer_state_dict(model, ours, saved)
-    with ours.at_position():
-        assert model.weight.item() == 0.75
+    with pytest.raises(ValueError, match="set_last_step"):
+        position(ours)
+    ours.set_last_step(0.25)
+    assert position(ours) == 0.75
     step(ours)
     assert model.weight.item() == 0.1875
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("flatten", [False, True])
+def test_a_distributed_checkpoint_keeps_the_last_step(tmp_path, flatten):
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    options = StateDictOptions(flatten_optimizer_state_dict=flatten)
+    before, after = (SGD(model.parameters(), convention="paper", **HALVES) for _ in range(2))
+    step(before)
+    before.zero_grad()
+    before.param_groups[0]["lr"] = 0.025
+    dcp.save(get_optimizer_state_dict(model, before, options=options), checkpoint_id=tmp_path)
+    saved = get_optimizer_state_dict(model, after, options=options)
+    dcp.load(saved, checkpoint_id=tmp_path)
+    set_optimizer_state_dict(model, after, saved, options=options)
+    assert position(after) == 0.75

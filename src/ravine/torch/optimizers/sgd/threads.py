@@ -1,27 +1,34 @@
 """Runs a compiled function on PyTorch's own threads.
 
 Those threads spin for a while after every operation, so a second pool would fight them for the
-cores. Numba's pools also abort the process after a fork or when two threads enter at once.
+cores.
 """
 
 import ctypes
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import torch
 
-# Found through torch's library, so it is the OpenMP runtime that torch itself uses.
-_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-if _openmp_parallel is not None:
-    _openmp_parallel.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
-    _openmp_parallel.restype = None
+
+def _find_openmp() -> Any:
+    """Looked up through torch's library, so it is the OpenMP runtime that torch itself uses."""
+    for library in (Path(torch.__file__).parent / "lib").glob("libtorch_cpu.*"):
+        if parallel := getattr(ctypes.CDLL(library), "GOMP_parallel", None):
+            parallel.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
+            parallel.restype = None
+            return parallel
+    return None
+
+
+_openmp_parallel = _find_openmp()
 _pool_owner = os.getpid()
 
 
-def run(function: Any, argument: int, threads: int) -> None:
-    """Call a Numba `cfunc` with one pointer on each thread, and wait for them all."""
-    worker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function.address)
+def run(worker: Any, argument: int, threads: int) -> None:
+    """Call a C function with one pointer on each thread, and wait for them all."""
     if threads == 1:
         worker(argument)
     elif _openmp_parallel is not None and os.getpid() == _pool_owner:

@@ -71,3 +71,21 @@ def test_autocast_does_not_reuse_its_casts():
             seen.append(layer(torch.ones(1, 1)).item())
         seen.append(layer(torch.ones(1, 1)).item())
     assert seen == [0.625, 0.75, 0.625]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda layer, _: layer.load_state_dict({"weight": torch.zeros(2, 2)}),
+        lambda layer, _: layer.weight.data.neg_(),
+        lambda _, optimizer: optimizer.load_state_dict(optimizer.state_dict()),
+    ],
+)
+def test_what_is_loaded_or_written_inside_is_not_undone_in_silence(write):
+    layer = torch.nn.Linear(2, 2, bias=False)
+    optimizer = SGD(layer.named_parameters(), **NESTEROV)
+    step(optimizer)
+    before = layer.weight.tolist()
+    with pytest.raises(RuntimeError, match=r"at_position"), optimizer.at_position():
+        write(layer, optimizer)
+    assert layer.weight.tolist() == before

@@ -1,0 +1,82 @@
+"""Checks on a parameter group. They run on every step, since anyone may write to a group."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from ravine import checks
+
+Group = dict[str, Any]
+# A float, or in a differentiable step a tensor that requires a gradient.
+Scalar = Any
+
+
+def number(group: Group, name: str, index: int | None, differentiable: bool = False) -> Scalar:
+    """A setting that is finite and not negative. `index` is None for a constructor's argument."""
+    given = value = group[name]
+    highest = 1 if name == "dampening" else math.inf
+    if type(given) in (float, int) and 0 <= given < highest:
+        return given
+    where = name if index is None else f"{name} in parameter group {index}"
+    if isinstance(given, Tensor):
+        if given.numel() != 1:
+            raise ValueError(f"Tensor {name} must be 1-element, but {where} is not.")
+        value = given.item()
+    try:
+        value = checks.finite(where, value)
+        # A schedule that ends at 0, such as LinearLR, can miss it by a rounding error.
+        if name == "lr" and -1e-7 * group.get("initial_lr", 0) < value < 0:
+            return 0.0
+        (checks.unit_interval if highest == 1 else checks.non_negative)(where, value)
+    except ValueError as error:
+        # The message opens with torch's words, for code that matches on them.
+        label = "learning rate" if name == "lr" else f"{name} value"
+        raise ValueError(f"Invalid {label}: {value!r:.60}. {error}") from None
+    if differentiable and isinstance(given, Tensor) and given.requires_grad:
+        return given.reshape(())
+    return value
+
+
+def flag(group: Group, name: str, index: int) -> bool:
+    given = group.get(name)
+    if isinstance(given, str):  # "False" would count as true.
+        raise ValueError(f"{name} in parameter group {index} must be True or False, not text.")
+    return bool(given)
+
+
+def choice(group: Group, name: str, index: int, known: Sequence[str]) -> str:
+    given = group.get(name)
+    if given not in known:
+        options = " or ".join(f'"{option}"' for option in known)
+        raise ValueError(
+            f"{name} must be {options}, but parameter group {index} has {given!r:.60}."
+        )
+    return str(given)
+
+
+def check_distinct(group: Group, index: int) -> None:
+    params = group["params"]
+    if len(set(map(id, params))) == len(params):
+        return
+    seen: dict[Tensor, int] = {}
+    for position, param in enumerate(params):
+        if (earlier := seen.setdefault(param, position)) != position:
+            raise ValueError(
+                "The optimizer has a parameter group with duplicate parameters: "
+                f"{describe(group, index, position)} is the same tensor as "
+                f"{describe(group, index, earlier)}. List each tensor once."
+            )
+
+
+def plain(value: Scalar) -> float:
+    return float(value.detach() if isinstance(value, Tensor) else value)
+
+
+def describe(group: Group, index: int, position: int) -> str:
+    """How a message names a parameter."""
+    names = group.get("param_names", ())
+    if position < len(names):
+        return f"parameter {names[position]!r}"
+    return f"parameter {position} of group {index}"

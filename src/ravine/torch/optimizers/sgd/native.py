@@ -1,0 +1,91 @@
+"""The path for dense CPU tensors: checks their memory, then hands it to the kernel."""
+
+from array import array
+from operator import attrgetter
+
+import numpy as np
+import torch
+from torch import Tensor, UntypedStorage
+
+from ravine.torch.optimizers.batches import Batch
+from ravine.torch.optimizers.sgd import kernel, threads
+from ravine.torch.optimizers.sgd.coefficients import Coefficients
+from ravine.torch.optimizers.state import Tensors
+from ravine.torch.optimizers.statistics import Sums
+
+# Below this many values, and this many more for each tensor, threads cost more than they save.
+_THREADED_FROM, _FOR_EACH_TENSOR = 1 << 15, 1 << 10
+
+_NAMES = {
+    torch.float32: "float32",
+    torch.float64: "float64",
+    torch.bfloat16: "bfloat16",
+    torch.float16: "float16",
+    torch.complex64: "float32",
+    torch.complex128: "float64",
+}
+_NBYTES = attrgetter("nbytes")
+
+
+class FreedError(Exception):
+    """A tensor's storage no longer holds all of its values. The argument is its row."""
+
+
+class Pass:
+    """The kernel's work on one batch, whose tensors it holds meanwhile."""
+
+    def __init__(self, tensors: Tensors, lengths: list[int], addresses: list[int]) -> None:
+        self._tensors, self._lengths, self._addresses = tensors, lengths, addresses
+
+    def update(self, coefficients: Coefficients, measure: bool) -> Sums | None:
+        params, buffers = self._tensors.params, self._tensors.buffers
+        dtype, sizes = params[0].dtype, self._lengths[: len(params)]
+        values = sum(sizes) // dtype.itemsize * (2 if dtype.is_complex else 1)
+        given = array("d", coefficients)
+        sums = np.zeros((len(params) + values // kernel.PIECE, 3)) if measure else None
+        header = [0, len(params), given.buffer_info()[0], 0 if sums is None else sums.ctypes.data]
+        job = array("Q", header + sizes + self._addresses)
+        large = values >= _THREADED_FROM + _FOR_EACH_TENSOR * len(params)
+        count = torch.get_num_threads() if large else 1
+        # Parameters that share memory are updated one after the other, as torch does.
+        if count > 1 and self._overlaps():
+            count = 1
+        # Autograd cannot see these writes, and must still refuse a graph built before them.
+        torch.autograd.graph.increment_version(params + buffers)
+        work = kernel.compiled(_NAMES[dtype], bool(buffers), measure)
+        threads.run(work, job.buffer_info()[0], count)
+        return None if sums is None else Sums(*sums.sum(axis=0).tolist())
+
+    def _overlaps(self) -> bool:
+        starts = np.array(self._addresses, np.uint64)
+        ends = starts + np.array(self._lengths, np.uint64)
+        return bool((np.sort(starts)[1:] < np.sort(ends)[:-1]).any())
+
+
+def locate(batch: Batch) -> Pass | None:
+    """The pass over a batch's memory as it is now, or None if the kernel cannot take it."""
+    kind, tensors = batch.kind, batch.tensors
+    if not (
+        kind.dense
+        and tensors.params[0].is_cpu
+        and kernel.supports(_NAMES.get(kind.dtype, ""))
+        and not torch.is_grad_enabled()
+    ):
+        return None
+    every = tensors.params + tensors.grads + tensors.buffers + tensors.compensations
+    sizes = list(map(_NBYTES, tensors.params))
+    wide = [2 * size for size in sizes] if tensors.compensations else sizes
+    lengths = sizes * 2 + wide * (len(every) // len(sizes) - 2)
+    try:
+        capacities = list(map(UntypedStorage.nbytes, map(Tensor.untyped_storage, every)))
+        if capacities != lengths or any(map(Tensor.storage_offset, every)):
+            for i, (x, length, capacity) in enumerate(zip(every, lengths, capacities, strict=True)):
+                if length and x.storage_offset() * x.itemsize + length > capacity:
+                    raise FreedError(i % len(sizes))
+        addresses = list(map(Tensor.data_ptr, every))
+    except RuntimeError:  # The tensors of `torch.func` have no storage.
+        return None
+    # Autograd's lazy zeros have a size but no memory.
+    if not all(addresses) and any(n and not at for n, at in zip(lengths, addresses, strict=True)):
+        return None
+    return Pass(tensors, lengths, addresses)

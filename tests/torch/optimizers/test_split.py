@@ -1,0 +1,151 @@
+"""Which parameters Muon takes."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from ravine.torch import Muon
+from ravine.torch.optimizers import muon_split
+
+
+def model(**parts):
+    whole = nn.Module()
+    for name, part in parts.items():
+        setattr(whole, name, part)
+    return whole
+
+
+def linear():
+    return nn.Linear(4, 4, bias=False)
+
+
+def stack():
+    return nn.Sequential(linear(), linear())
+
+
+def bare(*shape):
+    return nn.Parameter(torch.zeros(shape))
+
+
+def tied():
+    whole = model(decoder=linear(), table=nn.Embedding(4, 4), body=stack())
+    whole.decoder.weight = whole.table.weight
+    return whole
+
+
+def repeated():
+    layer = linear()
+    return nn.Sequential(layer, layer, linear())
+
+
+BODY = ["body.0.weight", "body.1.weight"]
+CASES = {
+    "perceptron": (lambda: nn.Sequential(*stack(), nn.Linear(4, 2)), ["0.weight", "1.weight"]),
+    "one layer": (linear, []),
+    "convolutions": (
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ConvTranspose1d(4, 4, 2), nn.Conv2d(4, 3, 1)
+        ),
+        ["0.weight", "2.weight"],
+    ),
+    "head defined first": (lambda: model(lm_head=linear(), body=stack()), BODY),
+    "two heads": (
+        lambda: model(body=stack(), policy_head=linear(), value_head=linear()),
+        BODY,
+    ),
+    "a list of heads": (lambda: model(body=stack(), heads=nn.ModuleList(stack())), BODY),
+    "a head of two layers": (
+        lambda: model(classifier=stack(), body=stack()),
+        ["classifier.0.weight", *BODY],
+    ),
+    "attention's heads": (
+        lambda: model(blocks=nn.Sequential(model(heads=stack())), last=linear()),
+        ["blocks.0.heads.0.weight", "blocks.0.heads.1.weight"],
+    ),
+    "attention's output": (
+        lambda: model(qkv=linear(), out=linear(), body=stack(), fc=linear()),
+        ["qkv.weight", "out.weight", *BODY],
+    ),
+    "wrapped": (
+        lambda: model(module=model(output=linear(), body=stack())),
+        [f"module.{name}" for name in BODY],
+    ),
+    "tied": (tied, BODY),
+    "a layer used twice": (repeated, ["0.weight"]),
+    "bare tables and wide norms": (
+        lambda: model(
+            position=bare(8, 4),
+            cls=bare(1, 1, 4),
+            body=stack(),
+            fc=linear(),
+            ln=nn.LayerNorm((4, 4)),
+        ),
+        BODY,
+    ),
+    "bare matrices": (lambda: model(w1=bare(4, 4), b1=bare(1, 4), w2=bare(4, 4)), ["w1"]),
+    "one output": (lambda: nn.Sequential(linear(), nn.Linear(4, 1)), ["0.weight"]),
+    "weight norm": (
+        lambda: nn.Sequential(weight_norm(linear()), weight_norm(linear())),
+        ["0.parametrizations.weight.original1"],
+    ),
+    "recurrent": (
+        lambda: model(rnn=nn.LSTM(4, 4), fc=linear()),
+        ["rnn.weight_ih_l0", "rnn.weight_hh_l0"],
+    ),
+    "torch's transformer": (
+        lambda: nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8), linear()),
+        [
+            f"0.{n}weight"
+            for n in ("self_attn.in_proj_", "self_attn.out_proj.", "linear1.", "linear2.")
+        ],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_only_hidden_matrices_get_muon(case):
+    build, expected = CASES[case]
+    whole = build()
+    split = Muon(whole).split
+    assert split.muon == expected
+    assert [row.name for row in split] == [name for name, _ in whole.named_parameters()]
+
+
+def test_it_prints_as_a_table():
+    whole = nn.Sequential(nn.Embedding(300, 4), nn.Linear(4, 8), nn.Linear(8, 2, bias=False))
+    assert str(Muon(whole).split).splitlines() == [
+        "0.weight  300×4  AdamW  embedding",
+        "1.weight  8×4    Muon   hidden matrix",
+        "1.bias    8      AdamW  bias",
+        "2.weight  2×8    AdamW  output layer",
+        "Values: Muon 32, AdamW 1,224",
+    ]
+
+
+def test_overrides_by_name_pattern_module_and_parameter():
+    whole = model(body=stack(), head=nn.Linear(4, 4))
+    for choice in ("body", "body.*.weight", BODY, whole.body, whole.body.parameters()):
+        assert muon_split(whole, adamw=choice).muon == []
+    for choice in ("head", whole.head, whole.head.weight):
+        assert muon_split(whole, muon=choice).adamw == ["head.bias"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"adamw": "head.wieght"}, r"matches no parameter.*Did you mean 'head\.weight'"),
+        ({"adamw": linear()}, "the Linear given matches no parameter"),
+        ({"muon": "head.bias"}, "holds no matrix"),
+        ({"muon": "head", "adamw": "*"}, r"head\.weight is chosen by both"),
+        ({"muon": 3}, "takes names, modules or parameters"),
+    ],
+)
+def test_a_bad_override_is_refused(overrides, message):
+    with pytest.raises(ValueError, match=message):
+        Muon(model(body=stack(), head=nn.Linear(4, 4)), **overrides)
+
+
+def test_a_lazy_model_must_have_run():
+    with pytest.raises(ValueError, match="Run the model once"):
+        Muon(nn.LazyLinear(3))
