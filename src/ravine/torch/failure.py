@@ -1,0 +1,48 @@
+"""Whether a training run has blown up, judged from its losses, for the tuner and the monitor."""
+
+import math
+from typing import Literal, NamedTuple
+
+from ravine.torch.loss_spikes import SpikeDetector
+
+# No run worth having comes back from this many times its first loss.
+_HOPELESS = 1e3
+
+
+class Failure(NamedTuple):
+    kind: Literal["non-finite", "diverged", "collapsed"]
+    step: int
+    loss: float
+    level_before: float
+
+
+def has_exploded(loss: float, usual: float, scale: float = 0.0, times: float = 9.0) -> bool:
+    """By more than a hard batch could explain. `scale` sizes a loss that is usually near 0."""
+    return not loss <= usual + times * max(abs(usual), scale)
+
+
+class FailureWatch:
+    """Takes every step's loss, finite or not, and keeps a fixed amount of state."""
+
+    def __init__(self, scale: float = 0.0) -> None:
+        self.scale, self.spikes = scale, SpikeDetector()
+        self.blow_up: Failure | None = None
+
+    @property
+    def failure(self) -> Failure | None:
+        """As of the latest loss. Only a non-finite one is never taken back."""
+        if self.blow_up is None and (spike := self.spikes.collapse):
+            return Failure("collapsed", *spike)
+        return self.blow_up
+
+    def add(self, step: int, loss: float) -> None:
+        if self.blow_up and self.blow_up.kind == "non-finite":
+            return
+        if not math.isfinite(loss):
+            self.blow_up = Failure("non-finite", step, loss, self.spikes.start)
+            return
+        self.spikes.add(step, loss)
+        if not has_exploded(loss, self.spikes.start, self.scale, _HOPELESS):
+            self.blow_up = None
+        elif self.blow_up is None:
+            self.blow_up = Failure("diverged", step, loss, self.spikes.start)
