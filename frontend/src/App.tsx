@@ -1,52 +1,58 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useReducer, useRef, useState } from "preact/hooks";
 import { type Theme, useTheme } from "./draw/theme.ts";
 import { Header } from "./Header.tsx";
 import type { Host } from "./hosts/host.ts";
 import { LessonPage } from "./LessonPage.tsx";
 import type { Catalog } from "./model/answers.ts";
 import { type Lab, LabContext } from "./model/lab.ts";
-import { identity } from "./model/scenario.ts";
+import { objection } from "./model/objection.ts";
+import { identity, pick, SHAPE } from "./model/scenario.ts";
+import { Session } from "./model/session.ts";
 import { useAnswerFor } from "./model/useAnswer.ts";
-import { usePlayback } from "./model/usePlayback.ts";
-import { useScenario } from "./model/useScenario.ts";
 
 export function App({ host }: { host: Host }) {
   const [silence, setSilence] = useState("");
   const [catalog, setCatalog] = useState<Catalog>();
   const theme = useTheme(catalog);
-  const state = useScenario(host);
+  const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
+  const session = useMemo(() => new Session(host, redraw), [host]);
   host.onSilence = setSilence;
-  useEffect(() => void host.ask("catalog", {}).then(setCatalog), [host]);
+  useEffect(() => {
+    host.ask("catalog", {}).then(setCatalog);
+    session.restore();
+    const stopListening = host.onStored(session.restore);
+    return () => {
+      stopListening();
+      session.play(false);
+    };
+  }, [session]);
 
+  const alert = silence || session.notice;
   return (
     <div class={host.ownsPage ? "lab page" : "lab"} data-theme={theme.dark ? "dark" : "light"}>
-      {(silence || state.notice) && <p class="banner" role="alert">{silence || state.notice}</p>}
-      {catalog && state.scenario && <Workbench {...{ host, catalog, theme, state }} />}
+      {alert && <p class="banner" role="alert">{alert}</p>}
+      {catalog && session.scenarioOf() && <Workbench {...{ host, catalog, theme, session }} />}
     </div>
   );
 }
 
 function Workbench(
-  { host, catalog, theme, state }: {
+  { host, catalog, theme, session }: {
     host: Host;
     catalog: Catalog;
     theme: Theme;
-    state: ReturnType<typeof useScenario>;
+    session: Session;
   },
 ) {
-  const { change, open, current } = state;
-  const scenario = state.scenario!;
-  const latest = () => current.current!;
-  const runs = useAnswerFor(host, catalog, "runs", scenario);
-  const landscape = useAnswerFor(host, catalog, "landscape", scenario);
-  const playback = usePlayback(latest, change);
+  const { latest, open, revise, visit, reset, restore, play, playing, moves } = session;
+  const runs = useAnswerFor(host, catalog, "runs", latest());
+  const landscape = useAnswerFor(host, catalog, "landscape", latest());
 
   // On a change of loss, the old picture stays whole until every part of the new one is here.
   const shown = useRef<Pick<Lab, "scenario" | "runs" | "landscape">>();
-  const arrived = [runs, landscape].every((answer) =>
-    answer.scenario && identity(answer.scenario) === identity(scenario)
-  );
-  if (arrived) shown.current = { scenario, runs: runs.value!, landscape: landscape.value! };
+  if (runs.value && landscape.value) {
+    shown.current = { scenario: latest(), runs: runs.value, landscape: landscape.value };
+  }
 
   const error = runs.error ?? landscape.error;
   const banner = error && <p class="banner" role="alert">{error}</p>;
@@ -55,23 +61,32 @@ function Workbench(
       <>
         {banner}
         {error && host.live && (
-          <button
-            type="button"
-            onClick={() => open({})}
-          >
-            Open the first lesson
-          </button>
+          <button type="button" onClick={() => open({})}>Open the first lesson</button>
         )}
       </>
     );
   }
-  const lesson = catalog.lessons.find(({ name }) => name === shown.current!.scenario.lesson)!;
-  const lab = { host, catalog, theme, lesson, latest, change, open, ...playback, ...shown.current };
+  const drawn = shown.current.scenario;
+  const now = session.scenarioOf(drawn.lesson)!;
+  const scenario = identity(now) === identity(drawn) ? now : { ...now, ...pick(drawn, SHAPE) };
+  const lab: Lab = {
+    ...{ host, catalog, theme, latest, open, revise, visit, reset, restore, play, playing, moves },
+    ...shown.current,
+    scenario,
+    lesson: catalog.lessons.find(({ name }) => name === scenario.lesson)!,
+    memory: session.memoryOf(scenario.lesson),
+    change(patch, seen = scenario) {
+      const message = objection({ ...session.scenarioOf(seen.lesson)!, ...patch }, catalog);
+      if (message) session.tell({ message });
+      else session.change(patch, seen);
+    },
+  };
+  const waiting = runs.waiting || landscape.waiting || session.pending > 0;
   return (
     <LabContext.Provider value={lab}>
       {banner}
       <Header />
-      <LessonPage key={lesson.name} waiting={runs.waiting || landscape.waiting} />
+      <LessonPage key={scenario.lesson} waiting={waiting} />
     </LabContext.Provider>
   );
 }

@@ -1,4 +1,3 @@
-import { useEffect, useRef } from "preact/hooks";
 import { IconButton } from "./controls/IconButton.tsx";
 import { useLab } from "./model/lab.ts";
 import { TakeAway } from "./takeaway/TakeAway.tsx";
@@ -28,25 +27,16 @@ export function Header() {
 }
 
 function Lessons() {
-  const { catalog, lesson, open, play } = useLab();
-  const strip = useRef<HTMLElement>(null);
-  useEffect(() => {
-    const tab = strip.current!.querySelector<HTMLElement>("[aria-current]")!;
-    strip.current!.scrollLeft = tab.offsetLeft - (strip.current!.clientWidth - tab.clientWidth) / 2;
-  }, [lesson]);
-
+  const { catalog, latest, visit } = useLab();
   return (
-    <nav aria-label="Lessons" ref={strip}>
+    <nav aria-label="Lessons">
       {catalog.lessons.map(({ name, tab, claim }) => (
         <button
           key={name}
           type="button"
           class={claim ? undefined : "free"}
-          aria-current={name === lesson.name ? "page" : undefined}
-          onClick={() => {
-            play(false);
-            open({ lesson: name });
-          }}
+          aria-current={name === latest().lesson ? "page" : undefined}
+          onClick={() => visit(name)}
         >
           {tab}
         </button>

@@ -2,9 +2,8 @@ import { useMemo } from "preact/hooks";
 import { Controls } from "./controls/Controls.tsx";
 import { LossPicker } from "./controls/LossPicker.tsx";
 import { TablePicker } from "./controls/TablePicker.tsx";
-import { type Lab, LabContext, useLab } from "./model/lab.ts";
-import { identity } from "./model/scenario.ts";
-import { Experiments } from "./panels/Experiments.tsx";
+import { type Lab, LabContext, useLab, useUntilMove } from "./model/lab.ts";
+import { Experiments, Finding, type Trial } from "./panels/Experiments.tsx";
 import { Panels } from "./panels/Panels.tsx";
 import { Legend } from "./stage/Legend.tsx";
 import { Stage } from "./stage/Stage.tsx";
@@ -18,7 +17,8 @@ function stageInputs({ runs, landscape, theme, scenario }: Lab): unknown[] {
 /** Every lesson has this shape: a picture with its sliders, and panels beside and below. */
 export function LessonPage({ waiting }: { waiting: boolean }) {
   const lab = useLab();
-  const { host, lesson, scenario } = lab;
+  const { host, lesson } = lab;
+  const [trial, onTrial] = useUntilMove<Trial>();
 
   const stage = useMemo(
     () => (
@@ -43,14 +43,15 @@ export function LessonPage({ waiting }: { waiting: boolean }) {
         <div class="card bench">
           {host.live && lesson.name === "explore" && <LossPicker />}
           {host.live && lesson.name === "table" && <TablePicker />}
+          {trial && <Finding {...{ trial, onTrial }} />}
           {stage}
-          <Controls key={identity(scenario)} />
+          <Controls />
           <Legend />
         </div>
         <Panels place="beside" waiting={waiting} />
       </div>
       {lesson.below.length > 0 && <Panels place="below" waiting={waiting} />}
-      {lesson.claim && <Experiments />}
+      <Experiments {...{ trial, onTrial }} />
     </div>
   );
 }

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, button, position, running_lab, settled, slider
+from tests.lab.driving import box, button, linked, position, running_lab, settled, slider
 
 
 def trail(page, method="heavy-ball"):
@@ -74,7 +74,8 @@ def test_a_box_reads_numbers_as_people_type_them(visit):
 def test_a_long_value_keeps_its_exponent_in_sight(visit):
     step_size = box(visit("lr=1.234567890123e-7"), "Step size")
     expect(step_size).to_have_value("≈1.23e−7")
-    expect(step_size).to_have_attribute("title", "1.234567890123e-7")
+    step_size.focus()
+    expect(step_size).to_have_value("1.234567890123e-7")
 
 
 def test_play_pause_and_an_experiment(visit):
@@ -120,8 +121,8 @@ def test_the_maps_set_the_sliders(visit):
     cells = page.locator("[data-map=nesterov] .cells")
     size = cells.bounding_box()
     cells.click(position={"x": size["width"] * 0.5, "y": size["height"] * 0.5})
-    assert float(box(page, "Momentum").get_attribute("title")) == pytest.approx(0.495, abs=0.01)
-    assert float(box(page, "Step size").get_attribute("title")) == pytest.approx(0.047, rel=0.1)
+    assert linked(page)["momentum"] == pytest.approx(0.495, abs=0.01)
+    assert linked(page)["lr"] == pytest.approx(0.047, rel=0.1)
 
     page.mouse.move(0, 0)
     best = page.locator("[data-map=nesterov] h3").inner_text().split("best: ")[1].rsplit(",", 1)[0]

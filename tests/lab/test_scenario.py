@@ -39,6 +39,8 @@ def test_a_lesson_gives_way_to_another_loss(ask):
         ({"objective": "a x²", "parameters": {}}, {}, 2),
         ({"objective": "a x²", "start": [1, 2]}, {}, 2),
         ({"objective": "a x²", "start": 3}, {"a": 1}, 1),
+        ({"objective": "L(w,b) = (2w + b - 1)²"}, {}, 2),
+        ({"objective": "L(m) = (m x - y)²"}, {"x": 1, "y": 1}, 1),
         ({"objective": "Rosenbrock", "start": [0, 0, 0, 0]}, {"b": 100}, 4),
     ],
 )
@@ -47,10 +49,66 @@ def test_letters_that_are_not_coordinates_get_sliders(ask, settings, parameters,
     assert (scenario["parameters"], len(scenario["start"])) == (parameters, dimension)
 
 
-def test_editing_a_formula_keeps_its_start_and_parameters(ask):
-    before = ask("open", objective="a x²", parameters={"a": 3}, start=-4)
-    after = ask("open", objective="a x² + b x", previous=before)
-    assert (after["parameters"], after["start"]) == ({"a": 3, "b": 1}, [-4])
+@pytest.mark.parametrize(
+    "objective",
+    [
+        "(1-x)^2 + 100(y-x^2)^2",
+        "x^4-2x^2",
+        "ln(x-2)^2+y^2",
+        "(x-1)^2 + y^2",
+        "asin(x)^2",
+        "(ln(-x) + ln(y - 400))^2",
+        "sqrt(x - 2) + 2sqrt(3 - x)",
+    ],
+)
+def test_a_typed_formula_opens_where_every_coordinate_moves(ask, objective):
+    descent = ask("runs", objective=objective, methods="gd")[0]
+    assert all(column[1] != column[0] for column in descent["positions"])
+    assert descent["losses"][1] < descent["losses"][0]
+
+
+SET = {
+    "lr": 0.03,
+    "momentum": 0.6,
+    "own": {"adam": {"lr": 0.007, "momentum": 0.8}},
+    "methods": ["gd", "adam"],
+    "steps": 77,
+    "updates": 40,
+    "view": [[-9, 3], [-2, 5]],
+    "noise": 0.1,
+    "camera": [70, 50],
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "parameters", "start", "axes"),
+    [
+        ({"objective": "x²  + a y²"}, {"a": 3}, [-4, 2], [0, 1]),
+        ({"objective": "x² + a y² + b x"}, {"a": 3, "b": 1}, [-4, 2], [0, 1]),
+        ({"objective": "x² + a y² + w²"}, {"a": 3}, [1, -4, 2], [1, 2]),
+        ({"objective": "x² + a y²", "parameters": {}}, {}, [3, -4, 2], [1, 2]),
+        ({"objective": "f(x, y, a) = x² + a y²"}, {}, [-4, 2, 3], [0, 1]),
+    ],
+)
+def test_editing_a_formula_keeps_all_that_was_set(ask, changes, parameters, start, axes):
+    before = ask("open", objective="x² + a y²", parameters={"a": 3}, start=[-4, 2], **SET)
+    after = ask("open", previous=before, **changes)
+    assert {field: after[field] for field in SET} == SET
+    assert (after["parameters"], after["start"], after["axes"]) == (parameters, start, axes)
+
+
+@pytest.mark.parametrize("before", ["beale", "ravine", "x² + y²"])
+def test_what_the_lab_chose_is_chosen_afresh_for_another_formula(ask, before):
+    methods, steep = ["gd", "nesterov", "adam"], "(1-x)^2 + 100(y-x^2)^2"
+    previous = ask("open", objective=before, methods=methods) | {"momentum": 0.35}
+    fresh = ask("open", objective=steep, methods=methods)
+    assert ask("open", objective=steep, previous=previous) == fresh | {"momentum": 0.35}
+
+
+def test_a_name_stays_a_slider_or_a_coordinate_through_an_edit(ask):
+    before = ask("open", objective="a² + x y", parameters={"y": 5})
+    assert ask("open", objective="a² + 2x y", previous=before)["parameters"] == {"y": 5}
+    assert ask("open", objective="y²", previous=before)["parameters"] == {}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 import { useMemo } from "preact/hooks";
-import { clamp } from "../draw/scale.ts";
 import type { Catalog, SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { numberAt, type Range, type Scenario, withNumber } from "../model/scenario.ts";
+import { identity, numberAt, type Range, type Scenario, withNumber } from "../model/scenario.ts";
 import { IconButton } from "./IconButton.tsx";
 import type { Allowed } from "./NumberBox.tsx";
 import { Slider } from "./Slider.tsx";
@@ -44,12 +43,12 @@ function tableSliders({ methods, own }: Scenario, catalog: Catalog): SliderSpec[
 }
 
 export function Controls() {
-  const { host, catalog, lesson, scenario, change } = useLab();
+  const { host, catalog, lesson, scenario, memory, change } = useLab();
   const { table, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
     return table ? tableSliders(scenario, catalog) : freeSliders(scenario);
-  }, [table && methods.join()]);
+  }, [identity(scenario), memory, table && methods.join()]);
   const own = methods.filter((method) => method in scenario.own);
   const [only] = own.length === 1 ? own : [];
   const who = only
@@ -75,7 +74,7 @@ export function Controls() {
 }
 
 function SettingSlider({ setting, ...spec }: SliderSpec) {
-  const { scenario, change } = useLab();
+  const { scenario } = useLab();
   const value = numberAt(scenario, setting);
   const isParameter = setting[0] === "parameters";
   const name = setting.at(-1)!;
@@ -87,18 +86,17 @@ function SettingSlider({ setting, ...spec }: SliderSpec) {
       symbol={!isParameter ? SYMBOLS[name] : name === spec.label ? undefined : name}
       value={value}
       allowed={allowed}
-      onChange={(to) => change(withNumber(scenario, setting, allowed?.whole ? Math.round(to) : to))}
+      patch={(to, from) => withNumber(from, setting, to)}
     />
   );
 }
 
 function Updates() {
-  const { host, catalog, scenario: { updates, steps }, change, playing, play } = useLab();
+  const { host, catalog, scenario, change, playing, play } = useLab();
+  const { updates, steps } = scenario;
   const most = host.live ? catalog.max_steps : steps;
-  const go = (to: number) => {
-    play(false);
-    change({ updates: to, steps: Math.max(steps, to) });
-  };
+  const patch = (to: number, from: Scenario) => ({ updates: to, steps: Math.max(from.steps, to) });
+  const go = (to: number) => change(patch(to, scenario));
   return (
     <Slider
       label="Updates"
@@ -107,7 +105,7 @@ function Updates() {
       value={updates}
       allowed={{ min: 0, max: most, whole: true }}
       disabled={false}
-      onChange={go}
+      patch={patch}
     >
       <span class="player">
         <IconButton icon="back" label="Step back" onClick={() => go(Math.max(0, updates - 1))} />
@@ -119,7 +117,7 @@ function Updates() {
         <IconButton
           icon="forward"
           label="Step forward"
-          onClick={() => go(clamp(updates + 1, 0, most))}
+          onClick={() => go(Math.min(updates + 1, most))}
         />
       </span>
     </Slider>

@@ -1,62 +1,79 @@
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useId, useRef } from "preact/hooks";
 import type { Refusal } from "../hosts/host.ts";
-import { useLab } from "../model/lab.ts";
-import { omit } from "../model/scenario.ts";
+import { useLab, useUntilMove } from "../model/lab.ts";
+import { omit, pick, type Scenario } from "../model/scenario.ts";
 import { NumberBox } from "./NumberBox.tsx";
 
 const TYPING_PAUSE_MS = 200;
+/** What does not depend on the loss, and so stays when a built-in one brings its own preset. */
+const ANY_LOSS = ["lesson", "methods", "noise", "seed", "parts", "torch", "surface"] as const;
+
+function resized(length: number, { start, axes }: Scenario) {
+  return {
+    start: Array.from({ length }, (_, i) => start[i % start.length]),
+    axes: axes.every((axis) => axis < length) ? axes : [0, 1],
+  };
+}
 
 /** The choice of loss. A formula that cannot be read leaves the last good one on screen. */
 export function LossPicker() {
-  const { catalog, scenario, landscape, open, play } = useLab();
-  const [draft, setDraft] = useState<string>();
-  const [refusal, setRefusal] = useState<{ error: Refusal; text: string }>();
-  const asked = useRef<string>();
-  const timer = useRef<ReturnType<typeof setTimeout>>();
+  const { catalog, scenario, landscape, latest, moves, open, revise } = useLab();
+  const [draft, setDraft] = useUntilMove<string>();
+  const [choice, setChoice] = useUntilMove<string>();
+  const [refusal, setRefusal] = useUntilMove<{ error: Refusal; text: string }>();
+  const typed = useRef<{ text: string; move: number; timer?: ReturnType<typeof setTimeout> }>();
+  const edit = useRef<{ before: Scenario; after?: Scenario }>();
   const id = useId();
-  const { lesson, objective, start, methods, noise, seed, parts, torch, surface } = scenario;
+  const { objective, start } = scenario;
   const builtIn = catalog.losses.includes(objective);
 
-  // Back, or Python, can change the loss under a draft.
-  useLayoutEffect(() => {
-    if (objective === asked.current?.trim()) return;
-    setDraft(undefined);
-    setRefusal(undefined);
-  }, [objective]);
-  useLayoutEffect(() => () => clearTimeout(timer.current), []);
-
-  async function choose(text: string, more = {}) {
-    play(false);
-    asked.current = text;
-    const kept = { lesson, methods, noise, seed, parts, torch, surface };
-    if (await open({ ...kept, objective: text, ...more }, (error) => setRefusal({ error, text }))) {
-      setRefusal(undefined);
-    }
+  /** Each version of the text edits the scenario as it was before the first, so that nothing is
+   * lost on the way through a half-typed formula. */
+  function submit() {
+    const mine = typed.current;
+    if (!mine?.timer || mine.move !== moves()) return;
+    clearTimeout(mine.timer);
+    mine.timer = undefined;
+    const { text } = mine;
+    revise(
+      (now) => {
+        if (typed.current !== mine) return;
+        if (now !== edit.current?.after) edit.current = { before: now };
+        return { objective: text, previous: edit.current.before };
+      },
+      (error) => typed.current === mine && setRefusal({ error, text }),
+      (after) => {
+        edit.current!.after = after;
+        setRefusal();
+      },
+    );
   }
 
   function type(text: string) {
     setDraft(text);
-    clearTimeout(timer.current);
-    timer.current = setTimeout(() => choose(text, { previous: scenario }), TYPING_PAUSE_MS);
+    setChoice();
+    clearTimeout(typed.current?.timer);
+    typed.current = { text, move: moves(), timer: setTimeout(submit, TYPING_PAUSE_MS) };
   }
 
   const slide = (name: string) =>
-    choose(objective, {
-      parameters: name in scenario.parameters
-        ? omit(scenario.parameters, name)
-        : { ...scenario.parameters, [name]: 1 },
-    });
+    revise((now) => ({
+      objective: now.objective,
+      parameters: name in now.parameters
+        ? omit(now.parameters, name)
+        : { ...now.parameters, [name]: start[landscape.coordinates.indexOf(name)] ?? 1 },
+      previous: now,
+    }));
   const names = [...landscape.coordinates, ...Object.keys(scenario.parameters)].sort();
 
   return (
     <div class="picker">
       <select
         aria-label="Built-in loss"
-        value={builtIn ? objective : ""}
-        onChange={({ currentTarget }) => {
-          clearTimeout(timer.current);
-          setDraft(undefined);
-          choose(currentTarget.value);
+        value={choice ?? (builtIn ? objective : "")}
+        onChange={({ currentTarget: { value } }) => {
+          open({ ...pick(latest(), ANY_LOSS), objective: value });
+          setChoice(value);
         }}
       >
         <option value="" disabled>your formula</option>
@@ -74,6 +91,7 @@ export function LossPicker() {
         spellcheck={false}
         value={draft ?? (builtIn ? "" : objective)}
         onInput={({ currentTarget }) => type(currentTarget.value)}
+        onBlur={submit}
       />
       <div class="reading" id={id} aria-live="polite">
         {refusal && <Complaint {...refusal} />}
@@ -84,10 +102,7 @@ export function LossPicker() {
               label="Dimensions"
               value={start.length}
               allowed={{ min: 2, max: 100, whole: true }}
-              onChange={(length) =>
-                choose(objective, {
-                  start: Array.from({ length }, (_, i) => start[i % start.length]),
-                })}
+              patch={resized}
             />
           </span>
         )}

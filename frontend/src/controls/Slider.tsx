@@ -1,31 +1,33 @@
 import type { ComponentChildren } from "preact";
-import { useRef } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { linear, logarithmic } from "../draw/scale.ts";
 import type { SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { type Allowed, NumberBox } from "./NumberBox.tsx";
+import { type BoxProps, NumberBox } from "./NumberBox.tsx";
 
 const LOG_NOTCHES = 400;
 
-interface Props extends Omit<SliderSpec, "setting"> {
+interface Props extends Omit<SliderSpec, "setting">, BoxProps {
   symbol?: string;
-  value: number;
-  allowed?: Allowed;
-  disabled?: boolean;
   children?: ComponentChildren;
-  onChange(value: number): void;
 }
 
-/** A slider and its box. A value set outside the slider's range widens the range. */
+/** A slider and its box. A value outside the slider's range widens the range, and once the slider
+ * is moved it stays that wide, until Reset. */
 export function Slider({ label, symbol, range, step, value, children, ...box }: Props) {
-  const { host } = useLab();
-  const seen = useRef([Infinity, -Infinity]);
-  if ((step || value > 0) && (value < range[0] || value > range[1])) {
-    seen.current = [Math.min(seen.current[0], value), Math.max(seen.current[1], value)];
-  }
-  const [low, high] = [Math.min(range[0], seen.current[0]), Math.max(range[1], seen.current[1])];
+  const { host, scenario, memory, change } = useLab();
+  const held = useMemo(() => [...range], [memory, ...range]);
+  const reached = step || value > 0 ? [...held, value] : held;
+  const [low, high] = [Math.min(...reached), Math.max(...reached)];
   const share = (step ? linear : logarithmic)([low, high], [0, 1]);
   const notch = Math.max(0, Math.round(share(value) * LOG_NOTCHES));
+
+  function slide(at: number) {
+    held.splice(0, 2, low, high);
+    const to = step ? at : +share.invert(at / LOG_NOTCHES).toPrecision(3);
+    change(box.patch(box.allowed?.whole ? Math.round(to) : to, scenario));
+  }
+
   return (
     <div class="slider">
       <span class="name">{label} {symbol && <i>{symbol}</i>}</span>
@@ -40,8 +42,7 @@ export function Slider({ label, symbol, range, step, value, children, ...box }: 
         {...step
           ? { min: low, max: high, step, value }
           : { min: 0, max: LOG_NOTCHES, step: 1, value: notch }}
-        onInput={({ currentTarget: { valueAsNumber: at } }) =>
-          box.onChange(step ? at : +share.invert(at / LOG_NOTCHES).toPrecision(3))}
+        onInput={({ currentTarget }) => slide(currentTarget.valueAsNumber)}
       />
     </div>
   );

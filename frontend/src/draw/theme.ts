@@ -40,9 +40,25 @@ function surroundingsAreDark(): boolean {
   return vscodeThemeKind ? !vscodeThemeKind.includes("light") : systemDark.matches;
 }
 
+const THEME_KEY = "ravine-dark";
+
+/** A sandboxed frame has no storage, and throws at the mention of it. */
+function withStorage<T>(act: (storage: Storage) => T): T | undefined {
+  try {
+    return act(localStorage);
+  } catch {
+    return undefined;
+  }
+}
+
+function remembered(): boolean | undefined {
+  const stored = withStorage((storage) => storage.getItem(THEME_KEY));
+  return stored === "true" ? true : stored === "false" ? false : undefined;
+}
+
 export function useTheme(catalog: Catalog | undefined): Theme {
   const [surroundings, setSurroundings] = useState(surroundingsAreDark);
-  const [chosen, choose] = useState<boolean>();
+  const [chosen, choose] = useState(remembered);
   useEffect(() => {
     const update = () => setSurroundings(surroundingsAreDark());
     const observer = new MutationObserver(update);
@@ -60,7 +76,12 @@ export function useTheme(catalog: Catalog | undefined): Theme {
   const ink = (method: string) => palette.methods[Object.keys(catalog!.methods).indexOf(method)];
   return {
     dark,
-    toggle: () => choose(!dark),
+    toggle() {
+      // Going back to the surroundings' theme follows them again.
+      const choice = dark === surroundings ? !dark : undefined;
+      choose(choice);
+      withStorage((storage) => storage.setItem(THEME_KEY, String(choice)));
+    },
     palette,
     line: (method) => ink(method).line,
     text: (method) => ink(method).text,

@@ -10,7 +10,8 @@ export interface Host {
   /** Aborting `signal` rejects the promise, and Python drops the work. */
   ask<K extends Kind>(kind: K, request: object, signal?: AbortSignal): Promise<Answers[K]>;
   stored(): object;
-  store(scenario: Scenario): void;
+  /** To `amend` is to make no new entry in the history. */
+  store(scenario: Scenario, amend?: boolean): void;
   /** Calls back when something other than this lab changes the stored scenario. */
   onStored(listener: () => void): () => void;
   /** Set by the page: hears why Python is not answering, then "" once it does. */

@@ -28,7 +28,7 @@ export function readLink(): object {
   return Object.fromEntries(fields);
 }
 
-export function linkWriter(): (scenario: Scenario) => void {
+export function linkWriter(): (scenario: Scenario, amend?: boolean) => void {
   let changedAt = -Infinity;
   let changes = 0;
   let latest: Scenario | undefined;
@@ -45,7 +45,11 @@ export function linkWriter(): (scenario: Scenario) => void {
     timer = latest = undefined;
   });
 
-  return (scenario) => {
+  return (scenario, amend) => {
+    if (amend) {
+      flush();
+      return history.replaceState(null, "", fragmentOf(scenario));
+    }
     const fresh = performance.now() - changedAt > GESTURE_MS || scenario.lesson !== latest?.lesson;
     if (fresh) {
       flush();

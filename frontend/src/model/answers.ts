@@ -7,6 +7,7 @@ export type Column = Float64Array;
 export interface Method {
   label: string;
   uses_momentum: boolean;
+  momentum_below_one: boolean;
   looks_ahead: boolean;
   /** The default step size of a rule that rescales its gradient. */
   adaptive_lr: number | null;
@@ -70,6 +71,8 @@ export interface Catalog {
   /** The built-in losses that come in any number of dimensions. */
   resizable: string[];
   max_steps: number;
+  /** The limit on steps × coordinates. */
+  max_stored_values: number;
   max_file_bytes: number;
   /** The fields of a scenario that each answer depends on. */
   depends: Record<string, Field[]>;

@@ -1,33 +1,49 @@
 import { createContext } from "preact";
-import { useContext } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import type { Theme } from "../draw/theme.ts";
-import type { Host, Refusal } from "../hosts/host.ts";
+import type { Host } from "../hosts/host.ts";
 import type { Catalog, Landscape, Lesson, Run } from "./answers.ts";
-import type { Patch, Scenario } from "./scenario.ts";
+import type { Scenario } from "./scenario.ts";
+import type { Session } from "./session.ts";
+
+type Actions = "change" | "revise" | "open" | "visit" | "reset" | "restore" | "play" | "latest";
 
 /** Everything a part of the page may read or do. */
-export interface Lab {
+export interface Lab extends Pick<Session, Actions | "playing" | "moves"> {
   host: Host;
   catalog: Catalog;
   theme: Theme;
   lesson: Lesson;
+  /** The scenario on screen. Code that has waited for an answer asks `latest()`. */
   scenario: Scenario;
-  /** The scenario as it is by now, for code that has waited for an answer. */
-  latest(): Scenario;
   runs: Run[];
   landscape: Landscape;
-  playing: boolean;
-  play(playing: boolean): void;
-  change(patch: Patch): void;
-  /** Has Python complete a partial scenario, then shows it. Gives nothing if a later call
-   * overtakes it, or if Python refuses, which a banner says unless `refused` is there to hear. */
-  open(partial: object, refused?: (refusal: Refusal) => void): Promise<Scenario | undefined>;
+  memory: Map<string, unknown>;
 }
 
 export const LabContext = createContext<Lab | null>(null);
 
 export function useLab(): Lab {
   return useContext(LabContext)!;
+}
+
+/** State that is still there on a return to the tab, until Reset. */
+export function useKept<T>(name: string, initial: T): [T, (value: T) => void] {
+  const { memory } = useLab();
+  const [, redraw] = useState({});
+  const keep = (value: T) => {
+    memory.set(name, value);
+    redraw({});
+  };
+  return [memory.has(name) ? memory.get(name) as T : initial, keep];
+}
+
+/** State that lasts until the user goes somewhere: a tab, an experiment, Reset or Back. */
+export function useUntilMove<T>(): [T | undefined, (value?: T) => void] {
+  const { moves } = useLab();
+  const [state, setState] = useState<{ value?: T; move: number }>();
+  const set = (value?: T) => setState({ value, move: moves() });
+  return [state?.move === moves() ? state.value : undefined, set];
 }
 
 /** The update on screen. A run that stopped being finite stays at its last row. */

@@ -50,6 +50,13 @@ export function identity({ lesson, objective, table, parameters, start, axes }: 
   return JSON.stringify([lesson, objective, table, Object.keys(parameters), start.length, axes]);
 }
 
+/** The fields that mean something only beside their own loss. */
+export const SHAPE = ["objective", "table", "parameters", "start", "axes", "view"] as const;
+
+export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): Patch {
+  return Object.fromEntries(fields.map((field) => [field, scenario[field]]));
+}
+
 export function settingOf(scenario: Scenario, method: string): Setting {
   return scenario.own[method] ?? { lr: scenario.lr, momentum: scenario.momentum };
 }

@@ -1,11 +1,11 @@
-import { useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Host } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
-import { fieldOf, type Scenario } from "./scenario.ts";
+import { fieldOf, identity, type Scenario } from "./scenario.ts";
 
 export interface Answered<T> {
-  /** The latest good answer, and the scenario it answers. */
+  /** The latest good answer about this loss, and the scenario it answers. */
   value?: T;
   scenario?: Scenario;
   error?: string;
@@ -20,6 +20,7 @@ export function questionOf(catalog: Catalog, kind: Kind, scenario: Scenario): st
 /**
  * Keeps one kind of answer up to date with a scenario. One request is out at a time and the
  * newest scenario goes next, so answers cannot arrive out of order and a drag builds no queue.
+ * A slow request is given up as soon as it is out of date.
  */
 export function useAnswerFor<K extends Kind>(
   host: Host,
@@ -27,30 +28,39 @@ export function useAnswerFor<K extends Kind>(
   kind: K,
   scenario: Scenario,
 ): Answered<Answers[K]> {
-  const key = questionOf(catalog, kind, scenario);
+  const loss = identity(scenario);
+  const key = loss + questionOf(catalog, kind, scenario);
   const [state, setState] = useState<Partial<Answered<Answers[K]>> & { key?: string }>({});
-  const wanted = useRef({ key, scenario });
-  const busy = useRef(false);
+  const wanted = useRef<{ key: string; scenario: Scenario }>();
+  const out = useRef<AbortController>();
   wanted.current = { key, scenario };
 
-  async function catchUp() {
-    busy.current = true;
-    for (let asked; asked?.key !== wanted.current.key;) {
-      const request = asked = wanted.current;
-      try {
-        setState({ ...request, value: await host.ask(kind, request.scenario) });
-      } catch (error) {
-        setState((last) => ({ ...last, key: request.key, error: (error as Error).message }));
-      }
+  async function ask() {
+    const request = wanted.current!;
+    const { signal } = out.current = new AbortController();
+    try {
+      setState({ ...request, value: await host.ask(kind, request.scenario, signal) });
+    } catch (error) {
+      const failed = { key: request.key, error: (error as Error).message };
+      if (!signal.aborted) setState((last) => ({ ...last, ...failed }));
     }
-    busy.current = false;
+    out.current = undefined;
+    if (wanted.current && (signal.aborted || wanted.current.key !== request.key)) ask();
   }
 
   // Asked before the page is redrawn, not after, so that Python works meanwhile.
-  useMemo(() => void (busy.current || catchUp()), [key]);
+  useMemo(() => {
+    if (!out.current) ask();
+    else if (catalog.slow.includes(kind)) out.current.abort();
+  }, [key]);
+  useEffect(() => () => {
+    wanted.current = undefined;
+    out.current?.abort();
+  }, []);
 
   const waiting = state.key !== key;
-  return { ...state, waiting, error: waiting ? undefined : state.error };
+  const usable = state.scenario && identity(state.scenario) === loss;
+  return { ...usable && state, waiting, error: waiting ? undefined : state.error };
 }
 
 export function useAnswer<K extends Kind>(kind: K): Answered<Answers[K]> {

@@ -64,7 +64,7 @@ function thinned(values: Column, x: Scale, y: Scale): Point[] {
 /** Values against updates. What is still to come is faint, and dragging across it scrubs. */
 export function Chart(props: Props) {
   const { label, series, log, level } = props;
-  const { scenario: { steps, updates }, runs, theme, change, play } = useLab();
+  const { scenario: { steps, updates }, runs, theme, change } = useLab();
   const diverged = runs.filter(({ outcome }) => outcome === "diverged").map(({ method }) => method);
   const [ref, { width, height: outer }] = useSize();
   const size = {
@@ -89,7 +89,6 @@ export function Chart(props: Props) {
   function scrub(event: PointerEvent) {
     if (event.buttons !== 1) return;
     (event.currentTarget as Element).setPointerCapture(event.pointerId);
-    play(false);
     change({ updates: clamp(Math.round(x.invert(pointerAt(event)[0] - MARGIN.left)), 0, steps) });
   }
 

@@ -108,11 +108,11 @@ function BestButton() {
     setState("Searching…");
     try {
       const scenario = latest();
-      const methods = [...new Set([...scenario.methods, "heavy-ball", "nesterov"])];
-      const own = await host.ask("best", { ...scenario, methods });
-      const stale = questionOf(catalog, "best", scenario) !== questionOf(catalog, "best", latest());
-      if (!stale) change({ methods, own });
-      setState(stale ? "The problem changed during the search. Press again." : "");
+      const best = await host.ask("best", scenario);
+      // Whatever was set during the search is newer than its result.
+      const stale = questionOf(catalog, "runs", scenario) !== questionOf(catalog, "runs", latest());
+      if (!stale) change({ own: { ...scenario.own, ...best } }, scenario);
+      setState(stale ? "The settings changed during the search. Press again." : "");
     } catch (error) {
       setState((error as Error).message);
     }

@@ -1,19 +1,19 @@
 import { ALLOWED } from "../controls/Controls.tsx";
 import { NumberBox } from "../controls/NumberBox.tsx";
 import { useLab } from "../model/lab.ts";
-import { omit, type Setting, settingOf } from "../model/scenario.ts";
+import { omit, type Scenario, type Setting, settingOf } from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
 
 /** Which methods run, with what settings, for how long and under what noise. */
 export function Methods() {
-  const { host, scenario, catalog, theme, landscape, change, open } = useLab();
-  const { methods, steps, updates, start } = scenario;
+  const { host, scenario, catalog, theme, landscape, change, revise } = useLab();
+  const { methods, steps, start } = scenario;
 
   function toggle(name: string) {
     const all = Object.keys(catalog.methods);
     const next = { methods: all.filter((other) => methods.includes(other) !== (other === name)) };
     // On a table, Python tunes the newcomer. Elsewhere only an adaptive one needs its own setting.
-    if (scenario.table) return open({ ...scenario, ...next });
+    if (scenario.table) return revise((now) => ({ ...now, ...next }));
     const lr = catalog.methods[name].adaptive_lr;
     change(lr ? { ...next, own: { [name]: { lr, momentum: 0.9 }, ...scenario.own } } : next);
   }
@@ -25,7 +25,7 @@ export function Methods() {
         label={label}
         value={scenario[name]}
         allowed={ALLOWED[name]}
-        onChange={(value) => change({ [name]: value })}
+        patch={(value) => ({ [name]: value })}
       />
     </span>
   );
@@ -57,7 +57,7 @@ export function Methods() {
               <NumberBox
                 label={`Start ${landscape.coordinates[axis]}`}
                 value={start[axis]}
-                onChange={(value) => change({ start: start.with(axis, value) })}
+                patch={(to, from) => ({ start: from.start.map((at, i) => i === axis ? to : at) })}
               />
             </span>
           ))}
@@ -67,8 +67,10 @@ export function Methods() {
               label="Steps"
               value={steps}
               allowed={{ min: 1, max: catalog.max_steps, whole: true }}
-              onChange={(to) =>
-                change({ steps: to, updates: updates < steps ? Math.min(updates, to) : to })}
+              patch={(to, from) => ({
+                steps: to,
+                updates: from.updates < from.steps ? Math.min(from.updates, to) : to,
+              })}
             />
           </span>
           {!scenario.table && field("Noise", "noise")}
@@ -84,8 +86,9 @@ function OwnSetting({ name }: { name: string }) {
   const { label, uses_momentum } = catalog.methods[name];
   const setting = settingOf(scenario, name);
   const own = name in scenario.own;
-  const set = (patch: Partial<Setting>) =>
-    change({ own: { ...scenario.own, [name]: { ...setting, ...patch } } });
+  const owning = (part: Partial<Setting>, from: Scenario) => ({
+    own: { ...from.own, [name]: { ...settingOf(from, name), ...part } },
+  });
   const box = (symbol: string, title: string, key: keyof Setting) => (
     <span>
       <i>{symbol}</i>
@@ -93,7 +96,7 @@ function OwnSetting({ name }: { name: string }) {
         label={`${label}'s ${title}`}
         value={setting[key]}
         allowed={ALLOWED[key]}
-        onChange={(value) => set({ [key]: value })}
+        patch={(value, from) => owning({ [key]: value }, from)}
       />
     </span>
   );
@@ -105,7 +108,7 @@ function OwnSetting({ name }: { name: string }) {
           aria-label={`${label} has its own setting`}
           checked={own}
           disabled={!host.live || !!scenario.table}
-          onChange={() => own ? change({ own: omit(scenario.own, name) }) : set({})}
+          onChange={() => change(own ? { own: omit(scenario.own, name) } : owning({}, scenario))}
         />
         {label}
       </label>

@@ -1,7 +1,6 @@
 import type { RefObject } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { LabContext, useLab } from "../model/lab.ts";
-import { identity } from "../model/scenario.ts";
 import { PANELS } from "./registry.ts";
 
 const ANSWER_PATIENCE_MS = 60;
@@ -49,7 +48,7 @@ export function Panels({ place, waiting }: { place: "beside" | "below"; waiting:
     <LabContext.Provider value={shown}>
       {shown.lesson[place].map((name) => {
         const Panel = PANELS[name];
-        return <Panel key={name + identity(shown.scenario)} />;
+        return <Panel key={name} />;
       })}
     </LabContext.Provider>
   ), [shown]);

@@ -14,7 +14,7 @@ const AROUND_THE_STAGE = 340;
 /** The main picture: a curve, contours or a surface, with the paths on it. */
 export function Stage() {
   const lab = useLab();
-  const { host, scenario, landscape, runs, change, open } = lab;
+  const { host, scenario, landscape, runs, change, revise } = lab;
   const [ref, { width }] = useSize();
   const isCurve = scenario.axes.length === 1;
   const isSurface = !isCurve && scenario.surface;
@@ -36,7 +36,7 @@ export function Stage() {
     show([range(0), range(1)]);
   }
 
-  const reset = () => open({ ...scenario, view: undefined, camera: undefined });
+  const reset = () => revise((now) => ({ ...now, view: undefined, camera: undefined }));
 
   return (
     <div class="stage" ref={ref}>
@@ -111,13 +111,12 @@ function StartHandle({ plot }: { plot: Plot }) {
 }
 
 function SliceCaption() {
-  const { host, scenario, landscape, open } = useLab();
-  const choose = (i: number, axis: number) => {
-    const axes = scenario.axes.includes(axis)
-      ? scenario.axes.toReversed()
-      : scenario.axes.with(i, axis);
-    open({ ...scenario, axes, view: undefined });
-  };
+  const { host, scenario, landscape, revise } = useLab();
+  const choose = (i: number, axis: number) =>
+    revise((now) => {
+      const axes = now.axes[1 - i] === axis ? now.axes.toReversed() : now.axes.with(i, axis);
+      return { ...now, axes, view: undefined };
+    });
   return (
     <p class="slice">
       {["Across", "Up"].map((label, i) => (

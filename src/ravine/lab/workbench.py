@@ -9,9 +9,10 @@ from pydantic import Field
 from ravine import rules, theory
 from ravine.engine.problem import Progress
 from ravine.lab import lessons, page, wire
+from ravine.lab.editing import edited
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.opening import complete
-from ravine.lab.scenario import MAX_STEPS, Model, Scenario
+from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario
 from ravine.lab.scene import Scene, unheard
 from ravine.lab.views import SLOW, VIEWS, tables
 from ravine.objectives import BUILT_IN
@@ -32,6 +33,7 @@ def catalog() -> dict[str, object]:
         name: {
             "label": rule.label,
             "uses_momentum": rule.uses_momentum,
+            "momentum_below_one": rule.adaptive and rule.uses_momentum,
             "looks_ahead": rule.looks_ahead,
             "adaptive_lr": rule.adaptive_lr,
             "in_torch_sgd": name in theory.METHODS,
@@ -48,6 +50,7 @@ def catalog() -> dict[str, object]:
         "losses": BUILT_IN,
         "resizable": [name for name, surface in SURFACES.items() if surface.term],
         "max_steps": MAX_STEPS,
+        "max_stored_values": MAX_STORED_VALUES,
         "max_file_bytes": MAX_FILE_BYTES,
         "depends": {kind: view.depends for kind, view in VIEWS.items()},
         "slow": SLOW,
@@ -89,6 +92,8 @@ class Workbench:
         match kind:
             case "catalog":
                 return catalog()
+            case "open" if "previous" in request:
+                return edited(Scenario.read(request.pop("previous")), request, self.losses)
             case "open":
                 return complete(request, self.losses)
             case "file":

@@ -44,6 +44,8 @@ class Parsed:
     """The formula as it was read, with every product and bracket written out."""
     coordinates: dict[str, Node]
     parameters: dict[str, Node]
+    declared: list[str]
+    """The names that a heading such as f(x, y) = lists."""
 
 
 def parse(text: str, parameters: Collection[str] = ()) -> Parsed:
@@ -103,6 +105,7 @@ class _Parser:
             term.text,
             {name: self._variables[name] for name in names if name not in self._parameters},
             {name: self._variables[name] for name in names if name in self._parameters},
+            declared,
         )
 
     def _close(self, kind: str, opener: Token) -> None:

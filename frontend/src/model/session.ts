@@ -1,0 +1,171 @@
+import type { Host, Refusal } from "../hosts/host.ts";
+import { playback } from "./playback.ts";
+import { identity, omit, type Patch, type Scenario, SHAPE } from "./scenario.ts";
+
+type Refused = (refusal: Refusal) => unknown;
+
+/**
+ * All that the user has set: a scenario for each tab visited, and whether it plays. It is kept in
+ * step with where the host stores it, the URL or Python. What the user does takes effect in the
+ * order it was done, however late Python's answers are.
+ */
+export class Session {
+  playing = false;
+  notice = "";
+  /** How many scenarios Python is completing. */
+  pending = 0;
+
+  private lesson = "";
+  private move = 0;
+  private pages = new Map<string, { scenario: Scenario; move: number }>();
+  private memories = new Map<string, Map<string, unknown>>();
+  private sinceMove: Patch = {};
+  private queue: Promise<unknown> = Promise.resolve();
+  private stopPlayback = () => {};
+
+  constructor(private host: Host, private redraw: () => void) {}
+
+  /** The scenario of the tab that is open, or of another. Nothing until the first has opened. */
+  scenarioOf(lesson = this.lesson): Scenario | undefined {
+    return this.pages.get(lesson)?.scenario;
+  }
+
+  /** What the parts of a tab's page remember apart from its scenario. */
+  memoryOf(lesson: string): Map<string, unknown> {
+    if (!this.memories.has(lesson)) this.memories.set(lesson, new Map());
+    return this.memories.get(lesson)!;
+  }
+
+  latest = () => this.scenarioOf()!;
+
+  /** How often the user has gone somewhere: to a tab, an experiment, Reset or Back. */
+  moves = () => this.move;
+
+  /** `seen` is what was on screen. A start or a view taken from an outdated picture is dropped. */
+  change = (patch: Patch, seen = this.latest()) => {
+    if ("updates" in patch) this.halt();
+    const now = this.scenarioOf(seen.lesson)!;
+    if (identity(seen) !== identity(now)) patch = omit(patch, ...SHAPE);
+    if (seen.lesson === this.lesson) Object.assign(this.sinceMove, patch);
+    this.edit({ ...now, ...patch });
+  };
+
+  /** Has Python complete an edit of this page, and asks again if the page has changed meanwhile.
+   * `partial` may give nothing once its turn has come, if a later edit has made it needless.
+   * `done` hears of the result before the next edit begins. */
+  revise = (
+    partial: (now: Scenario) => object | undefined,
+    refused: Refused = this.tell,
+    done?: (revised: Scenario) => void,
+  ) => {
+    const { lesson, move } = this;
+    const wanted = () => this.pages.get(lesson)!.move <= move;
+    const attempt = async (): Promise<Scenario | undefined> => {
+      const now = this.scenarioOf(lesson)!;
+      const request = wanted() && partial(now);
+      if (!request) return;
+      if (lesson === this.lesson) this.halt();
+      const completed = await this.host.ask("open", request);
+      if (this.scenarioOf(lesson) !== now) return attempt();
+      this.edit(completed);
+      done?.(completed);
+      return completed;
+    };
+    return this.track(this.queue.then(attempt), (refusal) => wanted() && refused(refusal));
+  };
+
+  /** Has Python complete a partial scenario, and goes there. Gives nothing if a later move
+   * overtakes it, or if Python refuses, which a banner says unless `refused` is there to hear. */
+  open = async (partial: object, refused: Refused = this.tell) => {
+    const opened = await this.go(() => partial, refused);
+    if (opened) this.host.store(opened);
+    return opened;
+  };
+
+  /** Goes to a tab, as the user left it. */
+  visit = (lesson: string) => {
+    this.play(false);
+    const scenario = this.scenarioOf(lesson);
+    if (!scenario) return void this.open({ lesson });
+    this.move++;
+    this.host.store(scenario, lesson === this.lesson);
+    this.lesson = lesson;
+    this.put(scenario);
+  };
+
+  reset = async () => {
+    const { lesson } = this;
+    if (await this.open({ lesson })) this.memories.delete(lesson);
+    this.redraw();
+  };
+
+  /** Goes to the scenario that the host has stored. */
+  restore = () =>
+    this.go(this.host.stored, async ({ message }) => {
+      if (!this.scenarioOf()) await this.go(() => ({}), () => {});
+      this.tell({ message: `This scenario could not be opened. ${message}` });
+    });
+
+  /** Playing is no step in the history: only the update where it stops is stored, in place. */
+  play = (playing: boolean) => {
+    if (playing === this.playing) return;
+    if (playing) {
+      this.playing = true;
+      const show = (updates: number) => this.put({ ...this.latest(), updates });
+      this.stopPlayback = playback(this.latest, show, () => this.play(false));
+    } else {
+      this.halt();
+      this.host.store(this.latest(), true);
+    }
+    this.redraw();
+  };
+
+  tell = ({ message }: { message: string }) => {
+    this.notice = message;
+    this.redraw();
+  };
+
+  private halt() {
+    this.stopPlayback();
+    this.playing = false;
+  }
+
+  private put(scenario: Scenario, move = this.pages.get(scenario.lesson)!.move) {
+    this.pages.set(scenario.lesson, { scenario, move });
+    this.tell({ message: "" });
+  }
+
+  private edit(scenario: Scenario) {
+    this.put(scenario);
+    if (scenario.lesson === this.lesson) this.host.store(scenario);
+  }
+
+  private go(partial: () => object, refused: Refused) {
+    const move = ++this.move;
+    this.halt();
+    this.sinceMove = {};
+    const arrive = async () => {
+      let scenario = await this.host.ask("open", partial());
+      if (move !== this.move) return;
+      const left = this.scenarioOf();
+      if (left && identity(left) === identity(scenario)) {
+        scenario = { ...scenario, ...this.sinceMove };
+      }
+      this.halt();
+      this.lesson = scenario.lesson;
+      this.put(scenario, move);
+      return scenario;
+    };
+    return this.track(arrive(), (refusal) => move === this.move && refused(refusal));
+  }
+
+  private track(work: Promise<Scenario | undefined>, refused: Refused) {
+    this.pending++;
+    this.redraw();
+    this.queue = work.catch(() => {});
+    return work.catch(async (refusal) => void await refused(refusal)).finally(() => {
+      this.pending--;
+      this.redraw();
+    });
+  }
+}
