@@ -79,6 +79,15 @@ def type_keys(field, text, *, at=None, pause=40):
     field.page.keyboard.type(text, delay=pause)
 
 
+def drag(page, element, by):
+    bounds = element.bounding_box()
+    x, y = bounds["x"] + bounds["width"] / 2, bounds["y"] + bounds["height"] / 2
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + by[0], y + by[1], steps=3)
+    page.mouse.up()
+
+
 def swipe(element, by, *, spread=None):
     """Drags a finger from an element's middle. With `spread`, two fingers that start 60 px apart
     and end that many times as far apart."""

@@ -6,20 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, button, linked, position, running_lab, settled, slider
+from tests.lab.driving import box, button, drag, linked, position, running_lab, settled, slider
 
 
 def trail(page, method="heavy-ball"):
     return page.locator(f".picture [data-path={method}] .trail").get_attribute("d")
-
-
-def drag(page, element, by):
-    bounds = element.bounding_box()
-    x, y = bounds["x"] + bounds["width"] / 2, bounds["y"] + bounds["height"] / 2
-    page.mouse.move(x, y)
-    page.mouse.down()
-    page.mouse.move(x + by[0], y + by[1], steps=3)
-    page.mouse.up()
 
 
 def test_the_first_lesson(visit):

@@ -31,13 +31,18 @@ export function Ball(
   if (inside(at, size)) {
     return <circle class="ball" cx={at[0]} cy={at[1]} r={radius} fill={colour} />;
   }
-  const edge = atEdge(at, size, 14);
+  return <Pointer {...atEdge(at, size, 14)} colour={colour} radius={radius} />;
+}
+
+export function Pointer(
+  { at, degrees, colour, radius }: { at: Point; degrees: number; colour: string; radius: number },
+) {
   return (
     <path
       class="ball out-of-view"
       d="M11 0L-7 8L-3 0L-7-8z"
       fill={colour}
-      transform={`translate(${edge.at}) rotate(${edge.degrees}) scale(${radius / 7})`}
+      transform={`translate(${at}) rotate(${degrees}) scale(${radius / 7})`}
     />
   );
 }

@@ -1,5 +1,4 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Point } from "./geometry.ts";
 
 /** Pictures are drawn at their true size, so that text and lines keep theirs. */
 export function useSize() {
@@ -18,10 +17,4 @@ export function useSize() {
     return () => observer.disconnect();
   }, []);
   return [ref, { width, height }] as const;
-}
-
-/** A pointer's place within the element that listens to it. */
-export function pointerAt(event: MouseEvent): Point {
-  const { left, top } = (event.currentTarget as Element).getBoundingClientRect();
-  return [event.clientX - left, event.clientY - top];
 }

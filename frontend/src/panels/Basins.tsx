@@ -1,9 +1,10 @@
 import { Axes } from "../draw/Axes.tsx";
 import { number } from "../draw/format.ts";
 import { type Point, polyline } from "../draw/geometry.ts";
+import { usePointing } from "../draw/pointer.ts";
 import { extent, linear, padded } from "../draw/scale.ts";
 import { blend } from "../draw/theme.ts";
-import { pointerAt, useSize } from "../draw/useSize.ts";
+import { useSize } from "../draw/useSize.ts";
 import type { Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -39,10 +40,9 @@ export function Basins() {
   const colour = (depth: number) =>
     blend(theme.palette.depths, depth / Math.max(1, value!.minima.length - 1));
 
-  function choose(event: PointerEvent) {
-    if (event.buttons !== 1 || !host.live) return;
-    change({ start: [tidy(x.invert(pointerAt(event)[0]), x.domain)] });
-  }
+  const choose = usePointing(([left]) =>
+    host.live && change({ start: [tidy(x.invert(left), x.domain)] })
+  );
 
   return (
     <Panel
@@ -51,7 +51,7 @@ export function Basins() {
       error={error}
       waiting={waiting}
     >
-      <div class="chart" ref={ref} onPointerDown={choose} onPointerMove={choose}>
+      <div class="chart" ref={ref} {...choose}>
         <svg width={width} height={size.height + 22} role="img" aria-label="Map of basins">
           <path class="curve thin" d={polyline(curve)} />
           {value?.minima.map(({ position, loss }, depth) => (

@@ -2,8 +2,9 @@ import { useMemo } from "preact/hooks";
 import { Axes } from "../draw/Axes.tsx";
 import { type Point, polyline } from "../draw/geometry.ts";
 import { Ball, lineWidth } from "../draw/marks.tsx";
+import { usePointing } from "../draw/pointer.ts";
 import { clamp, extent, linear, logarithmic, padded, type Scale } from "../draw/scale.ts";
-import { pointerAt, useSize } from "../draw/useSize.ts";
+import { useSize } from "../draw/useSize.ts";
 import type { Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import type { Range } from "../model/scenario.ts";
@@ -86,11 +87,10 @@ export function Chart(props: Props) {
     level?.value,
   ]);
 
-  function scrub(event: PointerEvent) {
-    if (event.buttons !== 1) return;
-    (event.currentTarget as Element).setPointerCapture(event.pointerId);
-    change({ updates: clamp(Math.round(x.invert(pointerAt(event)[0] - MARGIN.left)), 0, steps) });
-  }
+  const scrub = usePointing(
+    ([left]) => change({ updates: clamp(Math.round(x.invert(left - MARGIN.left)), 0, steps) }),
+    { fingerDrags: true },
+  );
 
   const drawn = series.map(({ method, values, marks }, i) => (
     <g key={method} stroke={theme.line(method)}>
@@ -101,7 +101,7 @@ export function Chart(props: Props) {
     </g>
   ));
   return (
-    <div class="chart fills" ref={ref} onPointerDown={scrub} onPointerMove={scrub}>
+    <div class="chart fills" ref={ref} {...scrub}>
       <svg width={width} height={outer} role="img" aria-label={label}>
         <g transform={`translate(${MARGIN.left} ${MARGIN.top})`}>
           <Axes x={x} y={y} size={size} grid wholeX />

@@ -3,11 +3,12 @@ import { Axes } from "../draw/Axes.tsx";
 import { number, plural } from "../draw/format.ts";
 import { inside, type Point, polyline } from "../draw/geometry.ts";
 import { Labels } from "../draw/Labels.tsx";
+import { pointerAt, usePointing } from "../draw/pointer.ts";
 import { clamp, linear, logarithmic } from "../draw/scale.ts";
-import { pointerAt, useSize } from "../draw/useSize.ts";
+import { useSize } from "../draw/useSize.ts";
 import type { StabilityMap } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { omit, settingOf } from "../model/scenario.ts";
+import { omit, type Setting, settingOf } from "../model/scenario.ts";
 
 const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 
@@ -53,27 +54,28 @@ export function MapOfMethod(
   const here: Point = [x(setting.lr), y(setting.momentum)];
   const edge = map.edge && polyline(Array.from(map.edge, (at, i) => [x(at), y(momentum[i])]));
 
-  function point(event: PointerEvent) {
-    const [left, top] = pointerAt(event);
-    const column = clamp(Math.floor(left / cellWidth), 0, lr.length - 1);
-    const row = clamp(Math.floor((size.height - top) / cellHeight), 0, momentum.length - 1);
-    setHover(row * lr.length + column);
-    if (event.buttons !== 1 || !host.live) return;
-    (event.currentTarget as Element).setPointerCapture(event.pointerId);
+  const cellAt = ([left, top]: Point) =>
+    clamp(Math.floor((size.height - top) / cellHeight), 0, momentum.length - 1) * lr.length +
+    clamp(Math.floor(left / cellWidth), 0, lr.length - 1);
+  const settingAt = (cell: number) => ({
+    lr: lr[cell % lr.length],
+    momentum: momentum[Math.floor(cell / lr.length)],
+  });
+  const choose = usePointing((at) => {
     const methods = [...new Set([...scenario.methods, method])];
-    change({ lr: lr[column], momentum: momentum[row], methods, own: omit(scenario.own, method) });
-  }
+    if (host.live) change({ ...settingAt(cellAt(at)), methods, own: omit(scenario.own, method) });
+  });
 
   const result = (steps: number | null, loss: number) =>
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
-  const cell = (lr: number, momentum: number) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
+  const cell = ({ lr, momentum }: Setting) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
   const caption = hover !== undefined
-    ? `${cell(lr[hover % lr.length], momentum[Math.floor(hover / lr.length)])}: ` +
+    ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])
         ? "diverges"
         : result(map.steps_to_settle[hover], map.losses[hover]))
     : best &&
-      `best: ${cell(best.lr, best.momentum)}, ` +
+      `best: ${cell(best)}, ` +
         result(best.steps_to_settle, best.loss);
   const label = catalog.methods[method].label;
   const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];
@@ -94,9 +96,9 @@ export function MapOfMethod(
             href={image}
             {...size}
             preserveAspectRatio="none"
-            onPointerDown={point}
-            onPointerMove={point}
-            onPointerLeave={() => setHover(undefined)}
+            {...choose}
+            onMouseMove={(event) => setHover(cellAt(pointerAt(event)))}
+            onMouseLeave={() => setHover(undefined)}
           />
           <Axes x={x} y={y} size={size} xTitle="step size η" />
           <g class="axes">

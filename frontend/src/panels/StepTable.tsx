@@ -1,6 +1,7 @@
 import { Switch } from "../controls/Switch.tsx";
 import { number } from "../draw/format.ts";
 import { clamp } from "../draw/scale.ts";
+import { useSize } from "../draw/useSize.ts";
 import type { Column, DetailedRun, Method } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -26,21 +27,62 @@ function fieldsOf(run: DetailedRun, method: Method, torch: boolean, wide: boolea
   ];
 }
 
+/** Digits are of one width. With the cells' padding, these give a column's width in pixels. */
+const DIGIT = 8.2;
+const PADDING = 10;
+
+interface Written {
+  heading: string;
+  cells: string[];
+}
+
+function widthOf({ heading, cells }: Written): number {
+  const words = [...heading.split(" "), ...cells.flatMap((cell) => cell.split("\n"))];
+  return PADDING + DIGIT * Math.max(...words.map((word) => word.length));
+}
+
+/** The columns in as few tables as fit the width, so that no number is cut. */
+function packed(columns: Written[], room: number): Written[][] {
+  const tables: Written[][] = [];
+  let left = 0;
+  for (const column of columns) {
+    if (widthOf(column) > left) {
+      tables.push([]);
+      left = room;
+    }
+    tables.at(-1)!.push(column);
+    left -= widthOf(column);
+  }
+  return tables;
+}
+
 /** The rows around the update on screen. The download has every row and every digit. */
 export function StepTable() {
   const { value: runs = [], error, waiting } = useAnswer("steps");
   const { scenario, lesson, landscape, catalog, theme, change } = useLab();
+  const [ref, { width }] = useSize();
   const wide = lesson.below.includes("steps");
   const { updates, steps, torch } = scenario;
   const rows = wide ? 5 : 7;
   const first = clamp(updates - (rows - 2), 0, Math.max(0, steps + 1 - rows));
   const shown = Array.from({ length: Math.min(rows, steps + 1) }, (_, i) => first + i);
-  const groups = runs.map((run) => fieldsOf(run, catalog.methods[run.method], torch, wide));
   const names = scenario.axes.map((axis) => landscape.coordinates[axis]);
   const digits = scenario.axes.length > 1 ? 5 : 7;
+  const written = ([heading, columns, lag]: Field): Written => ({
+    heading,
+    cells: shown.map((update) => {
+      const values = row(columns, update - lag);
+      const known = update <= updates && values[0] !== undefined;
+      return known ? values.map((value) => number(value, digits)).join("\n") : "·";
+    }),
+  });
+  const room = width - widthOf({ heading: "k", cells: shown.map(String) });
+  const tables = runs.flatMap((run) => {
+    const columns = fieldsOf(run, catalog.methods[run.method], torch, wide).map(written);
+    return packed(columns, room).map((columns) => ({ method: run.method, columns }));
+  });
   return (
     <Panel
-      error={error}
       waiting={waiting}
       title={scenario.axes.length > 1 ? `Step table, ${names.join(" above ")}` : "Step table"}
       tools={wide
@@ -52,49 +94,35 @@ export function StepTable() {
         )
         : <small>to {digits} digits</small>}
     >
-      <div class="scroller" tabIndex={0} role="group" aria-label="Step table">
-        <table class="steps">
-          <thead>
-            <tr>
-              <td />
-              {runs.map(({ method }, i) => (
-                <th
-                  key={method}
-                  scope="colgroup"
-                  colSpan={groups[i].length}
-                  style={{ color: theme.text(method), "--method": theme.line(method) }}
-                >
-                  {catalog.methods[method].label}
-                </th>
-              ))}
-            </tr>
-            <tr>
-              <th scope="col" aria-label="update">k</th>
-              {groups.flat().map(([heading], i) => <th key={i} scope="col">{heading}</th>)}
-            </tr>
-          </thead>
-          <tbody>
-            {shown.map((update) => (
-              <tr
-                key={update}
-                class={update > updates ? "to-come" : undefined}
-                aria-current={update === updates}
-                onClick={() => change({ updates: update })}
-              >
-                <th scope="row">{update}</th>
-                {groups.flat().map(([, columns, lag], i) => {
-                  const values = row(columns, update - lag);
-                  const known = update <= updates && values[0] !== undefined;
-                  return (
-                    <td key={i}>
-                      {known ? values.map((value) => number(value, digits)).join("\n") : "·"}
-                    </td>
-                  );
-                })}
-              </tr>
-            ))}
-          </tbody>
-        </table>
+      {error && <p class="refusal">{error}</p>}
+      <div class="step-tables" ref={ref}>
+        {!error &&
+          tables.map(({ method, columns }, i) => (
+            <table key={i} class="steps" style={{ "--method": theme.line(method) }}>
+              <caption style={{ color: theme.text(method) }}>
+                {catalog.methods[method].label}
+              </caption>
+              <thead>
+                <tr>
+                  <th scope="col" aria-label="update">k</th>
+                  {columns.map(({ heading }) => <th key={heading} scope="col">{heading}</th>)}
+                </tr>
+              </thead>
+              <tbody>
+                {shown.map((update, line) => (
+                  <tr
+                    key={update}
+                    class={update > updates ? "to-come" : undefined}
+                    aria-current={update === updates}
+                    onClick={() => change({ updates: update })}
+                  >
+                    <th scope="row">{update}</th>
+                    {columns.map(({ heading, cells }) => <td key={heading}>{cells[line]}</td>)}
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+          ))}
       </div>
     </Panel>
   );

@@ -4,8 +4,9 @@ import { number, shorten } from "../draw/format.ts";
 import type { Landscape } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { Paths } from "./Paths.tsx";
-import type { Plot } from "./plot.ts";
+import { pixels, type Plot } from "./plot.ts";
 import { LEVELS, relief } from "./relief.ts";
+import { onPlane } from "./track.ts";
 
 /** For each level, the outline of the ground above it, in the grid's units. */
 function bands({ losses, columns, rows }: Landscape): string[] {
@@ -61,7 +62,11 @@ export function Contours({ plot }: { plot: Plot }) {
         </g>
       </svg>
       <svg class="layer" width={width} height={height} aria-hidden="true">
-        <Paths size={plot} project={(a, b) => [x(a), y(b)]} flat />
+        <Paths
+          size={plot}
+          trace={(run, update) => onPlane(pixels(plot, run.positions, update), plot)}
+          project={(a, b) => [x(a), y(b)]}
+        />
       </svg>
     </>
   );

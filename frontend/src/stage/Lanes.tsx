@@ -8,10 +8,9 @@ import { updateOf, useLab } from "../model/lab.ts";
 import type { Plot } from "./plot.ts";
 
 const TICKS_HEIGHT = 20;
-const NAME_WIDTH = 90;
 
 function laneHeight(parts: boolean): number {
-  return parts ? 54 : 34;
+  return parts ? 64 : 34;
 }
 
 export function lanesHeight(count: number, parts: boolean): number {
@@ -20,7 +19,7 @@ export function lanesHeight(count: number, parts: boolean): number {
 
 /** How far below the curve's plot a lane's line runs. */
 export function laneMiddle(lane: number, parts: boolean): number {
-  return TICKS_HEIGHT + lane * laneHeight(parts) + (parts ? 29 : 23);
+  return TICKS_HEIGHT + lane * laneHeight(parts) + (parts ? 39 : 23);
 }
 
 /** A number line for each method: a dot for every update, and the parts of the latest step. */
@@ -53,7 +52,9 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
   return (
     <g>
       <path class="lane" d={`M0 20H${plot.width}`} />
-      <text class="lane-name" x={9} y={13} fill={theme.text(run.method)}>{method.label}</text>
+      <text class="lane-name" x={9} y={scenario.parts ? -4 : 13} fill={theme.text(run.method)}>
+        {method.label}
+      </text>
       <path
         class="dots"
         stroke={colour}
@@ -105,7 +106,7 @@ function Part(
   const [y, half] = [above ? 8 : 32, textWidth(text) / 2];
   const [left, right] = [Math.min(tail, tip) - half - 12, Math.max(tail, tip) + half + 12];
   // Beside the arrow where there is room, and otherwise in the middle, clear of it.
-  const beside = right + half < plot.width ? right : left > half + NAME_WIDTH ? left : undefined;
+  const beside = right + half < plot.width ? right : left > half + 4 ? left : undefined;
   return (
     <g>
       <Arrow part={part} from={[tail, y]} to={[tip, y]} />

@@ -1,30 +1,35 @@
 import { point } from "../draw/format.ts";
 import { dots, inside, type Point, polyline, type Size } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
-import { Arrow, Ball, ballRadius, Ghost, lineWidth, markAt, Minimum } from "../draw/marks.tsx";
-import { type DetailedRun, isDetailed } from "../model/answers.ts";
+import { Arrow, Ball, ballRadius, Ghost, lineWidth, Minimum, Pointer } from "../draw/marks.tsx";
+import { type DetailedRun, isDetailed, type Run } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import { row } from "./plot.ts";
+import type { Track } from "./track.ts";
 
-export type Project = (a: number, b: number, loss?: number) => Point;
+type Project = (a: number, b: number) => Point;
+
+interface Props {
+  size: Size;
+  /** A run's path as far as an update. */
+  trace(run: Run, update: number): Track;
+  /** On a flat picture, which also has the minima and the parts of a step. */
+  project?: Project;
+}
 
 /** Each method's path over two coordinates, with a dot for every update so that speed shows. */
-export function Paths({ size, project, flat }: { size: Size; project: Project; flat?: boolean }) {
+export function Paths({ size, trace, project }: Props) {
   const { runs, scenario, landscape, theme, catalog } = useLab();
-  const paths = runs.map((run) => {
-    const { positions: [a, b], losses } = run;
-    const length = updateOf(run, scenario) + 1;
-    return Array.from({ length }, (_, i) => project(a[i], b[i], losses[i]));
-  });
+  const tracks = runs.map((run) => trace(run, updateOf(run, scenario)));
 
   const labels = runs.flatMap((run, i): Label[] => {
-    const head = paths[i].at(-1)!;
-    if (head.some(Number.isNaN)) return [];
-    const where = point(row(run.positions, paths[i].length - 1), 3);
-    const text = catalog.methods[run.method].label + (inside(head, size) ? "" : ` at ${where}`);
-    return [{ at: markAt(head, size), text, colour: theme.text(run.method), strong: true }];
+    const { at, degrees } = tracks[i].head;
+    if (at.some(Number.isNaN)) return [];
+    const where = point(row(run.positions, updateOf(run, scenario)), 3);
+    const text = catalog.methods[run.method].label + (degrees === undefined ? "" : ` at ${where}`);
+    return [{ at, text, colour: theme.text(run.method), strong: true }];
   });
-  const start = paths[0][0];
+  const start = tracks[0].stops[0];
   if (scenario.updates > 0 && inside(start, size)) {
     labels.push({ at: start, text: "start", clearance: 16, towards: -135 });
   }
@@ -33,26 +38,31 @@ export function Paths({ size, project, flat }: { size: Size; project: Project; f
     <g>
       {runs.map((run, i) => (
         <g key={run.method} data-path={run.method} stroke={theme.line(run.method)}>
-          <path class="trail" d={polyline(paths[i])} stroke-width={lineWidth(i, runs.length)} />
-          <path class="dots" d={dots(paths[i], size)} />
+          <path
+            class="trail"
+            d={polyline(tracks[i].line)}
+            stroke-width={lineWidth(i, runs.length)}
+          />
+          <path class="dots" d={dots(tracks[i].stops, size)} />
         </g>
       ))}
-      {flat && landscape.minima.map(([a, b], i) => <Minimum key={i} at={project(a, b)} />)}
+      {project && landscape.minima.map(([a, b], i) => <Minimum key={i} at={project(a, b)} />)}
       {inside(start, size) && <circle class="start" cx={start[0]} cy={start[1]} r={5} />}
-      {runs.map((run, i) => (
-        <Ball
-          key={run.method}
-          at={paths[i].at(-1)!}
-          size={size}
-          colour={theme.line(run.method)}
-          radius={ballRadius(i, runs.length) - 1}
-        />
-      ))}
-      {flat && scenario.parts &&
+      {tracks.map(({ head: { at, degrees } }, i) => {
+        const mark = {
+          at,
+          colour: theme.line(runs[i].method),
+          radius: ballRadius(i, runs.length) - 1,
+        };
+        return degrees === undefined || Number.isNaN(degrees)
+          ? <Ball key={i} size={size} {...mark} />
+          : <Pointer key={i} degrees={degrees} {...mark} />;
+      })}
+      {project && scenario.parts &&
         runs.filter(isDetailed).map((run) => (
           <StepParts key={run.method} {...{ run, size, project }} />
         ))}
-      <Labels labels={labels} size={size} avoid={paths.flat()} />
+      <Labels labels={labels} size={size} avoid={tracks.flatMap(({ stops }) => stops)} />
     </g>
   );
 }

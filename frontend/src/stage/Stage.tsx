@@ -1,11 +1,12 @@
 import { IconButton } from "../controls/IconButton.tsx";
 import { point } from "../draw/format.ts";
 import { inside, type Point } from "../draw/geometry.ts";
-import { clamp, extent, padded } from "../draw/scale.ts";
+import { clamp } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
-import { updateOf, useLab } from "../model/lab.ts";
+import { useLab } from "../model/lab.ts";
 import { Drawing, layOut } from "./Drawing.tsx";
-import { tidy, useDrag, useViewGestures } from "./gestures.ts";
+import { fitted } from "./fit.ts";
+import { tidy, useMoving, useViewGestures } from "./gestures.ts";
 import type { Plot } from "./plot.ts";
 
 /** The height of the heading and the sliders, which should be on screen with the picture. */
@@ -25,27 +26,16 @@ export function Stage() {
   });
   const { handlers, zoom, show } = useViewGestures(plot, isSurface);
 
-  function fit() {
-    const columns = runs.map((run) =>
-      (isCurve ? [run.positions[0], run.losses] : run.positions).map((column) =>
-        column.subarray(0, Math.max(2, updateOf(run, scenario) + 1))
-      )
-    );
-    const range = (axis: number) =>
-      padded(extent(columns.map((pair) => pair[axis]), (value) => Math.abs(value) < 1e90), 0.15);
-    show([range(0), range(1)]);
-  }
-
+  const fit = () => show(fitted(runs, scenario));
   const reset = () => revise((now) => ({ ...now, view: undefined, camera: undefined }));
 
   return (
     <div class="stage" ref={ref}>
       <div class="stage-head">
-        <span class="as-read" title={landscape.reading}>{landscape.reading}</span>
+        <span class="as-read" tabIndex={0}>{landscape.reading}</span>
         {!isCurve && (
           <button
             type="button"
-            title="The surface in 3D. Drag to rotate it."
             aria-pressed={isSurface}
             onClick={() => change({ surface: !isSurface })}
           >
@@ -67,7 +57,7 @@ export function Stage() {
         role="group"
         tabIndex={0}
         aria-label={`The paths on ${landscape.reading}. Arrow keys ${
-          isSurface ? "rotate" : "pan"
+          isSurface ? "rotate, and with Shift pan" : "pan"
         }.`}
         {...handlers}
       >
@@ -75,6 +65,16 @@ export function Stage() {
           <Drawing plot={plot} height={height} />}
         {host.live && !isSurface && !scenario.table && <StartHandle plot={plot} />}
       </div>
+      {host.live && (
+        <p class={isSurface ? "hint" : "hint for-fingers"}>
+          {isSurface && <span class="for-mice">Drag to rotate, and with Shift to pan.</span>}
+          <span class="for-fingers">
+            Two fingers pan and zoom. {isSurface
+              ? "Drag sideways to rotate."
+              : !scenario.table && "Tap the start, then drag it."}
+          </span>
+        </p>
+      )}
       {landscape.slice && <SliceCaption />}
     </div>
   );
@@ -84,7 +84,7 @@ function StartHandle({ plot }: { plot: Plot }) {
   const { scenario: { start, axes, view }, runs, change } = useLab();
   const shown = axes.map((axis) => start[axis]);
   const at: Point = [plot.x(shown[0]), plot.y(shown[1] ?? runs[0].losses[0])];
-  const drag = useDrag(() => ([dx, dy]) => {
+  const drag = useMoving(() => ([dx, dy]) => {
     const to = [
       plot.x.invert(clamp(at[0] + dx, 1, plot.width - 1)),
       plot.y.invert(clamp(at[1] + dy, 1, plot.height - 1)),
@@ -94,7 +94,7 @@ function StartHandle({ plot }: { plot: Plot }) {
       return i < 0 || ![dx, dy][i] ? value : tidy(to[i], view[i]);
     };
     change({ start: start.map(moved) });
-  }, 6);
+  }, () => 6);
   // On a curve the handle follows the loss, and stays within reach when that leaves the view.
   const top = axes.length === 1 ? clamp(at[1] || 0, 0, plot.height) : at[1];
   if (!inside([at[0], top], plot)) return null;
@@ -103,7 +103,7 @@ function StartHandle({ plot }: { plot: Plot }) {
       type="button"
       class="start-handle"
       style={{ left: at[0], top }}
-      title="Drag the start"
+      onClick={({ currentTarget }) => currentTarget.focus()}
       aria-label={`Start, at ${point(shown)}. Drag it or use the arrow keys.`}
       {...drag}
     />

@@ -1,11 +1,13 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { number, shorten } from "../draw/format.ts";
 import { type Point, polyline, type Size } from "../draw/geometry.ts";
-import { clamp, linear } from "../draw/scale.ts";
+import { linear } from "../draw/scale.ts";
+import type { Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { Paths, type Project } from "./Paths.tsx";
+import { Paths } from "./Paths.tsx";
 import { relief } from "./relief.ts";
 import { projection, Terrain } from "./terrain.ts";
+import { inSpace } from "./track.ts";
 
 const CORNERS = [[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]];
 
@@ -36,8 +38,11 @@ export function Surface({ size }: { size: Size }) {
     return [(x + 1) * width / 2, (1 - y) * height / 2];
   };
   const [u, v] = landscape.view.map((range) => linear(range, [-1, 1]));
-  // An infinite height has no direction on screen, and the pointer at the edge needs one.
-  const project: Project = (a, b, loss) => pixel(u(a), v(b), clamp(heightOf(loss!), -1e6, 1e6));
+  const trace = ({ positions: [a, b], losses }: Run, update: number) =>
+    inSpace(
+      Array.from({ length: update + 1 }, (_, i) => [u(a[i]), v(b[i]), heightOf(losses[i])]),
+      ([u, v, z]) => pixel(u, v, z),
+    );
   // Each coordinate is named along whichever of its two edges is nearer to the viewer.
   const near = [-Math.sign(rows[2][1]) || -1, -Math.sign(rows[2][0]) || -1];
   const names = scenario.axes.map((axis, i) => {
@@ -68,7 +73,7 @@ export function Surface({ size }: { size: Size }) {
       </svg>
       <canvas class="layer" ref={canvas} />
       <svg class="layer" width={width} height={height} aria-hidden="true">
-        <Paths size={size} project={project} />
+        <Paths size={size} trace={trace} />
       </svg>
     </>
   );

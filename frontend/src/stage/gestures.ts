@@ -1,10 +1,10 @@
-import { useRef } from "preact/hooks";
 import type { Point } from "../draw/geometry.ts";
+import { type Grip, type Move, pointerAt, useDrag } from "../draw/pointer.ts";
 import { clamp } from "../draw/scale.ts";
-import { pointerAt } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
 import type { View } from "../model/scenario.ts";
 import type { Plot } from "./plot.ts";
+import { alongFloor } from "./terrain.ts";
 
 const ARROWS: Record<string, Point> = {
   ArrowLeft: [-1, 0],
@@ -13,32 +13,17 @@ const ARROWS: Record<string, Point> = {
   ArrowDown: [0, 1],
 };
 
-/**
- * Handlers that move something by pointer or by arrow keys. `begin` is called as a move starts,
- * and returns the function that hears how many pixels it has gone.
- */
-export function useDrag(begin: () => (by: Point) => void, keyPixels: number) {
-  const drag = useRef<{ from: Point; move(by: Point): void }>();
+/** Handlers that move something by pointer or by arrow keys. */
+export function useMoving(begin: (grip: Grip) => Move, keyPixels: (shift: boolean) => number) {
   return {
-    onPointerDown(event: PointerEvent) {
-      if (event.button !== 0) return;
-      event.stopPropagation();
-      (event.currentTarget as Element).setPointerCapture(event.pointerId);
-      drag.current = { from: [event.clientX, event.clientY], move: begin() };
-    },
-    onPointerMove({ clientX, clientY }: PointerEvent) {
-      const { from, move } = drag.current ?? {};
-      if (from) move!([clientX - from[0], clientY - from[1]]);
-    },
-    onLostPointerCapture() {
-      drag.current = undefined;
-    },
+    ...useDrag(begin),
     onKeyDown(event: KeyboardEvent) {
-      const direction = ARROWS[event.key];
-      if (!direction || event.altKey || event.metaKey) return;
+      const { key, shiftKey: shift } = event;
+      if (!ARROWS[key] || event.altKey || event.metaKey) return;
       event.preventDefault();
       event.stopPropagation();
-      begin()([direction[0] * keyPixels, direction[1] * keyPixels]);
+      const by = ARROWS[key].map((sign) => sign * keyPixels(shift)) as Point;
+      begin({ at: [0, 0], fingers: 0, shift })(by, 1);
     },
   };
 }
@@ -49,8 +34,9 @@ export function tidy(value: number, [low, high]: number[]): number {
 }
 
 /** Panning, zooming and rotating the stage. */
-export function useViewGestures(plot: Plot, rotating: boolean) {
-  const { host, scenario, change } = useLab();
+export function useViewGestures(plot: Plot, inSpace: boolean) {
+  const { host, scenario: { view, camera }, change } = useLab();
+  const middle: Point = [plot.width / 2, plot.height / 2];
 
   function show(view: View) {
     const usable = ([low, high]: number[]) =>
@@ -59,32 +45,36 @@ export function useViewGestures(plot: Plot, rotating: boolean) {
     change({ view: view.map((range) => range.map((end) => tidy(end, range))) as View });
   }
 
-  function zoom(factor: number, [x, y]: Point = [plot.width / 2, plot.height / 2]) {
+  /** Magnifies the ground about a pixel, and then slides it by some more. */
+  function zoom(factor: number, about = middle, by: Point = [0, 0]) {
+    const [x, y] = inSpace ? middle : about;
     const centre = [plot.x.invert(x), plot.y.invert(y)];
-    show(
-      scenario.view.map((range, axis) =>
-        range.map((end) => centre[axis] + (end - centre[axis]) / factor)
-      ) as View,
-    );
+    const shares = inSpace
+      ? alongFloor(by, camera, plot)
+      : [by[0] / plot.width, -by[1] / plot.height];
+    const moved = ([low, high]: number[], axis: number) =>
+      [low, high].map((end) =>
+        centre[axis] + (end - centre[axis] - shares[axis] * (high - low)) / factor
+      );
+    show(view.map(moved) as View);
   }
 
-  const drag = useDrag(() => ([dx, dy]) => {
-    const [yaw, pitch] = scenario.camera;
-    if (rotating) {
-      const camera = [(yaw + dx / 2) % 360, clamp(pitch + dy / 3, 5, 90)].map(Math.round);
-      return change({ camera: camera as Point });
-    }
-    const { x, y, width, height } = plot;
-    show([[x.invert(-dx), x.invert(width - dx)], [y.invert(height - dy), y.invert(-dy)]]);
-  }, rotating ? 20 : -40);
+  const rotate: Move = ([dx, dy]) => {
+    const turned = [(camera[0] + dx / 2) % 360, clamp(camera[1] + dy / 3, 5, 90)];
+    change({ camera: turned.map(Math.round) as Point });
+  };
 
   const handlers = {
-    ...drag,
+    ...useMoving(
+      ({ at, fingers, shift }) =>
+        inSpace && fingers < 2 && !shift ? rotate : (by, spread) => zoom(spread, at, by),
+      (shift) => inSpace && !shift ? 20 : -40,
+    ),
     // The wheel scrolls the page until the picture has been clicked. A pinch sets ctrlKey.
     onWheel(event: WheelEvent) {
       if (!event.ctrlKey && !(event.currentTarget as Element).matches(":focus-within")) return;
       event.preventDefault();
-      zoom(1.25 ** clamp(-event.deltaY / 60, -1, 1), rotating ? undefined : pointerAt(event));
+      zoom(1.25 ** clamp(-event.deltaY / 60, -1, 1), pointerAt(event));
     },
   };
   return { handlers, zoom, show };

@@ -1,7 +1,7 @@
 /** The 3D surface, in WebGL. Paths and labels are drawn over it in SVG, by the same projection. */
 
 import { Geometry, Mesh, Program, Renderer } from "ogl";
-import type { Size } from "../draw/geometry.ts";
+import type { Point, Size } from "../draw/geometry.ts";
 import { clamp } from "../draw/scale.ts";
 import { rgb } from "../draw/theme.ts";
 import type { Landscape } from "../model/answers.ts";
@@ -27,6 +27,13 @@ export function projection([yaw, pitch]: number[], { width, height }: Size): Pro
     up.map((value) => value * zoom / height),
     [long * sin * flat, cos * flat, -TALLNESS * steep, 0].map((value) => value / 4),
   ];
+}
+
+/** A move on screen as a move along the floor, in shares of the floor's sides. */
+export function alongFloor([dx, dy]: Point, camera: number[], size: Size): Point {
+  const [[a, b], [c, d]] = projection(camera, size);
+  const [x, y] = [dx / size.width, -dy / size.height];
+  return [(d * x - b * y) / (a * d - b * c), (a * y - c * x) / (a * d - b * c)];
 }
 
 const vertex = `#version 300 es
