@@ -42,6 +42,16 @@ def test_the_report_says_what_was_left_out(command):
     assert "Converged" in out
 
 
+@pytest.mark.parametrize("name", ["fit", "compare", "sweep"])
+def test_every_command_takes_the_values_that_mean_missing(name, capsys, tmp_path):
+    (path := tmp_path / "houses.csv").write_text(
+        text(rows(price=lambda i, v: v if i else -200)), encoding="utf-8"
+    )
+    with pytest.raises(SystemExit, match="0"):
+        main([name, str(path), "--target", "price", "--missing", "-200,NA", "--steps", "5"])
+    assert "row 2: no usable value for 'price' (it has '-200')" in "".join(capsys.readouterr())
+
+
 def test_an_unfinished_fit_says_so_in_every_format(command):
     arguments = "FILE", "--target", "price", "--no-standardize", "--steps", 5, "--method", "gd"
     assert "direct solver" in command(*arguments).out

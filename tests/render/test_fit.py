@@ -11,7 +11,10 @@ from tests.objectives.table.samples import HOUSES
 def test_the_figure_draws_the_losses_and_each_rare_weight():
     fit = ravine.fit(ravine.synthetic_houses(), "price")
     losses, *weights = fit.plot().axes
-    for line, run in zip(losses.lines, fit.runs.values(), strict=False):
+    curves = [line for line in losses.lines if line.get_label() != "target"]
+    assert len(curves) == 4
+    for line, run in zip(curves, fit.runs.values(), strict=True):
+        np.testing.assert_array_equal(line.get_xdata(), run.recorded_steps)
         np.testing.assert_allclose(10 ** line.get_ydata(), run.excess)
     for axes, rare in zip(weights, fit.rare.features, strict=True):
         assert axes.get_title("left").startswith(rare.name)

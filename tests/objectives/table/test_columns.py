@@ -1,3 +1,4 @@
+from collections import Counter
 from unittest import mock
 
 import numpy as np
@@ -5,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ravine.objectives.table import cells, columns, load
-from ravine.objectives.table.columns import Style, interpret
+from ravine.objectives.table import cells, load, numerals
+from ravine.objectives.table.columns import interpret
+from ravine.objectives.table.numerals import Style
 from ravine.objectives.table.sheet import pack
 from tests.objectives.table.samples import ROWS, names, read, rows, text
 
@@ -60,9 +62,38 @@ def test_numbers_in_two_units_are_not_made_into_categories(other):
     assert "in several units" in data.columns_left_out["cost"]
 
 
-def test_a_category_that_spells_a_gap_is_quoted():
-    data = load({"y": range(12), "region": ["NA", "EU", "EU", "AS"] * 3}, "y")
+@pytest.mark.parametrize(
+    ("labels", "odd", "times"),
+    [
+        (["EU", "APAC"], "NA", 90),
+        (["US", "DE"], "NA", 3),
+        (["Europe", "Asia"], "NA", 90),
+        (["Fe", "Cu"], "Na", 3),
+        (["+", "0"], "-", 9),
+        (["1", "2", "3", "4"], "5+", 2),
+        (["1", "2", "3", "4"], "5 or more", 9),
+        (["1", "2", "3", "4"], "studio", 9),
+    ],
+)
+def test_a_value_that_resembles_a_gap_or_a_stray_keeps_its_rows(labels, odd, times):
+    column = [odd] * times + (labels * 300)[times:300]
+    data = load({"y": range(300), "x": column}, "y")
+    assert data.rows == 300
+    assert data.x[:, 1 + names(data).index(f"x={odd}")].sum() == times
+    assert load({"y": range(300), "x": column}, "y", missing=odd).rows == 300 - times
+
+
+@pytest.mark.parametrize(("labels", "times"), [(["MALE", "FEMALE"], 9), (["yes", "no"], 60)])
+def test_a_gap_among_labels_is_still_a_gap(labels, times):
+    data = load({"y": range(300), "x": ["NA"] * times + (labels * 150)[times:]}, "y")
+    assert data.rows == 300 - times
     assert data.rows_left_out[0].reason.endswith("(it has 'NA')")
+
+
+def test_a_bound_among_measurements_counts_as_its_limit():
+    data = load({"y": range(32), "age": ["<18", *range(20, 50), "90+"]}, "y")
+    assert data.x[:, 1].tolist() == [18, *range(20, 50), 90]
+    assert "'<18', '90+'" in data.notes[0]
 
 
 def test_answers_merge_beside_a_third_label():
@@ -71,8 +102,38 @@ def test_answers_merge_beside_a_third_label():
 
 
 def test_commas_between_cells_imply_a_decimal_point():
-    assert values(["1.200", "950", "7"], ",")[0] == 1.2
+    assert values(["1.200", "950.000", "7.125"], ",")[0] == 1.2
     assert values(["1,200", "950", "7"], ",")[0] == 1200
+
+
+@pytest.mark.parametrize("separator", "\t,;|")
+@pytest.mark.parametrize("beside", ["2", "2.5"])
+@pytest.mark.parametrize(
+    ("column", "last"),
+    [
+        (["650", "720", "990", "1.050", "1.120"], 1120),
+        (["132.500 €", "98.000 €", "215.250 €"], 215_250),
+        (["$132.517", "$98.001", "$215.251"], 215_251),
+        (["1.200 m²", "1.350 m²", "2.100 m²"], 2100),
+        (["NA", *["650"] * 1500, "720", "1.000"], 1000),
+        ([*["650"] * 1500, "720", "1.000"], 1000),
+    ],
+)
+def test_points_that_may_mark_thousands_are_refused(column, last, beside, separator):
+    table = [["price", "x", "other"], *([i, cell, beside] for i, cell in enumerate(column))]
+    with pytest.raises(ValueError, match=r"'x', .* could be .* --decimal"):
+        read(text(table, delimiter=separator))
+    assert read(text(table, delimiter=separator), decimal=",").x[-1, 1] == last
+
+
+def test_commas_that_may_mark_thousands_are_refused_beside_decimal_commas():
+    with pytest.raises(ValueError, match="'1,050' could be 1050"):
+        read("price;x\n650;0,5\n720;1,25\n1,050;2\n")
+
+
+@pytest.mark.parametrize("separator", "\t,|")
+def test_three_decimals_throughout_are_decimals(separator):
+    assert values(["650.000", "1.050", "-12.125"], separator) == [650, 1.05, -12.125]
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -127,12 +188,18 @@ def test_three_labels_stay_three(labels):
 )
 def test_the_fast_path_agrees_with_reading_cell_by_cell(form, marks, extras):
     typed = [form.format(137.3 * i - 200).translate(str.maketrans(",.", marks)) for i in range(60)]
-    raw, style = bytearray(pack(typed + extras)), Style(marks[1], marks[1] == ".")
-    fast = interpret("x", raw, style)
-    with mock.patch.object(columns, "_regular_numbers", return_value=None):
-        slow = interpret("x", raw, style)
-    np.testing.assert_array_equal(fast.values, slow.values)
-    assert (fast.notes, sorted(fast.strays)) == (slow.notes, sorted(slow.strays))
+    raw, style = bytearray(pack(typed + extras)), Style(None, {marks[1]}, ";")
+
+    def outcome():
+        try:
+            column = interpret("x", raw, style, set(), None, False)
+        except ValueError as error:
+            return str(error)
+        return column.values.tobytes(), column.notes, sorted(column.strays)
+
+    fast = outcome()
+    with mock.patch.object(numerals, "forms", return_value=Counter()):
+        assert fast == outcome()
 
 
 def test_a_comma_that_only_other_columns_settle_is_noted():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ravine.objectives.table import limits, load, synthetic, synthetic_houses
-from tests.objectives.table.samples import HOUSES, ROWS, assert_is_the_clean_table, names
+from tests.objectives.table.samples import HOUSES, ROWS, assert_is_the_clean_table, names, read
 
 AREA = np.array(HOUSES["Größe"])
 
@@ -129,3 +129,59 @@ def test_the_synthetic_table_is_labelled_seeded_and_follows_its_recipe():
     assert found == pytest.approx(list(synthetic.PRICE_PER_UNIT.values()), rel=0.1)
     assert np.array_equal(load(houses, "price").y, synthetic_houses(50_000, 3).columns["price"])
     assert not np.array_equal(data.y, synthetic_houses(50_000, 4).columns["price"])
+
+
+@pytest.mark.parametrize(
+    ("code", "times", "others"),
+    [
+        (-200, 30, AREA),
+        (-1, 5, AREA),
+        (999, 8, AREA / 30),
+        (999999999, 1, AREA),
+        (0, 4, AREA + 3e3),
+    ],
+)
+def test_a_code_for_missing_is_suspected_and_can_be_declared(code, times, others):
+    table = {"y": range(ROWS), "x": np.where(np.arange(ROWS) < times, code, others)}
+    [note] = load(table, "y").notes
+    assert f"'x' has {code} in {times} of 40 rows" in note
+    data = load(table, "y", columns="x", missing=note.split("--missing ")[1].strip("'."))
+    assert (data.x[:, 1].tolist(), data.notes) == (others[times:].tolist(), ())
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "suspicion"),
+    [
+        ("sold", [20200101, 20211231] * 20, "looks like dates"),
+        ("sold", range(45_352, 45_380), "looks like dates"),
+        ("month", range(201901, 201913), "looks like dates"),
+        ("zipcode", [98101, 98052, 98178], "looks like a code"),
+        ("cost", [20200101, 20200199], None),
+        ("sign", [-1, 0, 1], None),
+        ("pool", [0, 0, 0, 0, 500, 600], None),
+        ("rooms", [1, 2, 3, 4, 6], None),
+    ],
+)
+def test_dates_and_codes_among_numbers_are_named(name, column, suspicion):
+    notes = load({"y": range(ROWS), name: np.resize(column, ROWS)}, "y").notes
+    assert [suspicion in note for note in notes] == [True] * bool(suspicion)
+
+
+@pytest.mark.parametrize(
+    ("missing", "lost"),
+    [
+        (-200, [2, 3]),
+        ("-200,0", [2, 3, 4]),
+        (["x=-200", "N/K"], [3, 5]),
+        ({"x": [-200, 0]}, [3, 4]),
+        ("-200,00", [2, 3, 4]),
+    ],
+)
+def test_missing_values_match_as_numbers_or_as_text(missing, lost):
+    content = "y,x,kind\n-200,1,a\n2,-200.0,b\n3,0,a\n4,5,n/k\n5,7,b\n7,2,a\n8,9,b\n9,4,a\n"
+    data = read(content, "y", missing=missing, columns="x,kind")
+    assert sorted(row for each in data.rows_left_out for row in each.rows) == lost
+
+
+def test_a_missing_value_may_have_a_decimal_comma():
+    assert read("y;x\n1;-200,0\n2;0\n4;1,5\n3;2\n", "y", missing="-200,0").y.tolist() == [2, 4, 3]

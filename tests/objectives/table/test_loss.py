@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 import ravine
 from ravine.objectives.table import Scaling, TableLoss, load
@@ -64,3 +66,45 @@ def test_run_compare_and_sweep_take_a_table(target):
     edge = 2 * 1.5 / loss.curvature[1]
     grid = ravine.sweep(loss, method="heavy-ball", lr=[0.5 * edge, 1.5 * edge], momentum=[0.5])
     assert (grid.outcomes[0] == "converged").tolist() == [True, False]
+
+
+def classes(rows=300):
+    random = np.random.default_rng(0)
+    x = random.normal(50, 10, (rows, 2))
+    return x, 1.0 * (random.logistic(size=rows) < 0.4 * (x[:, 0] - 50) + 0.05 * (x[:, 1] - 50))
+
+
+def lowest_log_loss(x, y):
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    return log_loss(y, model.predict_proba(x), normalize=False)
+
+
+@pytest.mark.parametrize("wild", [1e6, 999999999, -1e12])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 2), (200, 1)])
+@pytest.mark.parametrize("separable", [False, True])
+def test_wild_cells_do_not_hide_the_lowest_log_loss(wild, rows, columns, separable):
+    x, y = classes()
+    # The rows that are predicted with certainty cost nothing, so the others set the lowest loss.
+    x[:rows, :columns], y[:rows], y[-3:] = wild, wild > 0, 1
+    table = {"a": x[:, 0], "b": x[:, 1], "y": y, "rare": separable * (np.arange(300) >= 297)}
+    loss, rest = ravine.table(table, "y"), slice(rows, 297 if separable else None)
+    assert loss.lowest_loss == pytest.approx(lowest_log_loss(x[rest], y[rest]) / 300, rel=1e-4)
+    assert loss.separable == separable
+
+
+@pytest.mark.parametrize("wild", [999999999, 1e13])
+def test_a_wild_cell_on_the_wrong_side_costs_its_column(wild):
+    x, y = classes()
+    x[0, 0], y[0] = wild, 0
+    loss = ravine.table({"a": x[:, 0], "b": x[:, 1], "y": y}, "y")
+    assert loss.lowest_loss == pytest.approx(lowest_log_loss(x[1:, 1:], y[1:]) / 300, rel=1e-6)
+    assert not loss.separable
+
+
+@pytest.mark.parametrize("noise", [1, 1e-5])
+def test_a_long_table_is_solved_as_accurately_as_a_short_one(noise):
+    x, y = classes(40_000)
+    table = {"a": x[:, 0] + 1e6, "b": x[:, 0] + noise * x[:, 1], "y": y}
+    assert ravine.table(table, "y").lowest_loss == pytest.approx(lowest_log_loss(x, y) / len(y))
+    loss = ravine.table(table | {"y": x @ [2, 3 * noise] + 5}, "y")
+    assert loss.coefficients(loss.best)[1:] == pytest.approx([-1, 3], rel=1e-6)

@@ -1,5 +1,7 @@
 import csv
 import io
+import subprocess
+import sys
 import zipfile
 
 import duckdb
@@ -8,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from ravine.objectives.table import Upload, limits, load, sources
+from ravine.objectives.table import Upload, delimited, limits, load, sources
 from tests.objectives.table.samples import (
     HOUSES,
     ROWS,
@@ -32,6 +34,8 @@ def german(value):
 SAME_TABLE = {
     "clean": CLEAN,
     "tabs": text(delimiter="\t"),
+    "runs of spaces": "  " + text(delimiter=" ").replace(" ", "   ").replace("\n", " \n  "),
+    "footnote with a comma": CLEAN + "Source: made up, for a test\n",
     "bars": text(delimiter="|"),
     "decimal commas": GERMAN,
     "decimal commas under a title": "House price, 2024\nExported 1 May\n\n" + GERMAN,
@@ -94,7 +98,7 @@ def test_the_header_is_found_without_a_target(form):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 @pytest.mark.parametrize("label", ["é", "£ ½ ±", "Ærø", "año", "“°”", "ÄÖÜß"])
 def test_accents_survive_wherever_they_first_appear(encoding, label, monkeypatch):
-    monkeypatch.setattr(sources, "_BLOCK", 64)
+    monkeypatch.setattr(delimited, "_BLOCK", 64)
     for padding in ("", " "):
         content = "y,kind\n" + "1,a\n2,a\n" * 14 + f"3,{padding}x{label}\n" * 20
         assert names(read(content.encode(encoding), "y")) == [f"kind=x{label}"]
@@ -137,6 +141,45 @@ def test_a_sheet_can_be_named():
     assert read(book, sheet="new").rows == ROWS
     with pytest.raises(ValueError, match="has 'Old', 'New'"):
         read(book, sheet="Other")
+
+
+def test_a_hidden_sheet_is_read_only_by_name():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(Old=rows()[:20], New=rows())))
+    book["Old"].sheet_state = "hidden"
+    book.active = 1
+    book.save(saved := io.BytesIO())
+    assert_is_the_clean_table(read(saved.getvalue()))
+    assert read(saved.getvalue(), sheet="old").rows == 19
+    assert sources.read(Upload("x", saved.getvalue())).sheets == ["Old", "New"]
+
+
+def test_parquet_columns_of_any_type_leave_the_others_readable(tmp_path):
+    database = duckdb.connect().register("houses", pd.DataFrame(HOUSES))
+    database.sql(
+        "SELECT *, [price::DECIMAL(12, 2), 1.5] AS list, {'a': price} AS struct, uuid() AS uuid, "
+        "map([1], [price]) AS map, ('x' || price)::BLOB AS blob, to_timestamp(price) AS at, "
+        "('10:00:' || (10 + price % 50) || '+02')::TIMETZ AS time FROM houses"
+    ).write_parquet(str(tmp_path / "a.parquet"))
+    assert_is_the_clean_table(data := load(tmp_path / "a.parquet", "price"))
+    assert data.columns_left_out["time"] == data.columns_left_out["at"] == "dates or times"
+
+
+def test_csv_needs_only_numpy_and_other_formats_name_their_package():
+    program = f"""
+import sys, threading
+sys.modules.update(dict.fromkeys(["chardet", "duckdb", "numba", "llvmlite", "openpyxl", "rich"]))
+threading.Thread.start = None
+from ravine.objectives.table import Upload, table
+for target in "price", "garden":
+    print(table(Upload("x", {CLEAN.encode("utf-8-sig")!r}), target).data.rows)
+for data in b"PAR1", b"PK\\3\\4", b"y,x\\n1,\\xe9t\\xe9":
+    try:
+        table(Upload("x", data), "y")
+    except ValueError as error:
+        print(str(error).split()[5])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["40", "40", "duckdb,", "openpyxl,", "chardet,"]
 
 
 def test_a_workbooks_own_numbers_are_never_thousands():
@@ -198,13 +241,14 @@ def zipped():
 REFUSALS = {
     "is empty": "\n\n",
     "a header but no rows": "price,area\n",
-    "has no header": "1,2\n3,4\n",
+    "no header.* 'column 1', 'column 2'": "1,2\n3,4\n",
     "Did you mean 'prices'": "prices,area\n1,2\n",
     "More than one column is called 'price'": "price,price,area\n1,2,3\n",
     "Line 3 .* has 3 cells, but the header on line 1 has 2": "price,area\n1,2\n1,200,5\n",
     "quote on line 3 .* left open": 'price,kind\n1,a\n2,"b\n',
     "quote on line 4 .* left open": 'price,kind\n1,a\n5,b\n2,"\n3,"\n4,b\n',
-    "reads as one column, 'price area'": "price area\n1 2\n3 5\n",
+    "reads as one column, 'price:area'": "price:area\n1:2\n3:5\n",
+    "Line 2 .* has 2 cells, but the header on line 1 has 3": "price living area\n1 2\n3 5\n",
     "Row 4 .* second table, under 'area', 'price'": "price,area\n1,2\n3,5\narea,price\n7,1\n",
     "Row 5 .* second table, under 'rent'": "price,area\n1,2\n3,5\n\nrent,rooms\n7,1\n",
     "another format": b"\xd0\xcf\x11\xe0 an old workbook",
@@ -231,7 +275,7 @@ def test_what_is_not_a_table(source, message):
 def test_a_large_table_is_refused_before_its_rows_are_read(monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 100)
     monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
-    monkeypatch.setattr(sources, "from_rows", None)
+    monkeypatch.setattr(delimited, "from_rows", None)
     with pytest.raises(ValueError, match="has 40 rows and 4 columns"):
         read(CLEAN)
     with pytest.raises(ValueError, match="has 40 rows and 4 columns"):

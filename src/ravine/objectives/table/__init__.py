@@ -1,6 +1,6 @@
 """A user's table as an objective: reading it, encoding it, and the loss of a linear model on it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ravine.objectives.table.dataset import Dataset, Feature, Missing, Names, load
 from ravine.objectives.table.loss import Scaling, TableLoss
@@ -8,20 +8,8 @@ from ravine.objectives.table.sheet import Sheet
 from ravine.objectives.table.sources import Upload, read
 from ravine.objectives.table.synthetic import synthetic_houses
 
-__all__ = [
-    "Dataset",
-    "Feature",
-    "Missing",
-    "Names",
-    "Scaling",
-    "Sheet",
-    "TableLoss",
-    "Upload",
-    "load",
-    "read",
-    "synthetic_houses",
-    "table",
-]
+__all__ = ["Dataset", "Feature", "Missing", "Names", "Scaling", "Sheet", "TableLoss", "Upload"]
+__all__ += ["load", "read", "synthetic_houses", "table"]
 
 
 def table(
@@ -40,16 +28,9 @@ def table(
     >>> table({"x": [0, 1, 2, 3], "y": [1, 3, 5, 8]}, "y").coordinates
     ('intercept', 'x')
     """
-    data = load(
-        source,
-        target,
-        columns=columns,
-        exclude=exclude,
-        decimal=decimal,
-        missing=missing,
-        sheet=sheet,
-    )
     scalings = {True: Scaling.STANDARD, False: Scaling.RAW, "common": Scaling.KEEP_RARITY}
     if standardize not in scalings:
         raise ValueError(f"standardize must be True, False or 'common', not {standardize!r:.40}.")
+    reading: dict[str, Any] = {"decimal": decimal, "missing": missing, "sheet": sheet}
+    data = load(source, target, columns=columns, exclude=exclude, **reading)
     return TableLoss(data, scalings[standardize])

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ravine.objectives.table.sheet import Floats
+from ravine.objectives.objective import Floats
 
 # The share of a column's spread that earlier columns leave unexplained.
 COLLINEAR = 1e-10
 NEARLY_COLLINEAR = 1e-3
 _BLOCK_CELLS = 50_000
-_NEWTON_STEPS = 100
+_NEWTON_STEPS = 150
 
 
 def blocks(rows: int, width: int, at_least: int = 1) -> Iterator[slice]:
@@ -22,8 +22,13 @@ def blocks(rows: int, width: int, at_least: int = 1) -> Iterator[slice]:
 
 def qr_triangle(block: Callable[[slice], Floats], rows: int, width: int) -> Floats:
     """R such that RᵀR = AᵀA/n, for the matrix A whose rows `block` returns."""
-    triangle = np.zeros((width, width))
-    for part in blocks(rows, width, at_least=4 * width):
+    parts, triangle = list(blocks(rows, width, at_least=4 * width)), np.zeros((width, width))
+    if len(parts) > 1:  # AᵀA is several times as quick, and good to ten digits if well conditioned.
+        gram = sum((a.T @ a for a in map(block, parts)), triangle) / rows
+        size = np.sqrt(np.diag(gram)) + 1e-150
+        if np.linalg.eigvalsh(gram / size / size[:, None])[0] > 1e-5:
+            return np.linalg.cholesky(gram).T.astype(np.float64)
+    for part in parts:
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block(part)]), mode="r"))
     return triangle / math.sqrt(rows)
 
@@ -37,8 +42,7 @@ def sigmoid(z: Floats) -> Floats:
 
 
 def softplus(z: Floats) -> Floats:
-    result: Floats = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
-    return result
+    return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +52,7 @@ class Moments:
     centre: Floats
     spread: Floats
     triangle: Floats
-    """R of the QR factors of [Z y]/√n, with Z standardised: the MSE of u is ‖R·(u, −1)‖².
-    Unlike ZᵀZ, it does not square the condition number."""
+    """R of the QR factors of [Z y]/√n, with Z standardised: the MSE of u is ‖R·(u, −1)‖²."""
 
     @classmethod
     def of(cls, x: Floats, y: Floats) -> "Moments":
@@ -58,14 +61,8 @@ class Moments:
         squares = sum(((x[part] - centre) ** 2).sum(axis=0) for part in blocks(rows, width))
         centre[0] = 0
         spread = np.sqrt(np.where(np.equal(squares, 0), rows, squares) / rows)
-        triangle = qr_triangle(
-            lambda part: np.column_stack([(x[part] - centre) / spread, y[part]]), rows, width + 1
-        )
-        return cls(centre, spread, triangle)
-
-    def least_squares(self) -> Floats:
-        """The best weights for the standardised columns."""
-        return self.whitening() @ self.triangle[:-1, -1]
+        r = qr_triangle(lambda i: np.column_stack([x[i] - centre, y[i]]), rows, width + 1)
+        return cls(centre, spread, r / np.append(spread, 1))
 
     def whitening(self) -> Floats:
         """W such that the columns of Z·W are uncorrelated, with a mean square of 1."""
@@ -92,47 +89,48 @@ def dependencies(moments: Moments) -> tuple[dict[int, list[int]], dict[int, list
             continue
         if size < NEARLY_COLLINEAR:
             near[j] = np.flatnonzero(weight > 0.01 * weight.max()).tolist()
-        basis[j] = rest / size
-        inverse[j] = -recipe / size
-        inverse[j, j] = 1 / size
+        recipe[j] = -1
+        basis[j], inverse[j] = rest / size, -recipe / size
     return exact, near
 
 
-def newton(x: Floats, y: Floats, moments: Moments, start: Floats) -> tuple[Floats, Floats | None]:
+def newton(x: Floats, y: Floats, moments: Moments) -> tuple[Floats, Floats | None]:
     """The best logistic weights for the standardised columns. If the classes are separable there
     are none: the weights then only approach the lowest loss, and the second value is a direction
     in which it falls for ever."""
-    white = moments.whitening()
-    signs = 2 * y - 1
-
-    def standardised() -> Iterator[tuple[slice, Floats]]:
-        for part in blocks(*x.shape):
-            yield part, (x[part] - moments.centre) / moments.spread
-
-    def margins_of(weights: Floats) -> Floats:
-        scores: Floats = np.concatenate([z @ weights for _, z in standardised()])
-        return signs * scores
-
-    weights, margins = start, margins_of(start)
+    # One wild cell owns its column's mean and spread, so the centre and the grain are medians.
+    distinct = [np.unique(column) for column in x[:: len(x) // 1_000 + 1].T]
+    origin = np.array([0, *(values[(len(values) - 1) // 2] for values in distinct[1:])])
+    grain = [np.median(np.diff(values)) if values[1:].size else np.inf for values in distinct]
+    still = 1e-3 * min(0.1, *(grain / moments.spread)) / math.sqrt(len(x))
+    tangled = np.abs(np.diag(moments.triangle))[:-1].min() < 100 * NEARLY_COLLINEAR
+    white = moments.whitening() / moments.spread[:, None] if tangled else np.eye(len(origin))
+    to_standard = np.diag(moments.spread)
+    to_standard[0, 1:] = (moments.centre - origin)[1:]
+    signs, margins, weights, ray = 2 * y - 1, np.zeros(len(y)), np.zeros(len(white)), None
     for _ in range(_NEWTON_STEPS):
         miss = sigmoid(-margins)
+        slopes, roots = signs * miss, np.sqrt(miss * (1 - miss))[:, None]
         pull, hessian = np.zeros(len(white)), np.zeros_like(white)
-        for part, z in standardised():
-            q = z @ white
-            pull += (signs[part] * miss[part]) @ q
-            q *= np.sqrt(miss[part] * (1 - miss[part]))[:, None]
+        for part in blocks(len(x), len(white), at_least=len(white)):
+            q = (x[part] - origin) @ white if tangled else x[part] - origin
+            pull += slopes[part] @ q
+            q *= roots[part]
             hessian += q.T @ q
-        white_step = np.linalg.lstsq(hessian, pull, rcond=1e-15)[0]
-        step, gain = white @ white_step, float(pull @ white_step) / len(y)
-        change = margins_of(step)
-        largest = np.abs(change).max()
+        size = np.sqrt(np.diag(hessian)) + 1e-150
+        balanced = hessian / size / size[:, None] + 1e-15 * np.eye(len(size))
+        step = white @ (white_step := np.linalg.solve(balanced, pull / size) / size)
+        change = signs * np.concatenate([(x[part] - origin) @ step for part in blocks(*x.shape)])
+        gain, moves = pull @ white_step / len(y), change / (1 + np.abs(margins))
         # Newton's steps shrink near a minimum. Here they stay long, and help every row they move.
-        if gain < 1e-12 and largest > 0.1 and change.min() > -1e-4 * largest:
-            return weights, step
+        endless = gain < 1e-12 and change.max() > 0.1 and moves.min() > -1e-4 * change.max()
+        ray = to_standard @ step if endless else None
+        if endless and moves.min() > -still:
+            break
         loss, length = softplus(-margins).mean(), 1.0
         while softplus(-margins - length * change).mean() > loss * (1 + 1e-12) and length > 1e-9:
             length /= 2
-        weights, margins = weights + length * step, margins + length * change
-        if largest < 1e-7 or gain < 1e-22:
-            break
-    return weights, None
+        weights, margins = weights + length * to_standard @ step, margins + length * change
+        if np.abs(moves).max() < (1e-6 if gain > 1e-22 else 1e-3):
+            return weights, None
+    return weights, ray

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 CURRENCIES = {*"$€£¥₹₩₽₺₪", "us$", "r$", "usd", "eur", "gbp", "chf"}
@@ -12,7 +13,7 @@ _INVISIBLE = re.compile(
     r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
 )
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_MISSING = re.compile(
+MISSING = re.compile(
     r"|n\.?/?a\.?|<na>|\\n|nan|nat|null|[-+]?inf(inity)?|#(n/a|nv|[\w/]+[!?])", re.IGNORECASE
 )
 _CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES)))
@@ -29,9 +30,13 @@ _OWED = re.compile(rf"({_CURRENCY})? ?\((.*)\)|(.*[.,]\d+)-", re.IGNORECASE)
 _GROUPED = r"(?:\d*|(?!0)\d{{1,3}}(?:[{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})(?:[{1}]\d*)?"
 _DIGITS = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
+DATE = re.compile(
     rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{{4}}|\d\d)|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?",
+    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?|\d\d?:\d\d(:[\d.]+)?( ?[ap]m|[-+][\d:]+)?",
+    re.IGNORECASE,
+)
+BOUND = re.compile(
+    r"(?:[<>≤≥]=?|over|under|(?:more|less) than) ?(.+)|(.+?) ?(?:\+|(?:or|and) (?:more|less|over))",
     re.IGNORECASE,
 )
 
@@ -48,9 +53,7 @@ class Number(NamedTuple):
     @property
     def mark(self) -> str | None:
         """The decimal mark that this cell proves, if any."""
-        if len(self.readings) == 1:
-            return next(iter(self.readings))
-        return None
+        return next(iter(self.readings)) if len(self.readings) == 1 else None
 
 
 def clean(cell: str) -> str:
@@ -65,18 +68,10 @@ def fold(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().removesuffix(".") or label
 
 
-def is_missing(cell: str) -> bool:
-    return _MISSING.fullmatch(cell) is not None
-
-
-def is_filler(cell: str) -> bool:
-    """Marks such as `***`, `?` and `-`, which stand in for a value among words or numbers."""
-    marks = cell.isascii() and not any(map(str.isalnum, cell))
-    return cell in ("–", "—", "…") or (marks and not _NIL.fullmatch(cell))
-
-
-def is_date(cell: str) -> bool:
-    return _DATE.fullmatch(cell) is not None
+def is_gap(cell: str) -> bool:
+    """Nothing, a word such as `NA`, or marks such as `***`, `?` and `-`."""
+    marks = cell in ("–", "—", "…") or (cell.isascii() and not any(map(str.isalnum, cell)))
+    return bool(MISSING.fullmatch(cell)) or (marks and not _NIL.fullmatch(cell))
 
 
 def number(cell: str) -> Number | None:
@@ -89,11 +84,9 @@ def number(cell: str) -> Number | None:
         return None
     sign = -1 if owed or match["late_sign"] or match["sign"] not in ("", "+") else 1
     digits, exponent = match["digits"], match["exponent"] or ""
-    readings = {
-        mark: sign * float(re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + exponent)
-        for mark, pattern in _DIGITS.items()
-        if pattern.fullmatch(digits)
-    }
+    marks = [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits)]
+    bare = {mark: re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") for mark in marks}
+    readings = {mark: sign * float(text + exponent) for mark, text in bare.items()}
     currency, unit = match["currency"] or "", match["unit"] or ""
     # Nobody prices in thousandths of a dollar with a comma, so `$1,200` has one reading.
     if currency in ("$", "£") and "," in digits and "." in readings:
@@ -106,16 +99,24 @@ def is_amount(cell: str) -> bool:
     return (found := number(cell)) is not None and found.unit.lower() in ("", "%", *CURRENCIES)
 
 
+def sizes(row: Iterable[str]) -> list[float]:
+    """The numbers among these cells, at their largest reading."""
+    return [max(found.readings.values()) for cell in row if (found := number(cell))]
+
+
 def as_text(value: object) -> str:
     """A workbook's or a frame's cell as text that reads back to the same value."""
-    if value is None:
-        return ""
-    text = str(value)
-    if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text):
-        return text + "0"  # So that it cannot be taken for thousands.
-    return text
+    text = "" if value is None else str(value)
+    like_thousands = isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text)
+    return text + "0" if like_thousands else text
 
 
 def quote(text: str) -> str:
     """A user's text for a message, cut to a readable length."""
     return repr(text if len(text) <= 60 else text[:59] + "…")
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more

@@ -1,25 +1,17 @@
 """From a table to the numbers that a fit uses, with a record of all that was left out."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import algebra, limits, screening, summaries
-from ravine.objectives.table.cells import number, quote
-from ravine.objectives.table.columns import Column, Mask, Style, interpret
-from ravine.objectives.table.screening import RowsLeftOut
-from ravine.objectives.table.sheet import (
-    Floats,
-    RawColumn,
-    Sheet,
-    listing,
-    pack,
-    unique_names,
-    unpack,
-)
+from ravine.objectives.table.cells import clean, listing, number, quote
+from ravine.objectives.table.columns import Column, interpret
+from ravine.objectives.table.numerals import Style
+from ravine.objectives.table.sheet import Sheet, unique_names
 from ravine.objectives.table.sources import read
 
 RARE_SHARE = 0.05
@@ -52,7 +44,7 @@ class Dataset:
     y: Floats = field(repr=False)
     moments: algebra.Moments = field(repr=False)
     columns_left_out: dict[str, str] = field(repr=False)
-    rows_left_out: tuple[RowsLeftOut, ...] = field(repr=False)
+    rows_left_out: tuple[screening.RowsLeftOut, ...] = field(repr=False)
     references: dict[str, str] = field(repr=False)
     """For each text column, its most common category, which the others are measured against."""
     notes: tuple[str, ...] = field(repr=False)
@@ -66,29 +58,20 @@ class Dataset:
         return bool(self.classes)
 
     @cached_property
-    def baseline(self) -> Floats:
-        """The weights that ignore every feature. Descent starts here."""
-        mean = float(self.y.mean())
-        intercept = math.log(mean / (1 - mean)) if self.logistic else mean
-        return np.array([intercept] + [0.0] * len(self.features))
-
-    @cached_property
     def solution(self) -> tuple[Floats, Floats | None]:
         """A direct solver's weights for the standardised columns, and a direction that separates
         the classes, if there is one."""
         if self.logistic:
-            return algebra.newton(self.x, self.y, self.moments, self.baseline)
-        return self.moments.least_squares(), None
+            return algebra.newton(self.x, self.y, self.moments)
+        return self.moments.whitening() @ self.moments.triangle[:-1, -1], None
 
     def left_out(self) -> list[str]:
         """A sentence for each reason that cost columns or rows."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in self.columns_left_out.items():
             by_reason.setdefault(reason, []).append(name)
-        return [
-            *(f"Left out {listing(names, 12)}: {reason}." for reason, names in by_reason.items()),
-            *map(str, self.rows_left_out),
-        ]
+        columns = [f"Left out {listing(names, 12)}: {why}." for why, names in by_reason.items()]
+        return [*columns, *map(str, self.rows_left_out)]
 
     def with_values(self, x: Floats, y: Floats) -> "Dataset":
         return replace(self, x=x, y=y, moments=algebra.Moments.of(x, y))
@@ -114,79 +97,67 @@ def load(
     chosen, excluded = _find_all(table, columns), _find_all(table, exclude)
     if target in chosen:
         raise ValueError(f"{quote(target)} is the target, so it cannot also be a feature.")
-    style = Style.of(table, decimal)
-    for given in [] if missing is None else np.ravel(np.array(missing, dtype=object)):
-        where, _, codes = str(given).rpartition("=")
-        for name in [table.find(where)] if where else table.columns:
-            for code in codes.split(","):
-                table.columns[name] = _blanked(table.columns[name], code.strip())
-    rows = np.ones(len(table.row_numbers), dtype=bool)
-    rows_left_out = []
+    codes = _codes_by_column(table, missing, style := Style.of(table, decimal))
+    rows, rows_left_out = np.ones(len(table.row_numbers), dtype=bool), []
 
     def leave_out_rows(lost: Mask, reason: str) -> None:
         if (lost := lost & rows).any():
-            rows_left_out.append(RowsLeftOut(reason, table.row_numbers[lost]))
+            rows_left_out.append(screening.RowsLeftOut(reason, table.row_numbers[lost]))
             rows[lost] = False
 
-    outcome = interpret(target, table.columns[target], style)
-    leave_out_rows(summaries.labelled(table, outcome), "a total or an average")
+    def feature(name: str) -> Column:
+        raw = table.columns[name]
+        return interpret(name, raw, style, codes[name], rows, name in table.categorical)
+
+    outcome = interpret(target, table.columns[target], style, codes[target], None, False)
+    left_out = {n: "not chosen" for n in table.columns if chosen and n not in {target, *chosen}}
+    left_out |= {name: "excluded" for name in table.columns if name in excluded - {target}}
+    names = [name for name in table.columns if name != target and name not in left_out]
+    leave_out_rows(summaries.labelled(table, outcome, map(feature, names)), "a total or an average")
     leave_out_rows(~outcome.present, screening.missing_reason(outcome))
     _encode_target(outcome, rows)  # Refuse a hopeless target before the slow part.
 
-    kept, left_out = [], {}
-    for name in [name for name in table.columns if name != target]:
-        raw = table.columns.pop(name)
-        if name in excluded or (chosen and name not in chosen):
-            left_out[name] = "excluded" if name in excluded else "not chosen"
-        elif reason := screening.unusable(
-            column := interpret(name, raw, style, rows, name in table.categorical),
-            rows,
-            name in chosen,
-        ):
-            left_out[name] = reason
+    kept = []
+    for column in map(feature, names):
+        del table.columns[column.name]
+        if reason := screening.unusable(column, rows, column.name in chosen):
+            left_out[column.name] = reason
         else:
             kept.append(column)
     leave_out_rows(summaries.unlabelled(outcome, kept, rows), "the sum of the rows above")
-    if not chosen:
-        left_out |= screening.too_empty(kept, rows)
-        kept = [column for column in kept if column.name not in left_out]
-    for column in kept:
+    left_out |= {} if chosen else screening.too_empty(kept, rows)
+    for column in (kept := [column for column in kept if column.name not in left_out]):
         leave_out_rows(~column.present, screening.missing_reason(column))
     y, classes = _encode_target(outcome, rows)
-    for column in kept:
-        if np.ptp(column.values[rows]) == 0:
+    for column in (outcome, *kept):
+        column.values = column.values if rows.all() else column.values[rows]
+        if np.ptp(column.values) == 0:
             left_out[column.name] = "constant in the complete rows"
-    kept = [column for column in kept if column.name not in left_out]
-    if not kept:
+    if not (kept := [column for column in kept if column.name not in left_out]):
         reasons = "; ".join(f"{quote(n)}: {why}" for n, why in list(left_out.items())[:10])
-        raise ValueError(
-            f"No column is left to predict {quote(target)} from ({reasons or 'it stands alone'})."
-        )
+        nothing = f"No column is left to predict {quote(target)} from"
+        raise ValueError(f"{nothing} ({reasons or 'it stands alone'}).")
 
-    notes = [*table.notes, *(note for column in (outcome, *kept) for note in column.notes)]
-    references = {c.name: c.levels[_levels(c, rows)[0]] for c in kept if c.levels and not c.yes_no}
-    features, x = _encode_features(kept, rows)
-    moments = algebra.Moments.of(x, y)
-    dataset = Dataset(
-        table.name,
-        target,
-        classes,
-        features,
-        x,
-        y,
-        moments,
-        left_out,
-        tuple(rows_left_out),
-        references,
-        tuple(notes),
-    )
-    return _without_collinear(dataset)
+    notes = [note for c in (outcome, *kept) for note in (*c.notes, *screening.suspicions(c))]
+    features, references, x = _encode_features(kept)
+    record = left_out, tuple(rows_left_out), references, (*table.notes, *notes)
+    data = Dataset(table.name, target, classes, features, x, y, algebra.Moments.of(x, y), *record)
+    return _without_collinear(data)
 
 
-def _blanked(raw: RawColumn, code: str) -> RawColumn:
-    if isinstance(raw, bytearray):
-        return bytearray(pack(["" if cell.strip() == code else cell for cell in unpack(raw)]))
-    return np.where(raw == found.readings.get("."), np.nan, raw) if (found := number(code)) else raw
+def _codes_by_column(table: Sheet, missing: Missing, style: Style) -> dict[str, set[str]]:
+    """Each entry is a value, a list such as `-200,NA`, or one for a column: `age=99,999`."""
+    codes: dict[str, set[str]] = {name: set() for name in table.columns}
+    if isinstance(missing, Mapping):
+        missing = [f"{name}={code}" for name, each in missing.items() for code in np.ravel(each)]
+    if isinstance(missing, str) or not isinstance(missing, Iterable):
+        missing = [] if missing is None else [missing]
+    for given in missing:
+        where, _, text = str(given).rpartition("=")
+        whole = "," in (style.given or style.shown) and number(text)
+        for name in [table.find(where)] if where else codes:
+            codes[name].update(map(clean, [text] if whole else text.split(",")))
+    return codes
 
 
 def _find_all(table: Sheet, names: Names) -> set[str]:
@@ -195,16 +166,12 @@ def _find_all(table: Sheet, names: Names) -> set[str]:
         try:
             found.add(table.find(name))
         except ValueError:
-            if "," not in str(name):
-                raise
-            found.update(table.find(part) for part in name.split(","))
+            found.update(map(table.find, str(name).split(",")))
     return found
 
 
 def _encode_target(column: Column, rows: Mask) -> tuple[Floats, tuple[str, ...]]:
-    y = column.values[rows]
-    values = np.unique(y)
-    name = quote(column.name)
+    values, name = np.unique(y := column.values[rows]), quote(column.name)
     if len(values) < 2:
         what = "the same value in every usable row" if len(y) else "no value in any usable row"
         raise ValueError(f"The target {name} has {what}, so there is nothing to fit.")
@@ -213,60 +180,44 @@ def _encode_target(column: Column, rows: Mask) -> tuple[Floats, tuple[str, ...]]
     if len(values) == 2:
         return (y == values[1]).astype(np.float64), tuple(labels)
     if column.levels:
-        raise ValueError(
-            f"The target {name} is text with {len(values):,} values: {listing(labels)}. "
-            "A target holds numbers in one unit, or exactly two values."
-        )
+        text = f"The target {name} is text with {len(values):,} values: {listing(labels)}."
+        raise ValueError(f"{text} It needs numbers in one unit, or two values, besides --missing.")
     return y, ()
 
 
-def _levels(column: Column, rows: Mask) -> list[int]:
-    """The categories that occur: the most common first, then the others in their own order."""
-    counts = np.bincount(column.values[rows].astype(np.intp))
-    common = int(counts.argmax())
-    return [common, *(level for level in np.flatnonzero(counts).tolist() if level != common)]
-
-
-def _encoded(column: Column, rows: Mask) -> Iterator[tuple[str, Floats | Mask]]:
-    values = column.values[rows]
-    if column.levels and not column.yes_no:
-        for level in _levels(column, rows)[1:]:
-            yield f"{column.name}={column.levels[level]}", values == level
-    else:
-        _check_magnitude(column.name, values)
-        yield column.name, values
-
-
-def _encode_features(columns: list[Column], rows: Mask) -> tuple[tuple[Feature, ...], Floats]:
+def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[str, str], Floats]:
     """Empties `columns` as it goes, so that the table is not held twice."""
-    widths = {c.name: len(_levels(c, rows)) - 1 if c.levels else 1 for c in columns}
-    width, height = sum(widths.values()), int(rows.sum())
+    levels, references = {}, {}
+    for column in (c for c in columns if c.levels and not c.yes_no):
+        counts = np.bincount(column.values.astype(np.intp))
+        references[column.name] = column.levels[common := counts.argmax()]
+        levels[column.name] = {column.levels[j]: j for j in np.flatnonzero(counts) if j != common}
+    width, height = sum(len(levels.get(c.name, [0])) for c in columns), len(columns[0].values)
     if width > limits.MAX_FEATURES:
-        raise ValueError(
-            f"The columns make {width:,} features, and the limit is {limits.MAX_FEATURES:,}. "
-            "Choose or exclude some of them."
-        )
+        excess = f"The columns make {width:,} features, and the limit is {limits.MAX_FEATURES:,}."
+        raise ValueError(f"{excess} Choose or exclude some of them.")
     limits.check_size(height, width, "With a column for each category, the table")
     x = np.ones((height, width + 1))
     features: list[Feature] = []
     while columns:
         column = columns.pop(0)
-        for name, values in _encoded(column, rows):
+        _check_magnitude(name := column.name, column.values)
+        each = (
+            (f"{name}={level}", column.values == j) for level, j in levels.get(name, {}).items()
+        )
+        for label, values in each if name in levels else [(name, column.values)]:
             x[:, len(features) + 1] = values
-            nonzero = int(np.count_nonzero(values))
-            indicator = nonzero == int(np.count_nonzero(values == 1))
-            features.append(Feature(name, column.name, nonzero / height, indicator))
+            nonzero, ones = int(np.count_nonzero(values)), int(np.count_nonzero(values == 1))
+            features.append(Feature(label, name, nonzero / height, nonzero == ones))
     names = unique_names(["intercept", *(feature.name for feature in features)])[1:]
-    return tuple(replace(f, name=name) for f, name in zip(features, names, strict=True)), x
+    return tuple(replace(f, name=n) for f, n in zip(features, names, strict=True)), references, x
 
 
 def _check_magnitude(name: str, values: Floats) -> None:
     largest = float(np.abs(values).max())
     if not 1 / limits.MAX_MAGNITUDE <= largest <= limits.MAX_MAGNITUDE:
-        raise ValueError(
-            f"The largest value in {quote(name)} is {largest:g}. Rescale the column: it must be "
-            f"between {1 / limits.MAX_MAGNITUDE:g} and {limits.MAX_MAGNITUDE:g}."
-        )
+        allowed = f"between {1 / limits.MAX_MAGNITUDE:g} and {limits.MAX_MAGNITUDE:g}"
+        raise ValueError(f"{quote(name)} reaches {largest:g}. Rescale the column to lie {allowed}.")
 
 
 def _without_collinear(data: Dataset) -> Dataset:
@@ -280,16 +231,9 @@ def _without_collinear(data: Dataset) -> Dataset:
     ]
     if len(names) - len(exact) >= data.rows:
         notes.append(f"With only {data.rows} rows, the fit passes through every one of them.")
+    reasons = {names[j]: f"collinear with {listing(names[k] for k in exact[j])}" for j in exact}
+    features, left_out = [f for f in data.features if f.name not in reasons], data.columns_left_out
+    data = replace(data, features=(*features,), columns_left_out=left_out | reasons)
     data = replace(data, notes=(*data.notes, *notes))
-    if not exact:
-        return data
-    reasons = {
-        names[j]: f"collinear with {listing(names[k] for k in others)}"
-        for j, others in exact.items()
-    }
-    data = replace(
-        data,
-        features=tuple(feature for feature in data.features if feature.name not in reasons),
-        columns_left_out=data.columns_left_out | reasons,
-    )
-    return data.with_values(data.x.take(np.delete(range(len(names)), list(exact)), axis=1), data.y)
+    kept = [j for j in range(len(names)) if j not in exact]
+    return data.with_values(data.x.take(kept, axis=1), data.y) if exact else data

@@ -5,10 +5,8 @@ MAX_CELLS = 100_000_000
 MAX_COLUMNS = 5_000
 MAX_FEATURES = 1_000
 MAX_FILE_BYTES = 2_000_000_000
-# A workbook is zipped XML, and reads about 30 times slower than CSV.
-MAX_WORKBOOK_BYTES = 300_000_000
-# Squares of the values are summed, and must stay finite.
-MAX_MAGNITUDE = 1e100
+MAX_WORKBOOK_BYTES = 300_000_000  # Zipped XML, which is far slower to read than CSV.
+MAX_MAGNITUDE = 1e100  # Squares of the values are summed, and must stay finite.
 
 
 def check_size(rows: int, columns: int, what: str = "The table") -> None:

@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ravine.objectives.objective import Mask, Objective, Preset
+from ravine.objectives.objective import Floats, Mask, Objective, Preset
 from ravine.objectives.table import algebra
 from ravine.objectives.table.dataset import Dataset
-from ravine.objectives.table.sheet import Floats
 
 
 class Scaling(StrEnum):
@@ -26,23 +25,33 @@ class TableLoss(Objective):
     """Its coordinates are the intercept and a weight for each feature, (x − centre) / scale."""
 
     def __init__(self, data: Dataset, scaling: Scaling = Scaling.STANDARD) -> None:
-        self.data, self.scaling = data, scaling
-        self.centre, self.scale = _centre_and_scale(data, scaling)
-        moments = data.moments
+        self.data, self.scaling, moments = data, scaling, data.moments
+        self.centre, self.scale = moments.centre.copy(), moments.spread.copy()
+        for j, feature in enumerate(data.features if scaling is not Scaling.STANDARD else (), 1):
+            if scaling is Scaling.RAW or feature.indicator:
+                self.centre[j], self.scale[j] = 0, 1
+            elif feature.rare:
+                size = np.hypot(self.centre[j], self.scale[j]) / np.sqrt(feature.share)
+                self.centre[j], self.scale[j] = 0, size
         to_standard = np.diag(moments.spread / self.scale)
         to_standard[0, 1:] = ((moments.centre - self.centre) / self.scale)[1:]
         self.root = moments.triangle[:-1, :-1] @ to_standard
         """R, where RᵀR is the mean of the scaled rows' outer products."""
-        self.start = data.baseline
+        # Rows are read as they are stored, unless they lie so far from 0 that digits would cancel.
+        self._origin = self.centre * (np.abs(self.centre) > 100 * self.scale).any()
+        self._unscale = np.diag(1 / self.scale)
+        self._unscale[0] += (self._origin - self.centre) / self.scale
+        self.start, mean = np.zeros(len(self.scale)), data.y.mean()
+        self.start[0] = math.log(mean / (1 - mean)) if data.logistic else mean
         self.best = np.linalg.solve(to_standard, data.solution[0]).astype(np.float64)
         """The direct solver's weights."""
         self.separable = data.solution[1] is not None
         self.notes = (*data.left_out(), *data.notes)
         self.measure = "log loss" if data.logistic else "MSE"
-        size = 2.0 if data.logistic else self._spread_of_target
-        self.typical_move = size / float(np.linalg.norm(self.root, axis=0).max())
+        self._y_spread, sizes = float(data.y.std()), np.linalg.norm(self.root, axis=0)
+        self.typical_move = (2.0 if data.logistic else self._y_spread) / float(sizes.max())
         """About how far a weight has to go. It scales the step size of the adaptive rules."""
-        reach = 0.75 * np.maximum(np.abs(self.best - self.start), 0.1 * self._spread_of_weights())
+        reach = np.maximum(np.abs(self.best - self.start), self._y_spread / sizes / 10) * 0.75
         middle = (self.best + self.start) / 2
         super().__init__(
             lambda w: self.values(self._column(w)),
@@ -66,36 +75,33 @@ class TableLoss(Objective):
             return self.value(self.best)
         return float(self.data.moments.triangle[-1, -1] ** 2)
 
+    @np.errstate(all="ignore")
     def values(self, points: Floats) -> Floats:
         if not self.data.logistic:
             return self.lowest_loss + self.excess(points)
-        total = np.zeros(points.shape[1])
-        with np.errstate(all="ignore"):
-            for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
-                signs = 1 - 2 * self.data.y[part, None]
-                total += algebra.softplus(signs * (self._rows(part) @ points)).sum(axis=0)
+        total, slopes = np.zeros(points.shape[1]), self._unscale @ points
+        for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
+            signs = 1 - 2 * self.data.y[part, None]
+            total += algebra.softplus(signs * (self._rows(part) @ slopes)).sum(axis=0)
         return total / self.data.rows
 
+    @np.errstate(all="ignore")
     def excess(self, points: Floats) -> Floats:
         """The loss above the lowest. For least squares, without subtracting nearly equal sums."""
         if self.data.logistic:
             return np.maximum(self.values(points) - self.lowest_loss, 0)
-        with np.errstate(all="ignore"):
-            result: Floats = ((self.root @ (points - self.best[:, None])) ** 2).sum(axis=0)
-        return result
+        return np.asarray(((self.root @ (points - self.best[:, None])) ** 2).sum(axis=0))
 
+    @np.errstate(all="ignore")
     def gradients(self, points: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            if not self.data.logistic:
-                target = self.data.moments.triangle[:-1, -1:]
-                return 2 * self.root.T @ (self.root @ points - target)
-            total = np.zeros(points.shape)
-            for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
-                rows = self._rows(part)
-                slopes = algebra.sigmoid(rows @ points)
-                slopes -= self.data.y[part, None]
-                total += rows.T @ slopes
-        return total / self.data.rows
+        if not self.data.logistic:
+            return 2 * self.root.T @ (self.root @ points - self.data.moments.triangle[:-1, -1:])
+        total, slopes = np.zeros(points.shape), self._unscale @ points
+        for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
+            misses = algebra.sigmoid((rows := self._rows(part)) @ slopes)
+            misses -= self.data.y[part, None]
+            total += rows.T @ misses
+        return self._unscale.T @ total / self.data.rows
 
     def hessians(self, points: Floats, spacing: float = 0) -> Floats:
         if not self.data.logistic:
@@ -125,21 +131,19 @@ class TableLoss(Objective):
     def condition_number(self) -> float:
         return self.curvature[1] / self.curvature[0]
 
+    @np.errstate(all="ignore")
     def coefficients(self, weights: Floats) -> Floats:
         """Intercept and coefficients in the columns' own units. Weights run along the last axis."""
-        with np.errstate(all="ignore"):
-            coefficients = weights / self.scale
-            coefficients[..., 0] -= coefficients @ self.centre
+        coefficients = weights / self.scale
+        coefficients[..., 0] -= coefficients @ self.centre
         return coefficients
 
     def agrees(self, weights: Floats, tolerance: float) -> Mask:
         """Whether every coefficient is within this share of the direct solver's. One that is
         zero has no digits to match, so it need only be negligible beside the others."""
-        moments = self.data.moments
-        best = self.coefficients(self.best)
-        typical = (
-            np.abs(self.data.solution[0][1:]).max() + self._spread_of_target
-        ) / moments.spread
+        moments, best = self.data.moments, self.coefficients(self.best)
+        largest = np.abs(self.data.solution[0][1:]).max()
+        typical = (largest + self._y_spread) / moments.spread
         typical[0] += typical @ np.abs(moments.centre)
         allowed = tolerance * (np.abs(best) + 1e-5 * typical)
         close: Mask = (np.abs(self.coefficients(weights) - best) <= allowed).all(axis=-1)
@@ -147,34 +151,23 @@ class TableLoss(Objective):
 
     def plane(self, first: int, second: int, at: ArrayLike | None = None) -> Objective:
         """The loss over two weights, with the others held at `at`, or at their best values."""
-        pair = [first, second]
-        if first == second or not all(0 <= j < len(self.best) for j in pair):
+        if first == second or not all(0 <= j < len(self.best) for j in (first, second)):
             raise ValueError(f"Choose two different weights out of {len(self.best)}.")
-        return _Plane(self, pair, self.best if at is None else self._column(at)[:, 0])
-
-    @cached_property
-    def _spread_of_target(self) -> float:
-        return float(self.data.y.std())
-
-    def _spread_of_weights(self) -> Floats:
-        """How far each weight must move to change the predictions by the target's spread."""
-        spread: Floats = self._spread_of_target / np.linalg.norm(self.root, axis=0)
-        return spread
+        return _Plane(self, [first, second], self._column(self.best if at is None else at))
 
     def _rows(self, part: slice) -> Floats:
-        return (self.data.x[part] - self.centre) / self.scale
+        return self.data.x[part] - self._origin if self._origin.any() else self.data.x[part]
 
     def _hessian_root(self, weights: Floats) -> Floats:
         def weighted(part: slice) -> Floats:
-            rows = self._rows(part)
-            p = algebra.sigmoid(-np.abs(rows @ weights))
+            p = algebra.sigmoid(-np.abs((rows := self._rows(part)) @ slopes))
             return rows * np.sqrt(p * (1 - p))[:, None]
 
-        return algebra.qr_triangle(weighted, *self.data.x.shape)
+        slopes = self._unscale @ weights
+        return algebra.qr_triangle(weighted, *self.data.x.shape) @ self._unscale
 
     def _column(self, weights: ArrayLike) -> Floats:
-        column = np.array(weights, dtype=np.float64).reshape(-1, 1)
-        if len(column) != len(self.best):
+        if len(column := np.array(weights, dtype=np.float64).reshape(-1, 1)) != len(self.best):
             raise ValueError(f"This table has {len(self.best)} weights, not {len(column)}.")
         return column
 
@@ -198,16 +191,6 @@ class _Plane(Objective):
         return self._whole.gradients(self._filled(points))[self._pair]
 
     def _filled(self, points: Floats) -> Floats:
-        filled = np.repeat(self._held[:, None], points.shape[1], axis=1)
+        filled = np.repeat(self._held, points.shape[1], axis=1)
         filled[self._pair] = points
         return filled
-
-
-def _centre_and_scale(data: Dataset, scaling: Scaling) -> tuple[Floats, Floats]:
-    centre, scale = data.moments.centre.copy(), data.moments.spread.copy()
-    for j, feature in enumerate(data.features, 1):
-        if scaling is Scaling.RAW or (scaling is Scaling.KEEP_RARITY and feature.indicator):
-            centre[j], scale[j] = 0, 1
-        elif scaling is Scaling.KEEP_RARITY and feature.rare:
-            centre[j], scale[j] = 0, np.hypot(centre[j], scale[j]) / np.sqrt(feature.share)
-    return centre, scale

@@ -1,14 +1,16 @@
 """Which columns and rows cannot take part in a fit, and why."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import cells
-from ravine.objectives.table.columns import FEW_NUMBERS, Column, Mask
-from ravine.objectives.table.sheet import Floats, listing
+from ravine.objectives.table.cells import listing, quote
+from ravine.objectives.table.columns import FEW_NUMBERS, Column
 
 MAX_CATEGORIES = 100
 # Columns with gaps are left out, emptiest first, until this share of the rows is complete.
@@ -21,6 +23,8 @@ _ALWAYS_AN_ID = re.compile(
 _AN_ID_IF_UNIQUE = re.compile(r"|unnamed (column )?\d+|level 0|index|idx|row( ?names?)?|key|pid")
 # `NO` may be a gas and `number` a count, so these must also run through nearly every value.
 _AN_ID_IF_COUNTING = re.compile(r"(.* )?(no|nr|number)|order|obs")
+_A_CODE = re.compile(r"zip|post(al)?\W?code|(\b|_)(code|plz|fips)\b", re.IGNORECASE)
+_DIGITS_OF_A_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(\d\d){0,3})?")
 
 
 @dataclass(frozen=True)
@@ -35,25 +39,17 @@ class RowsLeftOut:
 
 
 def unusable(column: Column, rows: Mask, chosen: bool) -> str | None:
-    """Why a column says nothing that a fit can use. A column chosen by name is given the benefit
-    of the doubt."""
-    values = column.values[rows & column.present]
-    if not len(values):
+    """Why a fit cannot use a column. One that was chosen by name has the benefit of the doubt."""
+    if not len(values := column.values[rows & column.present]):
         return "empty"
     if values.min() == values.max():
         if len(values) == rows.sum():
-            return (
-                "constant, if capitals do not count"
-                if column.notes and column.levels
-                else "constant"
-            )
+            return "constant" + ", if capitals do not count" * bool(column.notes and column.levels)
         only = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
-        return f"nothing but {cells.quote(only)} and gaps (if a gap means no, fill it in)"
-    if chosen:
-        return None
-    if column.levels:
+        return f"nothing but {quote(only)} and gaps (if a gap means no, fill it in)"
+    if column.levels and not chosen:
         return _unusable_text(column.levels, len(values))
-    return _unusable_numbers(column.name, values)
+    return None if chosen else _unusable_numbers(column.name, values)
 
 
 def _unusable_numbers(name: str, values: Floats) -> str | None:
@@ -69,14 +65,13 @@ def _unusable_numbers(name: str, values: Floats) -> str | None:
     different = len(np.unique(values))
     if always and different > 2:
         return "row index" if words.startswith(("unnamed", "index")) else "identifier"
-    if different == len(values) and (if_unique or high - low < 1.25 * different):
-        return "row index"
-    return None
+    counting = different == len(values) and (if_unique or high - low < 1.25 * different)
+    return "row index" if counting else None
 
 
 def _unusable_text(levels: tuple[str, ...], filled: int) -> str | None:
     sample = levels[:: len(levels) // 100 + 1]
-    if 2 * sum(map(cells.is_date, sample)) > len(sample):
+    if 2 * sum(bool(cells.DATE.fullmatch(level)) for level in sample) > len(sample):
         return "dates or times"
     # In a small table, a few categories are too few to repeat much.
     few = len(levels) <= min(MAX_CATEGORIES, max(filled / 2, min(filled - 2, 5), 2))
@@ -84,24 +79,39 @@ def _unusable_text(levels: tuple[str, ...], filled: int) -> str | None:
     if 2 * amounts > len(sample) and (amounts > FEW_NUMBERS or not few):
         examples = listing((levels[0], levels[-1]))
         return f"numbers mixed with text or in several units, such as {examples}"
-    if few:
-        return None
-    if sum(level.count(" ") for level in sample) >= 3 * len(sample):
-        return "free text"
+    if few or sum(level.count(" ") for level in sample) >= 3 * len(sample):
+        return None if few else "free text"
     kind = "identifier" if 2 * len(levels) > filled else "too many categories"
     return f"{kind} ({len(levels):,} different values in {filled:,} rows)"
 
 
+def suspicions(column: Column) -> Iterator[str]:
+    """Signs that a column's numbers are codes, and not amounts."""
+    values, name = column.values, quote(column.name)
+    low, high = values.min(), values.max()
+    digits = low > 1e5 and all(_DIGITS_OF_A_DATE.fullmatch(f"{v:.15g}") for v in np.unique(values))
+    if digits or (36e3 < low < high < 48e3 and not any(values % 1)):  # A spreadsheet's day numbers.
+        yield f"{name} looks like dates, such as {low:.0f}, but was fitted as a number."
+    elif _A_CODE.search(column.name) and low > 99:
+        yield f"{name} looks like a code, but was fitted as a number."
+    for end in () if column.levels else (low, high):
+        times, nines = np.count_nonzero(values == end), re.fullmatch(r"-?99[9.]*8?", f"{end:.15g}")
+        if (times > 2 or nines) and (spread := np.ptp(rest := values[values != end])):
+            # A zero is a true one if the other values come near it, or if it is common.
+            gap = 0.1 if nines and times > 2 else 2 if end else max(0.3, 3 * times / len(rest))
+            only_negative = end <= -1 < rest.min() and end != -rest.max()
+            if only_negative or np.abs(rest - end).min() > max(gap * spread, 1):
+                found = f"{name} has {end:.15g} in {times:,} of {len(values):,} rows, set apart."
+                option = f"{column.name}={end:.15g}"
+                yield f"{found} If it is a code for missing, give --missing {option!r}."
+
+
 def too_empty(columns: list[Column], rows: Mask) -> dict[str, str]:
     """The columns whose gaps would cost too many rows."""
-    # A row with no feature at all is lost whichever columns stay.
-    gaps = np.zeros(len(rows), dtype=np.int32)
-    for column in columns:
-        gaps += ~column.present
-    rows = rows & (gaps < len(columns))
-    total = int(rows.sum())
+    gaps = sum((~column.present for column in columns), np.zeros(len(rows), dtype=np.int32))
+    rows = rows & (gaps < len(columns))  # A row with no feature is lost whichever columns stay.
+    total, reasons = int(rows.sum()), {}
     missing = {column.name: int((rows & ~column.present).sum()) for column in columns}
-    reasons = {}
     for column in sorted(columns, key=lambda column: -missing[column.name]):
         if (rows & (gaps == 0)).sum() >= ROWS_TO_KEEP * total:
             break
@@ -112,4 +122,4 @@ def too_empty(columns: list[Column], rows: Mask) -> dict[str, str]:
 
 def missing_reason(column: Column) -> str:
     strays = f" (it has {listing(column.strays, 3)})" if column.strays else ""
-    return f"no usable value for {cells.quote(column.name)}{strays}"
+    return f"no usable value for {quote(column.name)}{strays}"

@@ -1,24 +1,24 @@
-"""From rows of cells to named columns: where the header is, and which rows hold data."""
+"""From rows of cells to named columns: which rows hold data, and whether their cells line up."""
 
-import re
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ravine.checks import suggestion
+from ravine.objectives.objective import Floats
 from ravine.objectives.table import cells
+from ravine.objectives.table.cells import listing as listing
+from ravine.objectives.table.header import HEAD_ROWS, Row, find_header, is_header, name_key
 from ravine.objectives.table.limits import check_size
 
-Floats = NDArray[np.float64]
 # Numbers, or text as UTF-8 with a line for each cell: a tenth of the memory of Python strings.
 RawColumn = Floats | bytearray
-Row = tuple[int, list[str]]
-
-HEAD_ROWS = 100
 _CELLS_AT_ONCE = 20_000
 
 
@@ -34,37 +34,34 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     categorical: set[str] = field(default_factory=set)
     """Columns that a data frame declares to be categories, even if they look like numbers."""
+    sheets: list[str] = field(default_factory=list)
+    """The titles of all the sheets, if it comes from a workbook."""
 
     def find(self, name: object) -> str:
-        """The column with this name, in any case and with any spacing."""
+        """The column with this name, in any case and with any spacing. `3` is `column 3`."""
         wanted = cells.clean(str(name))
-        found = [wanted] if wanted in self.columns else _matches(wanted, self.columns)
-        if len(found) == 1 and f"{found[0]} (2)" in self.columns:
-            found.append(f"{found[0]} (2)")
+        keys = name_key(wanted), name_key(f"column {wanted}")
+        found = [wanted] if wanted in self.columns else []
+        found = found or [column for column in self.columns if name_key(column) in keys]
+        found += [f"{column} (2)" for column in found if f"{column} (2)" in self.columns]
         if len(found) == 1:
             return found[0]
         if found:
-            raise ValueError(
-                f"More than one column is called {cells.quote(wanted)}: {listing(found)}. "
-                "Rename one of them."
-            )
-        if all(map(cells.is_amount, self.columns)):
-            raise ValueError(f"{self.name} has no header: add a first row that names its columns.")
+            twice = f"More than one column is called {cells.quote(wanted)}: {listing(found)}."
+            raise ValueError(f"{twice} Rename one of them.")
         if self.separator and len(self.columns) == 1:
-            raise ValueError(
-                f"{self.name} reads as one column, {listing(self.columns)}. Separate its cells "
-                "with commas, semicolons, tabs or bars."
-            )
+            advice = "Separate its cells with commas, semicolons, tabs or bars."
+            raise ValueError(f"{self.name} reads as one column, {listing(self.columns)}. {advice}")
         raise ValueError(
             f"{self.name} has no column {cells.quote(wanted)}.{suggestion(wanted, self.columns)} "
-            f"Its columns are {listing(self.columns, 30)}."
+            + " ".join([*self.notes, f"Its columns are {listing(self.columns, 30)}."])
         )
 
-
-def listing(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(cells.quote, names[:most])) + more
+    def without_padding(self) -> "Sheet":
+        """Without the columns that have neither a name nor a cell."""
+        columns = self.columns.items()
+        kept = {n: c for n, c in columns if not n.startswith("unnamed column") or bytes(c).strip()}
+        return replace(self, columns=kept)
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
@@ -73,8 +70,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
         name = base = cells.clean(given) or f"unnamed column {position}"
         copy = 1
         while name in taken:
-            copy += 1
-            name = f"{base} ({copy})"
+            name = f"{base} ({(copy := copy + 1)})"
         taken[name] = None
     return list(taken)
 
@@ -86,101 +82,76 @@ def pack(texts: Sequence[str]) -> bytes:
     return lines.encode(errors="replace") + b"\n"
 
 
-def unpack(column: bytearray) -> list[str]:
-    return column.decode(errors="ignore").split("\n")[:-1]
-
-
-def names_column(row: Sequence[str], target: str | None) -> bool:
-    return target is not None and bool(_matches(target, map(cells.clean, row)))
-
-
-def find_header(head: Sequence[Row], target: str | None) -> int:
-    """The header's place among the first rows, past titles and a row of group names."""
-    filled = [[cell for cell in map(cells.clean, row) if cell] for _, row in head]
-    width = max(map(len, filled[len(filled) // 2 :]))
-    wide = [i for i, row in enumerate(filled) if 2 * len(row) > width]
-    words = [i for i in wide if not any(map(cells.is_amount, filled[i]))]
-    naming = [i for i in words if names_column(filled[i], target)]
-    # A name that many rows have is a value, not a header.
-    if 0 < len(naming) < 3:
-        return max(naming, key=lambda i: len(set(filled[i])))
-    data = next((i for i in wide if i not in words), wide[0])
-    if [i for i in wide if names_column(filled[i], target)] == [data]:
-        return data  # A header may hold numbers, such as years.
-    return max((i for i in wide if i < data), key=lambda i: len(set(filled[i])), default=data)
-
-
 def from_rows(name: str, rows: Iterator[Row], target: str | None, separator: str | None) -> Sheet:
     """Collect the rows under the header. Without a separator, cells cannot slip sideways."""
     head = list(islice(rows, HEAD_ROWS))
     at = find_header(head, target)
-    line, names = head[at]
-    rows = _one_table(name, head[at], chain(head[at + 1 :], rows))
-    if not separator:
-        names += [""] * (max(len(row) for _, row in head) - len(names))
-    width = len(names)
-    texts = [bytearray() for _ in names]
-    numbers = array("q")
+    (line, names), named = head[at], is_header(head[at:], target)
+    what, head = "the header" if named else "the first row", head[at + named :]
+    width = max(len(row) for _, row in [(line, names), *([] if separator else head)])
+    notes = [f"{what.capitalize()} is row {line}. What stands above it was skipped."] * bool(at)
+    if not named:
+        filled = {j for _, row in head for j, cell in enumerate(row) if cell.strip()}
+        names = [f"column {j + 1}" * (j in filled) for j in range(width)]
+        notes.append("There is no header, so the columns are numbered from 1.")
+    elif not at and 2 * len(cells.sizes(names)) > width:
+        notes.append(f"Row {line} was read as the columns' names.")
+    rows = _one_table(name, (line, names), chain(head, rows))
+    texts, numbers = [bytearray() for _ in range(width)], array("q")
     while block := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
-        for number, row in block:
-            if len(row) == width:
-                continue
-            if separator and "".join(row[width:]).strip():
-                raise ValueError(
-                    f"Line {number:,} of {name} has {len(row)} cells, but the header on line "
-                    f"{line} has {width}. Name every column, and put quotes around a value "
-                    f"that contains {separator!r}."
-                )
-            row[:] = row[:width] + [""] * (width - len(row))
+        for number, row in _slipped(block, head, width, separator) if separator else ():
+            raise ValueError(
+                f"Line {number:,} of {name} has {len(row)} cells, but {what} on line {line} has "
+                f"{width}. Give every row a cell for each column, if only an empty one, and put "
+                f"quotes around a value that contains {separator!r}."
+            )
         numbers.extend(number for number, _ in block)
         check_size(len(numbers), width, f"The part of {name} read so far")
-        for text, column in zip(texts, zip(*(row for _, row in block), strict=True), strict=False):
+        even = (row + [""] * (width - len(row)) if len(row) < width else row for _, row in block)
+        for text, column in zip(texts, zip(*even, strict=False), strict=False):
             text += pack(column)
-    columns: dict[str, RawColumn] = {
-        unique: text
-        for unique, given, text in zip(unique_names(names), names, texts, strict=True)
-        if given.strip() or text.strip()
-    }
-    notes = [f"The header is row {line}. What stands above it was skipped."] if at else []
-    return Sheet(name, columns, np.array(numbers, dtype=np.int64), separator, notes)
+    names = unique_names(names + [""] * (width - len(names)))
+    return Sheet(name, dict(zip(names, texts, strict=True)), np.array(numbers), separator, notes)
+
+
+def _slipped(block: list[Row], head: list[Row], width: int, separator: str) -> Iterator[Row]:
+    """Rows with cells to spare, and short rows whose last cell would suit a later column."""
+    full = {number: row for number, row in head + block if len(row) >= width}
+
+    @cache
+    def column(j: int) -> tuple[set[str], list[float]]:
+        seen = {cells.clean(row[j]) for row in full.values()} - {""}
+        return seen, sorted(cells.sizes(seen))
+
+    def distance(cell: str, j: int) -> float:
+        (seen, numbers), size = column(j), cells.sizes([cell])
+        if size and numbers:
+            return max(numbers[0] - size[0], size[0] - numbers[-1], 0)
+        return 0 if cell in seen else 1 if len(seen) > len(numbers) and not size else math.inf
+
+    for number, row in (each for each in block if len(each[1]) != width):
+        last = max(j for j, cell in enumerate(row) if cell.strip())
+        footnote = 2 * last < width - 1 and not cells.sizes(row[:1]) and number > max(full or [0])
+        if last >= width or (separator == " " and not full):
+            yield number, row
+        elif len(row) < width and last and not footnote:
+            own, *later = (distance(cells.clean(row[last]), j) for j in range(last, width))
+            if math.inf > min(later) <= own:
+                yield number, row
 
 
 def _one_table(name: str, header: Row, rows: Iterator[Row]) -> Iterator[Row]:
     """Files joined end to end repeat their header. A different one begins a different table."""
-    last, names = header
+    (last, names), heading = header, list[str]()
     known = set(names) - {""}
-    heading: list[str] = []
-    in_data = False
     for number, row in rows:
-        if heading and _heads(heading, row) and _keys(heading) != _keys(names):
-            raise ValueError(
-                f"Row {last:,} of {name} begins a second table, under {listing(heading)}. "
-                "Keep one table in the file."
-            )
-        if row == names:
-            continue
-        heading = row if in_data and (number > last + 1 or row[0] in known) else []
-        last, in_data = number, True
-        yield number, row
-
-
-def _heads(row: list[str], below: list[str]) -> bool:
-    """Whether a row has no numbers, and different words above two or more."""
-    row = [cells.clean(cell) for cell in row]
-    if any(map(cells.is_amount, row)):
-        return False
-    above = {a for a, b in zip(row, below, strict=False) if cells.is_amount(cells.clean(b))}
-    return sum(not (cells.is_missing(cell) or cells.is_filler(cell)) for cell in above) > 1
-
-
-def _matches(wanted: str, names: Iterable[str]) -> list[str]:
-    key = _name_key(wanted)
-    return [name for name in names if _name_key(name) == key]
-
-
-def _keys(row: list[str]) -> list[str]:
-    return [_name_key(cell) for cell in row if cell]
-
-
-def _name_key(name: str) -> str:
-    return re.sub(r"[\s_]", "", cells.fold(name))
+        if heading and not any(map(cells.is_amount, heading)):
+            above = {a for a, b in zip(heading, row, strict=False) if cells.is_amount(b.strip())}
+            new, old = ([name_key(cell) for cell in each if cell] for each in (heading, names))
+            if sum(not cells.is_gap(cell) for cell in above) > 1 and new != old:
+                where = f"Row {last:,} of {name} begins a second table, under {listing(heading)}."
+                raise ValueError(f"{where} Keep one table in the file.")
+        if row != names:
+            apart = last != header[0] and (number > last + 1 or row[0] in known)
+            last, heading = number, [*map(cells.clean, row)] if apart else []
+            yield number, row

@@ -1,0 +1,121 @@
+"""Which row is the header, rows that are short, and long files read in bulk."""
+
+import numpy as np
+import pytest
+
+from ravine.objectives.table import delimited
+from tests.objectives.table.samples import names, read, text
+
+BODY = [
+    [1900, 3, 512000],
+    [2104, 3, 399900],
+    [1600, 2, 329900],
+    [2400, 4, 369000],
+    [1416, 2, 232e3],
+]
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " ", "    ", " \t"])
+@pytest.mark.parametrize("title", ["", "Houses\n\n"])
+def test_a_file_with_no_header_is_read_whole(separator, title):
+    content = title + "".join(separator.join(map(str, row)) + "\n" for row in BODY)
+    data = read(content, "3")
+    np.testing.assert_array_equal(np.column_stack([data.x[:, 1:], data.y]), BODY)
+    assert "There is no header" in data.notes[-1]
+    with pytest.raises(ValueError, match=r"no column '512000'.* no header"):
+        read(content, "512000")
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("5.1,a,1\n4.9,b,2\n4.7,a,4\n5,b,3\n", 5.1),
+        ("1,2,3\n4,5,7\n2,9,4\n8,1,1\n", 1),
+        ("1,5;2,5;3,5\n2,5;1,5;7,25\n3,5;4,5;1,5\n6,5;1,5;2,5\n", 1.5),
+        ("1990,2005,2\n1950,1999,4\n1971,1980,3\n1960,2001,8\n", 1990),
+        ("5 kg,2 m,1 s\n7 kg,3 m,4 s\n6 kg,9 m,2 s\n9 kg,1 m,3 s\n", 5),
+        ("b,x,p\na,y,e\na,x,e\nb,y,p\na,y,p\n", 1),
+        ('18.0   8   307.0\t"a b"\n15.0   4   350.0\t"c d"\n16.0   6   304.0\t"a b"\n', 18),
+    ],
+)
+def test_a_first_row_like_the_others_is_data(content, first):
+    data = read(content, "3")
+    assert (data.rows, data.x[0, 1]) == (content.count("\n"), first)
+
+
+@pytest.mark.parametrize(
+    "header", ["2019,2020,2021", "1990,2000,2005", "0,1,2", "area,2019,2020", "1.5,2.5,price"]
+)
+def test_a_header_may_be_numbers(header):
+    *features, target = header.split(",")
+    data = read(header + "\n" + text(BODY), target)
+    assert (data.rows, names(data)) == (len(BODY), features)
+
+
+def test_years_above_countries_and_numpys_commented_header():
+    assert read("country,2019,2020\nA,1,5\nB,2,7\nC,4,8\n", "2020").y.tolist() == [5, 7, 8]
+    assert names(read("# x y\n1 2\n3 5\n4 4\n", "y")) == ["x"]
+
+
+def houses(last, name):
+    rows = ([1 + i % 5, 50 + i, 1000 * (50 + i) + i % 7, last(i)] for i in range(30))
+    return [["rooms", "area", "price", name], *rows]
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+@pytest.mark.parametrize("at", [1, 15, 30])
+@pytest.mark.parametrize("ending", ["\n", ",\n"])
+@pytest.mark.parametrize("last", [lambda i: 100 + i, lambda i: "ab"[i % 2], lambda i: ""])
+def test_a_row_whose_cells_have_slipped_is_refused(lost, at, ending, last):
+    table = houses(last, "id")
+    del table[at][lost]
+    if lost == 2 and not last(0):  # Nothing follows the lost cell.
+        assert read(text(table, lineterminator=ending)).rows == 29
+        return
+    with pytest.raises(ValueError, match=f"Line {at + 1} of houses.csv has"):
+        read(text(table, lineterminator=ending))
+
+
+@pytest.mark.parametrize("last", [lambda i: "" if i % 4 else f"see {i}", lambda i: i % 3 or ""])
+def test_empty_cells_may_be_left_off_the_end(last):
+    whole = text(houses(last, "extra"))
+    trimmed = read(whole.replace(",\n", "\n"), exclude="extra")
+    np.testing.assert_array_equal(trimmed.x, read(whole, exclude="extra").x)
+
+
+LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' for i in range(900))]
+
+
+@pytest.mark.parametrize(
+    ("line", "in_bulk"),
+    [
+        ("1.5,2,3.125,d", True),
+        ("", True),
+        (",,,", True),
+        ('1.5,,"3.125",NA', True),
+        ("-7,2,1e3,d", True),
+        ('1.5,2,3.125, "d"', False),
+        ('1.5,2,3.125,"d\ne"', False),
+        ('1.5,2,3.125,"d', False),
+        ("1.5,1.000,3.125,d", False),
+        ("1.5,5+,3.125,d", False),
+        ("1.5,99999999999999999999,3.125,d", True),
+        ("2,3.125,d", False),
+        ("y,n,x,kind", False),
+    ],
+)
+@pytest.mark.parametrize("at", [220, 901])
+def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, monkeypatch):
+    def outcome():
+        try:
+            data = read("\n".join([*LONG[:at], line, *LONG[at:]]), "y")
+        except ValueError as error:
+            return str(error)
+        return data.x.tolist(), data.y.tolist(), names(data), data.left_out(), data.notes
+
+    expected, results, bulk = outcome(), [], delimited._in_bulk
+    monkeypatch.setattr(delimited, "_SAMPLE_ROWS", 150)
+    monkeypatch.setattr(delimited, "_BLOCK", 640)
+    monkeypatch.setattr(delimited, "_in_bulk", lambda *a: results.append(bulk(*a)) or results[0])
+    assert outcome() == expected
+    assert bool(results) == in_bulk
