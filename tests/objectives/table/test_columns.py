@@ -91,9 +91,11 @@ def test_a_gap_among_labels_is_still_a_gap(labels, times):
 
 
 def test_a_bound_among_measurements_counts_as_its_limit():
-    data = load({"y": range(32), "age": ["<18", *range(20, 50), "90+"]}, "y")
+    data = load(
+        {"y": range(32), "age": [f"{age} y" for age in ["<18", *range(20, 50), "90+"]]}, "y"
+    )
     assert data.x[:, 1].tolist() == [18, *range(20, 50), 90]
-    assert "'<18', '90+'" in data.notes[0]
+    assert "'<18 y', '90+ y'" in data.notes[-1]
 
 
 def test_answers_merge_beside_a_third_label():
@@ -132,7 +134,11 @@ def test_commas_that_may_mark_thousands_are_refused_beside_decimal_commas():
 
 
 @pytest.mark.parametrize("separator", "\t,|")
-def test_three_decimals_throughout_are_decimals(separator):
+def test_three_decimals_throughout_are_decimals_with_a_note(separator):
+    [note] = read(
+        text([["price", "x"], [1, "1.050"], [2, "2.125"], [4, "1.500"]], delimiter=separator)
+    ).notes
+    assert "'1.050' was read as a decimal point" in note
     assert values(["650.000", "1.050", "-12.125"], separator) == [650, 1.05, -12.125]
 
 

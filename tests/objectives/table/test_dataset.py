@@ -157,6 +157,7 @@ def test_a_code_for_missing_is_suspected_and_can_be_declared(code, times, others
         ("month", range(201901, 201913), "looks like dates"),
         ("zipcode", [98101, 98052, 98178], "looks like a code"),
         ("cost", [20200101, 20200199], None),
+        ("age", [998, 999, 999, 20, 35, 60], "has 999 in"),
         ("sign", [-1, 0, 1], None),
         ("pool", [0, 0, 0, 0, 500, 600], None),
         ("rooms", [1, 2, 3, 4, 6], None),

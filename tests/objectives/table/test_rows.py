@@ -54,6 +54,7 @@ def test_a_header_may_be_numbers(header):
 
 def test_years_above_countries_and_numpys_commented_header():
     assert read("country,2019,2020\nA,1,5\nB,2,7\nC,4,8\n", "2020").y.tolist() == [5, 7, 8]
+    assert read("2010,2020\n1900,1950\n1910,1990\n1930,1980\n", "2020").rows == 3
     assert names(read("# x y\n1 2\n3 5\n4 4\n", "y")) == ["x"]
 
 
@@ -74,6 +75,16 @@ def test_a_row_whose_cells_have_slipped_is_refused(lost, at, ending, last):
         return
     with pytest.raises(ValueError, match=f"Line {at + 1} of houses.csv has"):
         read(text(table, lineterminator=ending))
+
+
+def test_a_last_cell_just_past_its_columns_range_has_slipped_too():
+    rows = [["ab"[i % 2], "ABC"[i % 3], 2 * i, i] for i in range(59)]
+    with pytest.raises(ValueError, match="Line 61"):
+        read(text([["kind", "city", "price", "day"], *rows, ["A", 118, 59]]), exclude="day")
+
+
+def test_a_row_that_ends_before_its_target_costs_only_itself():
+    assert read(text([["area", "rooms", "price"], *BODY, [1500, 3]])).rows == len(BODY)
 
 
 @pytest.mark.parametrize("last", [lambda i: "" if i % 4 else f"see {i}", lambda i: i % 3 or ""])

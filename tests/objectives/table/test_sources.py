@@ -104,6 +104,10 @@ def test_accents_survive_wherever_they_first_appear(encoding, label, monkeypatch
         assert names(read(content.encode(encoding), "y")) == [f"kind=x{label}"]
 
 
+def test_an_accent_may_be_the_last_byte():
+    assert names(read("y,kind\n1,a\n2,a\n4,a\n3,café".encode("cp1252"), "y")) == ["kind=café"]
+
+
 def test_a_value_that_equals_the_target_does_not_make_its_row_the_header():
     with pytest.raises(ValueError, match="has no column 'oil'"):
         read(CLEAN, "oil")

@@ -36,8 +36,7 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 BOUND = re.compile(
-    r"(?:[<>≤≥]=?|over|under|(?:more|less) than) ?(.+)|(.+?) ?(?:\+|(?:or|and) (?:more|less|over))",
-    re.IGNORECASE,
+    r"(?i)^([<>≤≥]=?|over|under|(more|less) than) ?|(?<=\d) ?\+(?! ?\d)| (or|and) (more|less|over)$"
 )
 
 

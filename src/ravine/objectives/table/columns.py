@@ -81,8 +81,8 @@ def _cell_by_cell(
         counts += Counter({c: n for c, n in gaps.items() if not cells.MISSING.fullmatch(c)})
 
     column, numbers = Column(name, np.empty(0)), numerals.in_one_unit(counts)
-    matches = filter(None, map(cells.BOUND.fullmatch, counts))
-    bounds = {m[0]: number for m in matches if (number := cells.number(m[1] or m[2]))}
+    bare = {label: cells.BOUND.sub("", label) for label in counts}  # `5+` and `<0.01`
+    bounds = {c: number for c in counts if bare[c] != c and (number := cells.number(bare[c]))}
     answers = {cells.fold(label) for label in counts} <= cells.YES | cells.NO
     plain = len(numbers) == len(counts)
     if not categorical and (plain or (not answers and _is_numeric(numbers, bounds, counts, rows))):

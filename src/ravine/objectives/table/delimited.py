@@ -51,8 +51,8 @@ def _survey(path: Path, name: str) -> tuple[int, str]:
             lines += block.count(b"\n")
             if not sample and (not block.isascii() or b"\0" in block):
                 sample = block
-    with suppress(UnicodeError):  # Unless it is final, this lets a block end inside a letter.
-        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(sample):
+    with suppress(UnicodeError):  # A whole block may end inside a letter.
+        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(sample, len(sample) < _BLOCK):
             return lines, "utf-8-sig"
     import chardet
 

@@ -53,7 +53,7 @@ def is_header(rows: Sequence[Row], target: str | None) -> bool:
     # Numbers are names if they are years, or count as 0, 1, 2 and 400, 410, 420, 430 do.
     steps, first_below = np.diff(numbers), cells.sizes(below[0] if below else [])
     if _are_years(numbers) and steps.all() and np.abs(steps).max(initial=0) <= 25:
-        return len(numbers) > 2 or not _are_years(first_below)
+        return len(numbers) > 2 or names_column(top, target) or not _are_years(first_below)
     even = len(set(steps)) == 1 and steps.all() and len(set(np.diff(first_below))) > 1
     return bool(even and (len(numbers) > 3 or numbers == [0, 1, 2]))
 

@@ -116,7 +116,7 @@ class Style:
             one, other = numbers[cell].readings.values()
             doubt = f"In column {quote(name)}, {quote(cell)} could be {one:g} or {other:g}."
             raise ValueError(f"{doubt} Give --decimal . or --decimal , (decimal= in Python).")
-        if not decimals or (mark == "." and (self.shown or self.separator == ",")):
+        if not decimals or self.shown == {"."}:
             return mark, []
         sign = "point" if mark == "." else "comma"
         read = f"In {quote(name)}, the {sign} of {quote(cell)} was read as a decimal {sign}."

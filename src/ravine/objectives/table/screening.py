@@ -96,7 +96,8 @@ def suspicions(column: Column) -> Iterator[str]:
         yield f"{name} looks like a code, but was fitted as a number."
     for end in () if column.levels else (low, high):
         times, nines = np.count_nonzero(values == end), re.fullmatch(r"-?99[9.]*8?", f"{end:.15g}")
-        if (times > 2 or nines) and (spread := np.ptp(rest := values[values != end])):
+        rest = values[np.abs(values - end) > 2 * bool(nines)] if times > 2 or nines else values[:0]
+        if len(rest) and (spread := np.ptp(rest)):
             # A zero is a true one if the other values come near it, or if it is common.
             gap = 0.1 if nines and times > 2 else 2 if end else max(0.3, 3 * times / len(rest))
             only_negative = end <= -1 < rest.min() and end != -rest.max()

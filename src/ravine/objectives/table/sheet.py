@@ -126,7 +126,7 @@ def _slipped(block: list[Row], head: list[Row], width: int, separator: str) -> I
     def distance(cell: str, j: int) -> float:
         (seen, numbers), size = column(j), cells.sizes([cell])
         if size and numbers:
-            return max(numbers[0] - size[0], size[0] - numbers[-1], 0)
+            return max(max(numbers[0] - size[0], size[0] - numbers[-1]) - abs(size[0]) / 10, 0)
         return 0 if cell in seen else 1 if len(seen) > len(numbers) and not size else math.inf
 
     for number, row in (each for each in block if len(each[1]) != width):
