@@ -27,6 +27,11 @@ export function App({ host }: { host: Host }) {
     };
   }, [session]);
 
+  useEffect(() => {
+    // A replay's title is its lesson's.
+    if (catalog && host.live && host.ownsPage) document.title = catalog.course.name;
+  }, [catalog]);
+
   const alert = silence || session.notice;
   return (
     <div class={host.ownsPage ? "lab page" : "lab"} data-theme={theme.dark ? "dark" : "light"}>

@@ -1,9 +1,10 @@
 import { IconButton } from "./controls/IconButton.tsx";
-import { useLab } from "./model/lab.ts";
+import { hasNavigation } from "./hosts/link.ts";
+import { tabsOf, useLab } from "./model/lab.ts";
 import { TakeAway } from "./takeaway/TakeAway.tsx";
 
 export function Header() {
-  const { host, theme } = useLab();
+  const { host, catalog, theme } = useLab();
   return (
     <header>
       <span class="wordmark">
@@ -11,9 +12,9 @@ export function Header() {
           <path d="M2 2Q14 36 26 2" />
           <circle cx="18.5" cy="6.5" r="3.4" />
         </svg>
-        Ravine
+        {catalog.course.name}
       </span>
-      {host.live && <Lessons />}
+      {hasNavigation(host) && <Lessons />}
       <div class="header-tools">
         <TakeAway />
         <IconButton
@@ -30,11 +31,11 @@ function Lessons() {
   const { catalog, latest, visit } = useLab();
   return (
     <nav aria-label="Lessons">
-      {catalog.lessons.map(({ name, tab, claim }) => (
+      {tabsOf(catalog).map(({ name, tab, free }) => (
         <button
           key={name}
           type="button"
-          class={claim ? undefined : "free"}
+          class={free ? "free" : undefined}
           aria-current={name === latest().lesson ? "page" : undefined}
           onClick={() => visit(name)}
         >

@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { Controls } from "./controls/Controls.tsx";
 import { LossPicker } from "./controls/LossPicker.tsx";
 import { TablePicker } from "./controls/TablePicker.tsx";
+import { Prose } from "./draw/Prose.tsx";
 import { type Lab, LabContext, useLab, useUntilMove } from "./model/lab.ts";
 import { Experiments, Finding, type Trial } from "./panels/Experiments.tsx";
 import { Panels } from "./panels/Panels.tsx";
@@ -37,7 +38,11 @@ export function LessonPage({ waiting }: { waiting: boolean }) {
     >
       <div class="intro">
         <h1>{lesson.title}</h1>
-        {(host.live || lesson.claim) && <p>{lesson.text}</p>}
+        {(host.live || !lesson.free) && (
+          <p>
+            <Prose text={lesson.text} />
+          </p>
+        )}
       </div>
       <div class="columns">
         <div class="card bench">

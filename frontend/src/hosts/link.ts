@@ -1,6 +1,7 @@
 /** A scenario in the URL's fragment: one query field each, as JSON unless it is text. */
 
 import type { Scenario } from "../model/scenario.ts";
+import type { Host } from "./host.ts";
 
 const TEXT_FIELDS = ["lesson", "objective"];
 /** Changes closer together than this are one gesture, and one entry in the history. */
@@ -15,6 +16,11 @@ export function fragmentOf(scenario: Scenario): string {
     [name, value],
   ) => [name, TEXT_FIELDS.includes(name) ? value : JSON.stringify(value)]);
   return `#${new URLSearchParams(fields)}`;
+}
+
+/** With `?embed`, a link shows its one lesson, for a frame in a course's own page. */
+export function hasNavigation({ live, ownsPage }: Host): boolean {
+  return live && !(ownsPage && new URLSearchParams(location.search).has("embed"));
 }
 
 export function readLink(): object {

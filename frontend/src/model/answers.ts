@@ -35,10 +35,13 @@ export interface SliderSpec {
   step?: number | null;
 }
 
+/** Plain text, and typeset parts as their kind and contents. */
+export type Text = (string | ["maths" | "variable" | "bold" | "above" | "below" | "break", Text])[];
+
 export interface Experiment {
-  ask: string;
+  ask: Text;
   change: Patch;
-  answer: string;
+  answer: Text;
 }
 
 export interface Milestone {
@@ -53,8 +56,10 @@ export interface Lesson {
   name: string;
   tab: string;
   title: string;
-  text: string;
-  claim: string;
+  text: Text;
+  claim: Text;
+  /** Whether the user chooses the loss. */
+  free: boolean;
   experiments: Experiment[];
   sliders: SliderSpec[];
   readouts: string[];
@@ -64,6 +69,8 @@ export interface Lesson {
 }
 
 export interface Catalog {
+  /** `order` names the lessons that have a tab. */
+  course: { name: string; order: string[] };
   lessons: Lesson[];
   methods: Record<string, Method>;
   palette: { light: Palette; dark: Palette };

@@ -46,6 +46,11 @@ export function useUntilMove<T>(): [T | undefined, (value?: T) => void] {
   return [state?.move === moves() ? state.value : undefined, set];
 }
 
+/** The course's lessons, in its order. */
+export function tabsOf({ course, lessons }: Catalog): Lesson[] {
+  return course.order.map((name) => lessons.find((lesson) => lesson.name === name)!);
+}
+
 /** The update on screen. A run that stopped being finite stays at its last row. */
 export function updateOf(run: Run, scenario: Scenario): number {
   return Math.min(scenario.updates, run.steps);

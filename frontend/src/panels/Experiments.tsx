@@ -1,6 +1,8 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { Prose } from "../draw/Prose.tsx";
+import { hasNavigation } from "../hosts/link.ts";
 import type { Experiment } from "../model/answers.ts";
-import { useKept, useLab } from "../model/lab.ts";
+import { tabsOf, useKept, useLab } from "../model/lab.ts";
 import { pick } from "../model/scenario.ts";
 
 /** An experiment that has been run, and the button that ran it. */
@@ -16,7 +18,8 @@ interface Trying {
 /** The lesson's claim, and questions to predict, run and then have explained. */
 export function Experiments(trying: Trying) {
   const { host, catalog, lesson, visit, reset } = useLab();
-  const next = catalog.lessons[catalog.lessons.indexOf(lesson) + 1];
+  const tabs = tabsOf(catalog);
+  const next = tabs.find((_, i) => tabs[i - 1] === lesson);
 
   const fromTheTop = (go: () => void) => ({ currentTarget }: Event) => {
     (currentTarget as Element).closest(".lab")!.scrollIntoView();
@@ -26,16 +29,18 @@ export function Experiments(trying: Trying) {
   return (
     <div class="experiments">
       <section class="claim">
-        {lesson.claim && (
+        {lesson.claim.length > 0 && (
           <>
             <h2>With the lesson's own settings</h2>
-            <p>{lesson.claim}</p>
+            <p>
+              <Prose text={lesson.claim} />
+            </p>
           </>
         )}
         {host.live && (
           <div class="switches">
             <button type="button" onClick={fromTheTop(reset)}>Reset</button>
-            {lesson.claim && next && (
+            {next && hasNavigation(host) && (!lesson.free || !next.free) && (
               <button
                 type="button"
                 onClick={fromTheTop(() => visit(next.name))}
@@ -47,7 +52,7 @@ export function Experiments(trying: Trying) {
         )}
       </section>
       {host.live &&
-        lesson.experiments.map((one) => <Question key={one.ask} experiment={one} {...trying} />)}
+        lesson.experiments.map((one, i) => <Question key={i} experiment={one} {...trying} />)}
     </div>
   );
 }
@@ -55,7 +60,7 @@ export function Experiments(trying: Trying) {
 function Question({ experiment, trial, onTrial }: Trying & { experiment: Experiment }) {
   const { lesson, latest, open, change, play } = useLab();
   const { ask, answer } = experiment;
-  const [revealed, reveal] = useKept(ask, false);
+  const [revealed, reveal] = useKept(`question ${lesson.experiments.indexOf(experiment)}`, false);
 
   async function run({ currentTarget }: Event) {
     const looks = pick(latest(), ["surface", "camera", "torch"]);
@@ -73,8 +78,14 @@ function Question({ experiment, trial, onTrial }: Trying & { experiment: Experim
   return (
     <section>
       <h2>Predict, then try</h2>
-      <p>{ask}</p>
-      {revealed && trial?.ask !== ask && <p class="answer">{answer}</p>}
+      <p>
+        <Prose text={ask} />
+      </p>
+      {revealed && trial?.ask !== ask && (
+        <p class="answer">
+          <Prose text={answer} />
+        </p>
+      )}
       <button type="button" class="primary" onClick={run}>
         {revealed ? "Run it again" : "Run it"}
       </button>
@@ -99,8 +110,10 @@ export function Finding({ trial, onTrial }: Required<Trying>) {
   }
 
   return (
-    <section class="finding" ref={element} tabIndex={-1} aria-label={trial.ask}>
-      <p class="answer">{trial.answer}</p>
+    <section class="finding" ref={element} tabIndex={-1} aria-label="The answer">
+      <p class="answer">
+        <Prose text={trial.answer} />
+      </p>
       <button type="button" class="link" onClick={back}>Back to the questions</button>
     </section>
   );

@@ -1,6 +1,7 @@
 """`ravine lab`: the interactive lessons and the explorer, in the browser."""
 
 from contextlib import suppress
+from pathlib import Path
 from threading import Thread
 from typing import Annotated
 
@@ -8,6 +9,9 @@ import typer
 
 
 def lab(
+    lessons: Annotated[
+        Path | None, typer.Option(help="A TOML file of your own lessons.", metavar="FILE")
+    ] = None,
     port: Annotated[
         int | None,
         typer.Option(
@@ -19,9 +23,10 @@ def lab(
     """Open the lab: lessons on momentum, and an explorer for any loss or table."""
     import webbrowser
 
-    from ravine.lab import server
+    from ravine.lab import server, teaching
+    from ravine.lab.lessons import BUILT_IN_COURSE
 
-    app = server.create_app()
+    app = server.create_app(teaching.load(lessons) if lessons else BUILT_IN_COURSE)
     with server.listen(port) as listener, suppress(KeyboardInterrupt):
         address = f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/"
         typer.echo(f"The lab is at {address}  (Ctrl-C stops it)")

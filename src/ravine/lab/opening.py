@@ -7,7 +7,8 @@ from typing import Any
 from ravine import rules
 from ravine.engine import schedule
 from ravine.engine.problem import Problem, pose
-from ravine.lab import framing, lessons
+from ravine.lab import framing
+from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import PYTHON_PREFIX, Losses
 from ravine.lab.scenario import MAX_STEPS, Draft, Scenario, Setting, check_axes
 from ravine.lab.views import tables
@@ -17,9 +18,11 @@ from ravine.objectives.formula.parser import Parsed
 _LOOKS_LIKE_A_COORDINATE = re.compile(r"[xyzuvwθφ]\d*")
 
 
-def complete(partial: Mapping[str, Any], losses: Losses) -> Scenario:
+def complete(
+    partial: Mapping[str, Any], losses: Losses, course: Course = BUILT_IN_COURSE
+) -> Scenario:
     given = {name: value for name, value in partial.items() if value is not None}
-    draft = _within_lesson(Draft.read(given))
+    draft = _within_lesson(Draft.read(given), course)
     if draft.table:
         draft = tables.completed(draft, losses.table(draft.table))
     elif draft.objective and not draft.objective.startswith(PYTHON_PREFIX):
@@ -44,15 +47,16 @@ def complete(partial: Mapping[str, Any], losses: Losses) -> Scenario:
     return Scenario.read(defaults | draft.model_dump(exclude_none=True))
 
 
-def _within_lesson(draft: Draft) -> Draft:
+def _within_lesson(draft: Draft, course: Course) -> Draft:
     """A lesson's preset holds for its own loss. Any other loss is free exploration."""
     given = draft.model_dump(exclude_unset=True)
     free = "table" if draft.table else "explore"
-    lesson = lessons.get(draft.lesson or (free if draft.table or draft.objective else "lookahead"))
-    preset = Draft.read(lesson.scenario)
-    if (draft.table or draft.objective) not in (None, preset.table or preset.objective):
+    lesson = course.get(
+        draft.lesson or (free if draft.table or draft.objective else course.order[0])
+    )
+    if (settings := lesson.preset_for(draft)) is None:
         return Draft.read(given | {"lesson": free})
-    merged = lesson.scenario | given | {"lesson": lesson.name}
+    preset, merged = Draft.read(settings), settings | given | {"lesson": lesson.name}
     if preset.parameters and draft.parameters is not None:
         merged["parameters"] = preset.parameters | draft.parameters
     if draft.steps is None and preset.steps and draft.updates:

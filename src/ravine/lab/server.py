@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ravine.lab import page
 from ravine.lab.jobs import Job
+from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import MAX_FILE_BYTES
 from ravine.lab.workbench import Workbench
 
@@ -44,8 +45,8 @@ class SameOriginOnly:
         await app(scope, receive, send)
 
 
-def create_app() -> Starlette:
-    workbench, bundle = Workbench(), page.bundle()
+def create_app(course: Course = BUILT_IN_COURSE) -> Starlette:
+    workbench, bundle = Workbench(course), page.bundle()
 
     async def index(_: Request) -> Response:
         return HTMLResponse(page.served(), headers=_HEADERS)

@@ -10,8 +10,9 @@ import traitlets
 
 from ravine.engine.compare import Comparison
 from ravine.engine.run import Run
-from ravine.lab import page, wire
+from ravine.lab import page, teaching, wire
 from ravine.lab.jobs import Job
+from ravine.lab.lessons import LESSONS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.workbench import Workbench
@@ -23,11 +24,16 @@ _RESETTING = {"lesson", "objective", "table"}
 _PROMPT_SECONDS = 0.05
 
 
+def _is_file(lesson: object) -> bool:
+    return isinstance(lesson, Path) or str(lesson).lower().endswith(".toml")
+
+
 class Lab(anywidget.AnyWidget):
     """The lab as a widget: `Lab()`, `Lab("beale", lr=0.002)` or `Lab(lesson="saddle")`.
 
     The loss is a built-in name, a formula or an `Objective`. Every field of a scenario is both a
     keyword and an attribute, which follows the page and sets it: `lab.momentum = 0.9`.
+    `Lab(lesson="mine.toml")` opens the first of your own lessons in that file.
     """
 
     _esm = page.bundle()
@@ -36,6 +42,11 @@ class Lab(anywidget.AnyWidget):
 
     def __init__(self, objective: str | Objective | None = None, **settings: Any) -> None:
         self._workbench = Workbench()
+        if _is_file(settings.get("lesson")):
+            course = teaching.load(settings["lesson"])
+            self._workbench = Workbench(course)
+            own = [name for name in course.order if course.get(name) is not LESSONS.get(name)]
+            settings["lesson"] = (own or course.order)[0]
         self._jobs: dict[str, Job] = {}
         super().__init__(scenario=self._completed({"objective": objective, **settings}))
         self.on_msg(self._on_request)
@@ -106,10 +117,12 @@ class Lab(anywidget.AnyWidget):
         return self._completed(proposal["value"])
 
     def _completed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        if _is_file(settings.get("lesson")):
+            raise ValueError('A file of lessons needs a new lab: Lab(lesson="mine.toml").')
         losses = self._workbench.losses
         if isinstance(objective := settings.get("objective"), Objective):
             settings = {**settings, **losses.naming(objective)}
-        return complete(settings, losses).model_dump(mode="json")
+        return complete(settings, losses, self._workbench.course).model_dump(mode="json")
 
     def _on_request(self, _: object, message: Mapping[str, str], __: object) -> None:
         """Work is done on threads, so that compiling a map holds up nothing else. But Colab does

@@ -8,8 +8,9 @@ from pydantic import Field
 
 from ravine import rules, theory
 from ravine.engine.problem import Progress
-from ravine.lab import lessons, page, wire
+from ravine.lab import page, wire
 from ravine.lab.editing import edited
+from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario
@@ -28,7 +29,7 @@ class DroppedFile(Model):
     base64: str
 
 
-def catalog() -> dict[str, object]:
+def catalog(course: Course) -> dict[str, object]:
     methods = {
         name: {
             "label": rule.label,
@@ -41,7 +42,8 @@ def catalog() -> dict[str, object]:
         for name, rule in rules.RULES.items()
     }
     return {
-        "lessons": list(lessons.LESSONS.values()),
+        "course": {"name": course.name, "order": course.order},
+        "lessons": list(course.lessons.values()),
         "methods": methods,
         "palette": {
             "light": palette.theme(list(methods), dark=False),
@@ -61,7 +63,8 @@ class Workbench:
     """Starts no thread, and is safe to call from many. A request carries its whole scenario, so
     tabs share nothing but the files that were dropped in."""
 
-    def __init__(self) -> None:
+    def __init__(self, course: Course = BUILT_IN_COURSE) -> None:
+        self.course = course
         self.losses = Losses()
 
     def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
@@ -79,23 +82,23 @@ class Workbench:
         return Scene(scenario, self.losses.of(scenario), progress)
 
     def replay(self, scenario: Scenario, progress: Progress = unheard) -> str:
-        lesson = lessons.get(scenario.lesson)
-        kinds = {*_ALWAYS_REPLAYED, *lesson.beside, *lesson.below} & VIEWS.keys()
+        lesson = self.course.get(scenario.lesson)
+        kinds = {*_ALWAYS_REPLAYED, *lesson.views}
         kinds |= set() if scenario.table else {"steps"}
         # With the parts, which a reader may switch on.
         request = scenario.model_copy(update={"parts": True}).model_dump_json()
         replies = {kind: self.reply(kind, request, progress)[1] for kind in sorted(kinds)}
-        replies |= {"catalog": wire.answer(catalog()), "open": wire.answer(scenario)}
+        replies |= {"catalog": wire.answer(catalog(self.course)), "open": wire.answer(scenario)}
         return page.replay(lesson.title, replies)
 
     def _answer(self, kind: str, request: dict[str, Any], progress: Progress) -> object:
         match kind:
             case "catalog":
-                return catalog()
+                return catalog(self.course)
             case "open" if "previous" in request:
                 return edited(Scenario.read(request.pop("previous")), request, self.losses)
             case "open":
-                return complete(request, self.losses)
+                return complete(request, self.losses, self.course)
             case "file":
                 dropped = DroppedFile.read(request)
                 upload = Upload(dropped.name, base64.b64decode(dropped.base64, validate=True))

@@ -32,7 +32,7 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
         return {"alarm": plain, "max_lr": None}
     # A run that is thrown out was undone where it began, or else at the lowest point it reached.
     thrown = run.outcome is Outcome.DIVERGED
-    later = np.argmin(np.nan_to_num(run.losses, nan=np.inf)) if thrown else -1
+    later = int(np.argmin(np.nan_to_num(run.losses, nan=np.inf))) if thrown else -1
     points = run.positions[[0, later]].T
     curvatures, directions = spectra(run.objective, points)
     first, last = curvatures[:, -1]

@@ -1,0 +1,184 @@
+"""A course, read from TOML. Each mistake names its file, lesson and field, and offers a way out."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ravine import checks
+from ravine.lab.lessons.lesson import FREE, Experiment, Label, Lesson, Milestone, Slider, one_of
+from ravine.lab.scenario import Draft, Model
+
+VERSION = 1
+MAX_LESSONS = 100
+
+_PARTS: dict[str, type[Model]] = {
+    "sliders": Slider,
+    "experiments": Experiment,
+    "milestone": Milestone,
+}
+# Words that a teacher may reach for, which look nothing like the field.
+_SYNONYMS = {
+    "questions": "experiments",
+    "question": "ask",
+    "panels": "beside",
+    "description": "text",
+    "name": "title",
+    "min": "range",
+    "max": "range",
+    "order": "lessons",
+}
+_EXAMPLES = {
+    "version": "1",
+    "course": '"Optimisation 101"',
+    "lessons": '["lookahead", "bowl"]',
+    "title": '"A narrow bowl"',
+    "text": '"Raise the momentum."',
+    "scenario": '{ objective = "x^2 + 30y^2" }',
+    "sliders": '[{ label = "Momentum", setting = "momentum", range = [0, 1] }]',
+    "label": '"Momentum"',
+    "setting": '"momentum"',
+    "range": "[0, 1]",
+    "step": "0.01",
+    "experiments": '[{ ask = "…?", change = { lr = 0.1 }, answer = "…" }]',
+    "ask": '"What will happen?"',
+    "change": "{ lr = 0.1 }",
+    "answer": '"It diverges."',
+    "of": '"loss"',
+    "beside": '["loss", "speed"]',
+}
+
+
+@dataclass(frozen=True)
+class Course:
+    name: str
+    order: tuple[str, ...]
+    """The lessons in the navigation. A bare address opens the first."""
+    lessons: Mapping[str, Lesson]
+    """Every lesson that a link may name: the built-in ones too."""
+
+    def get(self, name: str) -> Lesson:
+        return self.lessons[one_of("lesson", self.lessons, name)]
+
+
+class Heading(Model):
+    """What stands above a file's first lesson."""
+
+    version: int = VERSION
+    course: Label = "Ravine"
+    lessons: list[str] | None = None
+
+
+@contextmanager
+def located(file: str, lesson: str = "", field: str = "") -> Iterator[None]:
+    """Puts the place in front of a ValueError's message."""
+    try:
+        yield
+    except ValueError as error:
+        place = file + f", lesson {lesson!r:.60}" * bool(lesson) + f", {field:.80}" * bool(field)
+        raise ValueError(f"{place}: {error}") from None
+
+
+def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
+    """Checks the form of each field. `ravine.lab.teaching` checks that the lessons also run."""
+    data = _parsed(text, file)
+    with located(file, field="version"):
+        if data.get("version", VERSION) != VERSION:
+            raise ValueError(
+                f"This Ravine reads version {VERSION}, not {data['version']!r:.20}. "
+                f"Upgrade Ravine, or write version = {VERSION}."
+            )
+    tables = {name: value for name, value in data.items() if isinstance(value, dict)}
+    heading = _validated(Heading, {k: v for k, v in data.items() if k not in tables}, file)
+    with located(file):
+        if not (tables or heading.lessons):
+            raise ValueError("It has no lesson. Begin one with its name in brackets, as in [bowl].")
+        if len(tables) > MAX_LESSONS:
+            raise ValueError(f"A file may hold {MAX_LESSONS} lessons, not {len(tables)}. Split it.")
+
+    own = {}
+    for name, fields in tables.items():
+        with located(file, name):
+            if name in (*Heading.model_fields, "chapters") or (built_in and name in FREE):
+                above = f" For the setting, write {name} = … above the first lesson."
+                raise ValueError(
+                    "This name is taken: choose another." + above * (name in _EXAMPLES)
+                )
+        with located(file, name, "name"):
+            if "name" in fields:
+                raise ValueError("A lesson's name is the one in brackets. Did you mean 'title'?")
+        given = {"name": name, "tab": fields.get("title"), **fields}
+        own[name] = _validated(Lesson, given, file, name)
+
+    lessons = {**built_in, **own}
+    order = tuple(dict.fromkeys(heading.lessons or [*own, *FREE]))
+    with located(file, field="lessons"):
+        for name in order:
+            one_of("lesson", lessons, name)
+        if left_out := [name for name in own if name not in order]:
+            raise ValueError(f"The list leaves out {left_out[0]!r:.60}. Add it where it belongs.")
+    return Course(heading.course, order, lessons)
+
+
+def _parsed(text: str, file: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        message = str(error)
+    place = re.search(r"at line (\d+)", message)
+    lines = text.split("\n")[: int(place[1]) if place else None]
+    above = "\n".join(lines)
+    lesson = ["", *re.findall(r"^\s*\[+([\w-]+)[\w.-]*\]", above, re.MULTILINE)][-1]
+    field = ["", *re.findall(r"^\s*([\w-]+)\s*=", above, re.MULTILINE)][-1]
+    if "\\" in lines[-1] and re.search("escape|hex", message, re.IGNORECASE):
+        advice = r"Put text with maths in single quotes, as in '$\eta$', or in three of them."
+    elif re.search("[“”‘’]", lines[-1]):
+        advice = "Put straight quotes around text, not curly ones."
+    elif re.search("twice|overwrite", message):
+        advice = "Give each lesson and field once. A question begins with [[name.experiments]]."
+    else:
+        advice = "Text needs quotes, a number a decimal point, and { … } must stay on one line."
+    with located(file, lesson, "" if lines[-1].lstrip().startswith("[") else field):
+        raise ValueError(f"{message}. {advice}")
+
+
+def _validated(model: type[Model], data: object, file: str, lesson: str = "") -> Any:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        # A misspelt field is both unknown and missing, and the first says more.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    # People count from 1.
+    parts = [f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]]
+    with located(file, lesson, "".join(parts).lstrip(".")):
+        raise ValueError(_explained(fault, model))
+
+
+def _explained(fault: ErrorDetails, model: type[Model]) -> str:
+    *parents, field = [part for part in fault["loc"] if isinstance(part, str)]
+    if fault["type"] == "extra_forbidden":
+        return "There is no such field. " + _offer(field, _PARTS[parents[0]] if parents else model)
+    message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list")
+    if fault["type"] == "value_error":
+        return message if message.endswith((".", "?")) else f"{message}."
+    example = f" For example: {field} = {_EXAMPLES[field]}" if field in _EXAMPLES else ""
+    return f"{'It is missing' if fault['type'] == 'missing' else message}.{example}"
+
+
+def _offer(field: str, model: type[Model]) -> str:
+    known = [name for name in model.model_fields if name != "name"]
+    if model is Heading and field in ("title", "name"):
+        return "To name the course, write `course`. A lesson begins with a line such as [bowl]."
+    if model is Heading and field in Lesson.model_fields:
+        return "A lesson begins with its name in brackets, as in [bowl]."
+    if field in Heading.model_fields:
+        return "Move it to the top of the file, above the first lesson."
+    if field in Draft.model_fields and model in (Lesson, Experiment):
+        return f"Move it into `{'scenario' if model is Lesson else 'change'}`."
+    guess = checks.suggestion(_SYNONYMS.get(field, field), known).strip()
+    return guess or f"The fields are {', '.join(known)}."
