@@ -10,6 +10,7 @@ from ravine.engine.run import Run, run
 from ravine.engine.sweep import Sweep, sweep
 from ravine.objectives import Objective
 from ravine.objectives.formula import FormulaError
+from ravine.rules import Rule, rule
 
 if TYPE_CHECKING:
     from ravine.engine.fit import fit
@@ -22,10 +23,12 @@ __all__ = [
     "Lab",
     "Objective",
     "Outcome",
+    "Rule",
     "Run",
     "Sweep",
     "compare",
     "fit",
+    "rule",
     "run",
     "sweep",
     "synthetic_houses",

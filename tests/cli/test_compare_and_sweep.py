@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -37,10 +38,35 @@ def test_a_step_size_for_each_method(ravine_command):
     assert [run["positions"] for run in runs] == [[[2], [0]], [[2], [1.5]]]
 
 
-def test_a_repeated_method_takes_no_other_methods_step_size(ravine_command):
-    arguments = "compare --method gd,gd,nesterov --lr 1 --lr 0.5 --json"
-    runs = strict_json(ravine_command(*arguments.split())[1])["runs"]
-    assert [(run["method"], run["lr"]) for run in runs] == [("gd", 1), ("nesterov", 0.5)]
+def test_one_method_at_several_settings_and_with_its_own(ravine_command):
+    def runs(arguments):
+        return strict_json(ravine_command("compare", "--json", *arguments.split())[1])["runs"]
+
+    several = runs("--method heavy-ball --momentum 0.5 --momentum k/(k+3) --lr cosine(0.1)")
+    assert [(r["label"], r["lr"]) for r in several] == [
+        ("Heavy ball, momentum 0.5", "cosine(0.1)"),
+        ("Heavy ball, momentum k/(k+3)", "cosine(0.1)"),
+    ]
+    assert [r["lr"] for r in runs("--method gd,gd,nesterov --lr 1 --lr 0.5 --lr 2")] == [1, 0.5, 2]
+    _, adam = runs("--method gd,adam --with beta2=0.9,weight-decay=1/2")
+    expected = ravine.run(method="adam", beta2=0.9, weight_decay=0.5, steps=2)
+    assert adam["losses"] == expected.losses.tolist()
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf", "a.gif"])
+def test_a_plot_that_fails_leaves_the_old_file(ravine_command, tmp_path, monkeypatch, name):
+    def fail(_, path, **__):
+        if isinstance(path, Path):
+            path.write_text("half")
+        raise OSError("The disk is full.")
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
+    monkeypatch.setattr(
+        "matplotlib.animation.PillowWriter.finish", lambda self: fail(self, self.outfile)
+    )
+    (tmp_path / name).write_text("old")
+    assert ravine_command("compare", "--plot", tmp_path / name)[0] == 2
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
 
 
 def test_long_runs_are_shortened_unless_asked(ravine_command):
@@ -87,7 +113,7 @@ def test_sweep(ravine_command):
     assert grid["steps_to_target"][0][2:] == [1, None, None]
     assert ravine_command(*arguments, "--csv")[1].splitlines()[3] == "1.0,0.0,0.0,1,1,converged"
     drawn = ravine_command(*arguments)[1]
-    assert "Best: --lr 1.0 --momentum 0.0" in drawn
+    assert "Best: --lr 1 --momentum 0\n" in drawn
     assert "★" in row(drawn, 0)
 
 
@@ -121,6 +147,13 @@ def test_a_table_file_is_a_loss(ravine_command, tmp_path):
         ("compare beale --exclude a", "options for table files"),
         ("compare houses.csv", "needs --target"),
         ("sweep --size 99999999999 --lr 1:2", "Too many cells"),
+        ("sweep x^2 --lr 0,05", "as in 0.05"),
+        ("sweep x^2 --lr 0,1,0,2", "as in 0.1"),
+        ("sweep --momentum 0,9", "as in 0.9"),
+        ("compare beale --start 1,05", "as in 1.05"),
+        ("compare --method gd,gd", "listed 2 times"),
+        ("compare --with beta=1", "--with takes beta2"),
+        ("sweep --with nu=1", "no setting 'nu'"),
         ("sweep --plot a.gif", "must end in"),
     ],
 )
@@ -136,4 +169,4 @@ def test_compare_loads_no_heavy_library():
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"torch", "numba", "matplotlib", "scipy", "duckdb"}
+    assert not loaded & {"torch", "llvmlite", "matplotlib", "scipy", "duckdb"}

@@ -17,6 +17,12 @@ CASES = [
     ("converged", "x^4", {"start": 0}),
     ("converged", "x - ln x", {"start": 2, "lr": 0.1}),
     ("converged", "sin(1000x)", {"start": 0.001}),
+    ("converged", "cos(1e6 x)", {"lr": 5e-13, **GD}),
+    ("converged", "sin(1e5 x) + cos(1e5 y)", {"lr": 5e-11, **GD}),
+    ("converged", "cos(1e8 x)", {"start": 1e-8, "lr": 5e-17, **GD}),
+    ("converged", "x^2 - 1e6 x^3", {"start": 1e-7, "lr": 0.2, **GD}),
+    ("converged", "himmelblau", {"method": "adagrad", "steps": 3000}),
+    ("saddle", "x^3", {"lr": 0.9999999 / 3, "steps": 1, **GD}),
     ("saddle", "saddle", {"start": (1.5, 0), "steps": 400}),
     ("saddle", "x^2 - y^2", {"start": (1, 0)}),
     ("saddle", "x^2 - 1e-5y^2", {"start": (1, 0)}),
@@ -106,3 +112,31 @@ def test_a_thousand_coordinates(last, outcome):
     a = np.append(np.linspace(1, 5, 999), last)
     bowl = ravine.Objective(lambda x: x @ (a * x) / 2, lambda x: a * x)
     assert ravine.run(bowl, start=np.append(np.ones(999), 0)).outcome == outcome
+
+
+@pytest.mark.parametrize("loss", ["x^3", "x^5", "x^3 + y^2", "e^-x"])
+def test_no_run_is_said_to_close_in_on_a_minimum_that_is_not_there(loss):
+    for steps in (300, 3000):
+        assert "minimum" not in ravine.run(loss, method="gd", steps=steps).reason
+    assert "closing in on a minimum" in ravine.run("x^2", method="gd", lr=0.1, steps=30).reason
+
+
+@pytest.mark.parametrize("method", ravine.rules.RULES)
+@pytest.mark.parametrize("loss", ["x^2 + 3y^2", "himmelblau", "(x - 3)^2"])
+def test_a_run_called_converged_stays_where_it_is(loss, method):
+    long = ravine.run(loss, method=method, steps=15_000)
+    for steps in (200, 400, 1000):
+        if ravine.run(loss, method=method, steps=steps).outcome == "converged":
+            assert np.abs(long.positions[steps:] - long.positions[steps]).max() < 1e-5
+
+
+def test_adam_is_told_that_it_will_not_stay():
+    run = ravine.run("x^2 + 3y^2", method="adam", steps=400)
+    assert (
+        run.losses[-1]
+        < 1e-15
+        < 1e-9
+        < ravine.run("x^2 + 3y^2", method="adam", steps=15_000).losses[400:].max()
+    )
+    assert run.outcome == "unfinished"
+    assert "only for now" in run.reason

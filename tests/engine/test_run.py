@@ -1,4 +1,5 @@
 import math
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -88,6 +89,11 @@ def test_progress_rises_to_the_whole_and_changes_nothing():
         ("beale", {"lr": [0.1]}, "fewer values"),
         ("beale", {"momentum": 1.01}, "between 0 and 1"),
         ("beale", {"momentum": 1, "method": "adam"}, "below 1 for Adam"),
+        ("beale", {"beta2": 1, "method": "adam"}, "beta2 must be below 1"),
+        ("beale", {"eps": -1, "method": "adam"}, "eps must not be negative"),
+        ("beale", {"step": 5}, "Did you mean 'steps'"),
+        ("beale", {"lr": "cosine"}, "not a schedule"),
+        ("beale", {"lr": "k*z"}, "not a schedule"),
         ("beale", {"start": (1, 2, 3)}, "has 2 coordinate"),
         ("beale", {"start": (1, math.inf)}, "start must be a finite"),
         ("beale", {"start": []}, "flat list"),
@@ -115,3 +121,70 @@ def test_progress_rises_to_the_whole_and_changes_nothing():
 def test_bad_input(loss, settings, message):
     with pytest.raises(ValueError, match=message):
         ravine.run(loss, **settings)
+
+
+def test_one_method_at_several_settings():
+    def of_1983(k):
+        return k / (k + 3)
+
+    methods = {
+        "μ = 0.5": {"method": "heavy-ball", "momentum": 0.5},
+        "1983": {"method": "nesterov", "momentum": of_1983},
+        "adam": {"beta2": 0.9},
+    }
+    runs = ravine.compare("ravine", methods=methods, lr={"1983": 0.1}, momentum=0.2)
+    assert [(key, run.momentum) for key, run in runs.items()] == [
+        ("μ = 0.5", 0.5),
+        ("1983", of_1983),
+        ("adam", 0.2),
+    ]
+    assert (
+        runs["1983"].positions == ravine.run("ravine", lr=0.1, momentum="k/(k+3)").positions
+    ).all()
+    assert "beta2 0.9" in repr(runs)
+    listed = ravine.compare(methods=[{"method": "gd", "lr": lr} for lr in (0.1, 0.2)])
+    assert list(listed) == ["gd, lr 0.1", "gd, lr 0.2"]
+    with pytest.raises(ValueError, match="heavy-ball is listed 2 times"):
+        ravine.compare(methods=["heavy-ball"] * 2)
+    with pytest.raises(ValueError, match="no setting 'beta2'"):
+        ravine.compare(beta2=0.9)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("warmup(2, 4)", [0.5, 1, 1.5, 2, 2, 2]),
+        ("step(1, 2, 1/2)", [1, 1, 0.5, 0.5, 0.25, 0.25]),
+        ("step(1)", [1, 1, 0.1, 0.1, 0.01, 0.01]),
+        ("cosine(4)", [4, 2 + 3**0.5, 3, 2, 1, 2 - 3**0.5]),
+        ("6(1 - k/n)", [6, 5, 4, 3, 2, 1]),
+    ],
+)
+def test_typed_schedules(text, expected):
+    run = ravine.run("-x", method="gd", lr=text, steps=6)
+    assert run.velocities[1:, 0] == pytest.approx(expected)
+
+
+def test_a_typed_schedule_is_exact_in_an_exact_run():
+    run = ravine.run("-x", method="gd", lr="k/(k+3)", steps=5, exact=True)
+    assert run.velocities[-1, 0] == Fraction(4, 7)
+
+
+def test_a_default_step_size_costs_a_few_dozen_gradients():
+    calls, a = [], np.geomspace(0.01, 50, 128)
+
+    def gradient(x):
+        calls.append(x)
+        return a * np.tanh(x)
+
+    run = ravine.run(
+        ravine.Objective(lambda x: a @ np.log(np.cosh(x)), gradient), start=[0.3] * 128, steps=100
+    )
+    assert len(calls) <= 150
+    assert run.lr == pytest.approx(0.5 / 50, rel=0.15)
+
+
+def test_a_run_can_be_pickled():
+    run = ravine.run("beale", method="adam", beta2=0.9, steps=5)
+    copy = pickle.loads(pickle.dumps(run))
+    assert (copy.settings, copy.positions.tolist()) == (run.settings, run.positions.tolist())

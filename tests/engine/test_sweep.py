@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import rosen, rosen_der
 
 import ravine
+from ravine.program import llvm
 from ravine.rules import RULES
 
 
@@ -46,7 +47,7 @@ def test_every_outcome_and_chaos_too(loss, settings, outcome):
     assert outcome in assert_cells_match_runs(loss, [1 / 9, *np.geomspace(1e-3, 3, 12)], **settings)
 
 
-def test_a_block_that_stops_changing_is_skipped_without_changing_the_result():
+def test_a_cell_that_stops_changing_is_skipped_without_changing_the_result():
     assert assert_cells_match_runs("limit-cycle", [0.01], [0], method="heavy-ball", steps=5003)
     flipping = ravine.sweep("|x|", method="gd", lr=0.75, start=1, steps=1001, target=0)
     assert flipping.losses[0, 0] == 0.25
@@ -59,7 +60,7 @@ def test_python_functions(method):
     assert_cells_match_runs(own, [1e-4, 1e-3, 1], method=method, target=0.5, **settings)
 
 
-def test_a_formula_too_large_to_compile():
+def test_a_hundred_coordinates():
     outcomes = assert_cells_match_runs("rosenbrock", [1e-4, 1], start=[0.5] * 100, steps=30)
     assert outcomes == {"unfinished", "diverged"}
 
@@ -86,6 +87,38 @@ def test_best_is_the_quickest_and_none_when_all_fail():
     assert (grid.best.lr, grid.best.steps_to_target, grid.best.loss) == (1, 1, 0)
     assert ravine.sweep(lr=[0.1, 0.2, 3], momentum=0, steps=3).best.lr == 0.2
     assert ravine.sweep(lr=[30, 40]).best is None
+
+
+@pytest.mark.parametrize("method", ["gd", "heavy-ball", "nesterov", "adam"])
+@pytest.mark.parametrize("loss", ["beale", "rastrigin", "local-minima", "himmelblau", "rosenbrock"])
+def test_the_best_setting_works_as_printed_and_a_little_off(loss, method):
+    grid = ravine.sweep(loss, method=method, size=40)
+    if not (best := grid.best):
+        assert "No setting" in grid.advice
+        return
+    lr, momentum = float(f"{best.lr:.4g}"), float(f"{best.momentum:.4g}")
+    runs = [ravine.run(loss, method=method, lr=lr * k, momentum=momentum) for k in (1, 0.98, 1.02)]
+    assert (runs[0].losses[-1], runs[0].outcome) == (best.loss, best.outcome)
+    assert (best.steps_to_settle is not None) == grid.arrived.any()
+    for run in runs:
+        assert run.losses[-1] <= (grid.target if grid.arrived.any() else np.inf)
+
+
+def test_a_setting_that_arrives_only_by_luck_is_no_advice():
+    grid = ravine.sweep(method="gd", lr=[0.2, 1], steps=1)
+    assert grid.arrived.any()
+    assert grid.best is None
+    assert "No setting can be relied on" in grid.advice
+    assert ravine.sweep(lr=[0, 5]).best is None
+
+
+def test_without_a_compiler_the_cells_are_the_same(monkeypatch):
+    settings = {"size": 9, "steps": 120, "method": "nesterov-restart", "noise": 0.1}
+    compiled = ravine.sweep("rastrigin", **settings)
+    monkeypatch.setattr(llvm, "AVAILABLE", False)
+    plain = ravine.sweep("rastrigin", **settings)
+    np.testing.assert_array_equal(plain.losses, compiled.losses)
+    assert plain.outcomes.tolist() == compiled.outcomes.tolist()
 
 
 def test_a_lucky_swing_through_the_minimum_is_not_best():

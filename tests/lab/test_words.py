@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from ravine import theory
+from ravine import rules, theory
 from tests.lab.driving import box, button, settled, type_keys
 
 
@@ -32,7 +32,7 @@ def test_divergence_is_said_from_the_first_update(visit):
     expect(page.locator(".alarms p")).to_have_count(0)
 
 
-@pytest.mark.parametrize("method", theory.METHODS)
+@pytest.mark.parametrize("method", rules.CLASSICAL)
 @pytest.mark.parametrize("momentum", [0, 0.5, 0.9])
 def test_the_alarm_begins_at_the_stable_limit(ask, method, momentum):
     settings = {"objective": "x^2 + 5(x + y)^2", "methods": [method], "momentum": momentum}

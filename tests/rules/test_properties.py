@@ -11,7 +11,7 @@ from ravine.rules import RULES
 LOSS = "x^2 + xy + 2y^2"
 HESSIAN = np.array([[2, 1], [1, 4]])
 FUNCTIONS = ravine.Objective(lambda x: x @ HESSIAN @ x / 2, lambda x: HESSIAN @ x)
-RATIONAL = [name for name, rule in RULES.items() if not rule.adaptive]
+DESCENTS = ["heavy-ball", "nesterov", "nesterov-restart"]
 
 settings = st.fixed_dictionaries(
     {
@@ -30,14 +30,14 @@ def test_a_formula_and_numpy_functions_take_the_same_path(method, settings):
         np.testing.assert_allclose(getattr(typed, name), getattr(own, name), atol=1e-9)
 
 
-@given(st.sampled_from(["gd", "heavy-ball", "nesterov"]), settings)
+@given(st.sampled_from(["gd", "heavy-ball", "nesterov", "qhm", "schedule-free"]), settings)
 def test_fractions_and_floats_take_the_same_path(method, settings):
     exact, rounded = (ravine.run(LOSS, method=method, exact=e, **settings) for e in (True, False))
     assert all(isinstance(x, Fraction) for x in [*exact.lookaheads.flat, *exact.losses])
     np.testing.assert_allclose(exact.positions.astype(float), rounded.positions, atol=1e-9)
 
 
-@given(st.sampled_from(RATIONAL), settings)
+@given(st.sampled_from(DESCENTS), settings)
 def test_without_momentum_all_are_plain_descent(method, settings):
     plain, other = (
         ravine.run(LOSS, method=m, **settings | {"momentum": 0}) for m in ("gd", method)

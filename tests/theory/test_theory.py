@@ -1,6 +1,7 @@
 """The closed forms against the rules themselves."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,8 +16,9 @@ from ravine import rules, theory
 @cache
 def iteration_matrix(method):
     x, v, lr, momentum, a = sympy.symbols("x v lr momentum a")
-    rule = rules.get(method)
-    after = rule.update(x, v, (), a * rule.probe(x, v, momentum), lr, momentum)[:2]
+    rule, state = rules.get(method), SimpleNamespace(v=v, mean=v)
+    moved = rule.function(x, lambda at: a * at, state, lr, *[momentum] * rule.uses_momentum)
+    after = [moved, state.mean if method == "qhm" else state.v if rule.uses_momentum else 0]
     return sympy.lambdify((lr, momentum, a), sympy.Matrix(after).jacobian([x, v]))
 
 
@@ -24,7 +26,7 @@ def radius(method, *settings):
     return np.abs(np.linalg.eigvals(iteration_matrix(method)(*settings))).max()
 
 
-methods = st.sampled_from(theory.METHODS)
+methods = st.sampled_from([*rules.CLASSICAL, "qhm"])
 
 
 @given(methods, st.floats(0, 3), st.floats(0, 1), st.floats(-1, 5))
@@ -40,7 +42,7 @@ def test_max_lr_is_the_edge(method, momentum, curvature):
     assert inside < 1 < outside
 
 
-@pytest.mark.parametrize("method", theory.METHODS)
+@pytest.mark.parametrize("method", rules.CLASSICAL)
 def test_no_setting_beats_the_optimum(method):
     def worst(lr, momentum):
         return max(theory.rate(method, lr, momentum, a) for a in (1, 10, 100))

@@ -9,7 +9,7 @@ from ravine.cli.compare import compare
 from ravine.cli.fit import fit
 from ravine.cli.lab import lab
 from ravine.cli.sweep import sweep
-from ravine.render.wording import printable
+from ravine.wording import printable
 
 app = typer.Typer(
     help="See, tune and use momentum gradient descent. Start with `ravine lab`.",

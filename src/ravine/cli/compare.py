@@ -1,24 +1,34 @@
+from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
 import ravine
+from ravine import rules, wording
 from ravine.cli import options
-from ravine.engine.compare import DEFAULT_METHODS, PerMethod
-from ravine.render import data, terminal, wording
-from ravine.rules import RULES
+from ravine.render import data, terminal
+from ravine.rules import CLASSICAL, RULES
 
 
-def _setting(option: str, texts: list[str] | None, methods: list[str]) -> PerMethod:
-    values = [options.number(option, text) for text in texts or ()]
-    if len(values) <= 1:
-        return values[0] if values else None
-    methods = list(dict.fromkeys(methods))
-    if len(values) != len(methods):
-        raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
-    return dict(zip(methods, values, strict=True))
+def _entries(methods: list[str], settings: list[tuple[str, object]]) -> list[dict[str, Any]]:
+    """A setting that is repeated goes to the methods in turn, or makes a run each of a lone one."""
+    values: dict[str, list[object]] = {}
+    for name, value in settings:
+        values.setdefault(name, []).append(value)
+    if len(methods) == 1:
+        methods = methods * max(map(len, values.values()), default=1)
+    entries: list[dict[str, Any]] = [{"method": method} for method in methods]
+    for name, given in values.items():
+        having = [entry for entry in entries if name in rules.get(entry["method"]).settings]
+        takers = entries if len(given) == len(entries) else having or entries
+        if len(given) not in (1, len(takers)):
+            option = f"--{name}" if name in ("lr", "momentum") else f"--with {name}"
+            raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
+        for entry, value in zip(takers, cycle(given)):
+            entry[name] = value
+    return entries
 
 
 def compare(
@@ -30,13 +40,15 @@ def compare(
     lr: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="η", help="Step size, as in 0.1 or 1/9. Once, or once for each method."
+            metavar="η",
+            help="Step size, as in 0.1 or 1/9, or a schedule: warmup(0.1), step(0.1), cosine(0.1).",
         ),
     ] = None,
     momentum: Annotated[
         list[str] | None,
-        typer.Option(metavar="μ", help="From 0 to 1. Once, or once for each method."),
+        typer.Option(metavar="μ", help="From 0 to 1, or a schedule such as k/(k+3)."),
     ] = None,
+    own: options.OwnSettings = None,
     start: options.Start = None,
     steps: options.Steps = None,
     parameters: options.Parameters = None,
@@ -63,14 +75,15 @@ def compare(
     """Run methods side by side on one loss.
 
     With no LOSS it works through two updates on a parabola. Settings that you leave out come
-    from the built-in loss's preset, or from the curvature.
+    from the built-in loss's preset, or from the curvature. Give a setting once, or once for each
+    method. Repeat it with one method to see that method at several settings.
     """
     options.check_output(json, csv, plot, animated=True)
     methods = [name for text in method or () for name in text.split(",")]
     if loss is None:
         loss, methods = "parabola", methods or ["heavy-ball", "nesterov"]
         steps = steps or "2"
-    methods = list(RULES) if methods == ["all"] else methods or list(DEFAULT_METHODS)
+    methods = list(RULES) if methods == ["all"] else methods or list(CLASSICAL)
     objective, problem = options.problem(
         loss,
         start,
@@ -86,21 +99,25 @@ def compare(
         missing=missing,
         sheet=sheet,
     )
+    settings = [
+        (name, options.setting(f"--{name}", text))
+        for name, texts in (("lr", lr), ("momentum", momentum))
+        for text in texts or ()
+    ] + options.own_settings(own)
     with options.progress_bar("Running") as progress:
-        runs = ravine.compare(
+        comparison = ravine.compare(
             objective,
-            methods,
-            lr=_setting("--lr", lr, methods),
-            momentum=_setting("--momentum", momentum, methods),
+            _entries(methods, settings),
             exact=exact,
             progress=progress,
             **problem,
-        ).runs
+        )
+    runs = comparison.runs
     if plot:
         from ravine.render.path_figure import plot_runs
 
         with options.progress_bar("Drawing") as progress:
-            plot_runs(runs, plot, progress)
+            plot_runs(comparison, plot, progress)
     if json:
         print(data.runs_json(runs))
     elif csv:

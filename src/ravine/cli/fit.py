@@ -7,8 +7,8 @@ from rich.console import Console
 
 import ravine
 from ravine.cli import options
-from ravine.render.wording import printable
 from ravine.rules import RULES
+from ravine.wording import printable
 
 
 def fit(
@@ -29,6 +29,7 @@ def fit(
     momentum: Annotated[
         str | None, typer.Option(metavar="μ", help="By default, tuned for each method.")
     ] = None,
+    own: options.OwnSettings = None,
     steps: Annotated[
         int | None, typer.Option(metavar="N", help="The most updates to make.")
     ] = None,
@@ -86,6 +87,7 @@ def fit(
         decimal=decimal,
         missing=missing,
         sheet=sheet,
+        **dict(options.own_settings(own)),
     )
     if plot:
         result.plot(plot)

@@ -14,9 +14,11 @@ from rich.console import Console
 
 from ravine.checks import Number, count
 from ravine.engine.problem import ProblemOptions, Progress
+from ravine.engine.schedule import is_schedule
 from ravine.objectives import BUILT_IN, Objective
 from ravine.objectives.formula import FormulaError, constant
-from ravine.render.wording import printable
+from ravine.rules import RULES
+from ravine.wording import printable
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".pq", ".xls", ".parquet", ".xlsx")
 
@@ -32,6 +34,12 @@ Steps = Annotated[str | None, typer.Option(metavar="N", help="How many updates t
 Parameters = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Fix a name in the formula. Repeatable."),
+]
+OwnSettings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with", metavar="NAME=VALUE", help="A rule's own setting, as in beta2=0.99. Repeatable."
+    ),
 ]
 Target = Annotated[
     str | None,
@@ -79,15 +87,44 @@ def number(option: str, text: str) -> Number:
 def numbers(option: str, text: str) -> list[Number]:
     """-5,-2 or (-5, -2) or "-5 -2"."""
     bare = re.sub(r"^\[(.*)\]$|^\((.*,.*)\)$", lambda m: m[1] or m[2] or "", text.strip())
+    if ";" not in bare and (comma := re.search(r"(?<![\d.])\d+,0\d+", bare)):
+        raise _decimal_comma(option, comma[0])
     parts = bare.split(";") if ";" in bare else bare.split(",") if "," in bare else bare.split()
     return [number(option, part) for part in parts or [""]]
 
 
-def _assignment(text: str) -> tuple[str, Number]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, as in a=1, not {text!r:.60}.")
-    return name.strip(), number(f"--set {name.strip():.40} =", value)
+def _decimal_comma(option: str, text: str) -> ValueError:
+    return ValueError(
+        f"{option} {text:.40} may be one number or two. Write a decimal with a point, as in "
+        f"{text.replace(',', '.'):.40}, or put a space after the comma in a list."
+    )
+
+
+def axis_values(option: str, text: str) -> list[Number]:
+    """In a start, 0,5 is two coordinates. Along an axis it is as likely a half."""
+    if ";" not in text and (comma := re.search(r"(?<![\d.])0,\d+(?![\d./])", text)):
+        raise _decimal_comma(option, comma[0])
+    return numbers(option, text)
+
+
+def setting(option: str, text: str) -> Number | str:
+    return text if is_schedule(text) else number(option, text)
+
+
+def assignments(option: str, texts: list[str] | None) -> list[tuple[str, str]]:
+    """NAME=VALUE, repeated or with commas between."""
+    parts = [part for text in texts or () for part in re.split(r",(?=[^,()]*=)", text)]
+    if bare := [part for part in parts if "=" not in part]:
+        raise ValueError(f"{option} takes NAME=VALUE, as in a=1, not {bare[0]!r:.60}.")
+    return [(name.strip(), value) for name, _, value in (part.partition("=") for part in parts)]
+
+
+def own_settings(texts: list[str] | None) -> list[tuple[str, Any]]:
+    pairs = [(name.replace("-", "_"), value) for name, value in assignments("--with", texts)]
+    known = sorted({name for rule in RULES.values() for name in rule.own_settings})
+    if unknown := [name for name, _ in pairs if name not in known]:
+        raise ValueError(f"--with takes {', '.join(known)}, not {unknown[0]!r:.40}.")
+    return [(name, setting(f"--with {name} =", value)) for name, value in pairs]
 
 
 def problem(
@@ -116,11 +153,10 @@ def problem(
         raise ValueError(
             "The options for table files do not apply to a formula or a built-in loss."
         )
-    assignments = (part for text in parameters or () for part in re.split(r",(?=[^,]*=)", text))
     return objective, ProblemOptions(
         start=None if start is None else numbers("--start", start),
         steps=None if steps is None else count("--steps", number("--steps", steps)),
-        parameters=dict(map(_assignment, assignments)),
+        parameters={k: number(f"--set {k:.40} =", v) for k, v in assignments("--set", parameters)},
         target=None if target is None else number("--target", target),
         noise=number("--noise", noise),
         seed=seed,

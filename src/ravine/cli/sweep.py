@@ -19,7 +19,7 @@ def _axis(option: str, text: str | None, size: int, spaced: Callable[..., Axis])
     if text is None:
         return None
     if ":" not in text:
-        return options.numbers(option, text)
+        return options.axis_values(option, text)
     if text.count(":") > 1:
         raise ValueError(f"{option} takes LOW:HIGH. Set the number of values with --size.")
     low, high = (float(options.number(option, part)) for part in text.split(":"))
@@ -45,6 +45,7 @@ def sweep(
     size: Annotated[
         int, typer.Option(min=1, metavar="N", help="Values along each range.")
     ] = DEFAULT_SIZE,
+    own: options.OwnSettings = None,
     start: options.Start = None,
     steps: options.Steps = None,
     parameters: options.Parameters = None,
@@ -65,8 +66,8 @@ def sweep(
 ) -> None:
     """Try a grid of step sizes and momenta, and draw the stability map.
 
-    The best setting is the one whose loss stays at the target from the earliest step. With no
-    LOSS it maps the parabola.
+    The best setting is the one whose loss stays at the target from the earliest step, of those
+    that still arrive with the step size 2% off. With no LOSS it maps the parabola.
     """
     options.check_output(json, csv, plot)
     loss = "parabola" if loss is None else loss
@@ -94,6 +95,7 @@ def sweep(
             size=size,
             progress=progress,
             **problem,
+            **dict(options.own_settings(own)),
         )
     if plot:
         grid.plot(plot)

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ravine.objectives import Formula
 from ravine.objectives.objective import Floats, Objective
 
 _MAX_DENSE = 200
 _KRYLOV_SIZE = 60
+_GLANCE = 12
+"""The gradients that a costly loss spends on an estimate of its curvature."""
 _NEWTON_STEPS = 200
 _TRIAL_LENGTHS = 2.0 ** np.arange(1, -23, -1)
 
@@ -18,16 +21,36 @@ def size(vectors: Floats) -> Floats:
     return largest
 
 
-def spectra(objective: Objective, points: Floats) -> tuple[Floats, Floats]:
+def is_dear(objective: Objective, dimension: int) -> bool:
+    """Whether a Hessian would cost more gradients than a default or a sentence is worth."""
+    return objective.costly and dimension > 3
+
+
+def spectra(objective: Objective, points: Floats, glance: bool = False) -> tuple[Floats, Floats]:
     """Curvatures (n, k), ascending, and their directions (n, d, k), at each column of `points`.
 
     k is d, except in high dimensions. Curvatures are NaN where the Hessian is not finite.
+    A `glance` is sure only of the largest.
     """
-    if len(points) <= _MAX_DENSE:
-        return _eigen(objective.hessians(points))
-    bases, projected = zip(*(_krylov(objective, x) for x in points.T), strict=True)
+    glance = glance and is_dear(objective, len(points))
+    if len(points) <= _MAX_DENSE and not glance:
+        return _eigen(_hessians(objective, points))
+    count = min(_GLANCE, len(points)) if glance else _KRYLOV_SIZE
+    bases, projected = zip(*(_krylov(objective, x, count) for x in points.T), strict=True)
     curvatures, directions = _eigen(np.array(projected))
     return curvatures, np.array(bases) @ directions
+
+
+def _hessians(objective: Objective, points: Floats) -> Floats:
+    """Differences blur ripples finer than their spacing. Finer ones then find more, and agree."""
+    usual = objective.hessians(points)
+    if not isinstance(objective, Formula) or len(points) > 3:
+        return usual
+    fine, finest = (objective.hessians(points, 2.0**-bits) for bits in (36, 40))
+    low, high, doubt = (
+        np.abs(h).max(axis=(1, 2), keepdims=True) for h in (usual, fine, fine - finest)
+    )
+    return np.where((high > 1.1 * low) & (doubt < 0.01 * high), fine, usual)
 
 
 def _eigen(hessians: Floats) -> tuple[Floats, Floats]:
@@ -37,13 +60,13 @@ def _eigen(hessians: Floats) -> tuple[Floats, Floats]:
     return curvatures, directions
 
 
-def _krylov(objective: Objective, x: Floats) -> tuple[Floats, Floats]:
+def _krylov(objective: Objective, x: Floats, count: int) -> tuple[Floats, Floats]:
     """The Hessian within the span of the gradient, a random vector and their repeated images."""
     random = np.random.default_rng(0)
     h = 1e-7 * max(1, np.abs(x).max())
-    basis, images = np.zeros((2, len(x), _KRYLOV_SIZE))
+    basis, images = np.zeros((2, len(x), count))
     seeds = [objective.gradients(x[:, None])[:, 0], random.standard_normal(len(x))]
-    for k in range(_KRYLOV_SIZE):
+    for k in range(count):
         vector = seeds[k] if k < 2 else images[:, k - 2]
         size = np.linalg.norm(vector)
         vector = vector - basis @ (basis.T @ vector)
@@ -51,15 +74,16 @@ def _krylov(objective: Objective, x: Floats) -> tuple[Floats, Floats]:
             vector = random.standard_normal(len(x))
         vector = vector - basis @ (basis.T @ vector)
         basis[:, k] = vector / np.linalg.norm(vector)
-        ahead, behind = objective.gradients(x[:, None] + h * basis[:, [k]] * [1, -1]).T
-        images[:, k] = (ahead - behind) / (2 * h)
+        sides = [1, -1] if count == _KRYLOV_SIZE else [1]
+        ahead, behind, *_ = *objective.gradients(x[:, None] + h * basis[:, [k]] * sides).T, seeds[0]
+        images[:, k] = (ahead - behind) / (len(sides) * h)
     return basis, basis.T @ images
 
 
 def top_curvature(objective: Objective, x: Floats) -> float | None:
     """The largest curvature in size. None at a kink or on a flat, where it sets no scale."""
     with np.errstate(all="ignore"):
-        curvatures, directions = spectra(objective, x[:, None])
+        curvatures, directions = spectra(objective, x[:, None], glance=True)
         steepest = np.argmax(np.abs(curvatures[0]))
         top, direction = abs(curvatures[0, steepest]), directions[0, :, steepest]
         h = 1e-5 * max(1, np.abs(x).max())
@@ -75,8 +99,9 @@ def curvature_downhill(objective: Objective, start: Floats) -> float:
     """
     with np.errstate(all="ignore"):
         g = objective.gradients(start[:, None])
-        direction, spacing = -g / size(g), max(1, np.abs(start).max()) / 16
-        points = start[:, None] + direction * spacing * np.arange(33)
+        count = 8 if is_dear(objective, len(start)) else 32
+        direction, spacing = -g / size(g), 2 * max(1, np.abs(start).max()) / count
+        points = start[:, None] + direction * spacing * np.arange(count + 1)
         losses, slopes = objective.values(points), direction[:, 0] @ objective.gradients(points)
         below = np.logical_and.accumulate(losses <= losses[0])
         curvatures = np.diff(slopes)[below[1:]] / spacing / np.sum(direction**2)

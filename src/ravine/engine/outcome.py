@@ -1,4 +1,4 @@
-"""What became of a run, judged from where it ended. Runs and sweeps share this one judge."""
+"""What became of a run, judged from where it ended. Runs, sweeps and fits share it."""
 
 from dataclasses import dataclass, fields
 from enum import IntEnum, StrEnum
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ravine import theory
+from ravine.engine import limits
 from ravine.engine.curvature import size
 from ravine.engine.problem import Problem
 from ravine.engine.rest import examine
@@ -26,7 +27,7 @@ class Outcome(StrEnum):
     UNFINISHED = "unfinished"
 
 
-class Verdict(IntEnum):
+class Cause(IntEnum):
     """An outcome with its cause."""
 
     MOVING = 0
@@ -39,33 +40,43 @@ class Verdict(IntEnum):
     FALLING = 7
     RUNAWAY = 8
     UNDEFINED = 9
+    PASSING = 10
 
 
 OUTCOMES = {
-    Verdict.MOVING: Outcome.UNFINISHED,
-    Verdict.FLAT: Outcome.UNFINISHED,
-    Verdict.MINIMUM: Outcome.CONVERGED,
-    Verdict.SADDLE: Outcome.SADDLE,
-    Verdict.CYCLE: Outcome.CYCLING,
-    Verdict.OVERFLOW: Outcome.DIVERGED,
-    Verdict.UNSTABLE: Outcome.DIVERGED,
-    Verdict.FALLING: Outcome.DIVERGED,
-    Verdict.RUNAWAY: Outcome.DIVERGED,
-    Verdict.UNDEFINED: Outcome.UNDEFINED,
+    Cause.MOVING: Outcome.UNFINISHED,
+    Cause.PASSING: Outcome.UNFINISHED,
+    Cause.FLAT: Outcome.UNFINISHED,
+    Cause.MINIMUM: Outcome.CONVERGED,
+    Cause.SADDLE: Outcome.SADDLE,
+    Cause.CYCLE: Outcome.CYCLING,
+    Cause.OVERFLOW: Outcome.DIVERGED,
+    Cause.UNSTABLE: Outcome.DIVERGED,
+    Cause.FALLING: Outcome.DIVERGED,
+    Cause.RUNAWAY: Outcome.DIVERGED,
+    Cause.UNDEFINED: Outcome.UNDEFINED,
 }
+
+
+_FAILED = np.array([OUTCOMES[cause] in (Outcome.DIVERGED, Outcome.UNDEFINED) for cause in Cause])
+
+
+def has_failed(causes: NDArray[np.int8]) -> Mask:
+    return np.asarray(_FAILED[causes])
 
 
 def cycle_window(steps: int) -> int:
     """How many of the last steps are watched for a return to the state just before them."""
-    return min(64, max(min(steps, 3), steps // 4))
+    return min(limits.CYCLE_WINDOW, max(min(steps, 3), steps // 4))
 
 
 @dataclass(frozen=True)
 class Endings:
-    """The last state of n runs. `x` and `v` have shape (d, n), the rest (n,)."""
+    """The last state of n runs. The first three have shape (d, n), the rest (n,)."""
 
     x: Floats
     v: Floats
+    lookahead: Floats
     loss: Floats
     lr: Floats
     momentum: Floats
@@ -75,53 +86,70 @@ class Endings:
     stride: Floats
     """Distances Σ|Δx| + Σ|Δv| from the start of the cycle window: the least, and the first."""
 
+    @classmethod
+    @np.errstate(all="ignore")
+    def of_path(
+        cls, rule: Rule, x: Floats, v: Floats, lookahead: Floats, losses: Floats, stopped: bool
+    ) -> "tuple[Endings, int]":
+        """From the last rows of one run, with the length of its cycle if it has one."""
+        x, v = (rows[-cycle_window(len(losses) - 1) - 1 :] for rows in (x, v))
+        distances = (np.abs(x[1:] - x[0]) + np.abs(v[1:] - v[0])).sum(axis=1)
+        nearest, stride = distances.min(initial=np.inf), distances[:1].sum()
+        settings = (float(rule.settings.get(name) or 0) for name in ("lr", "momentum"))
+        parts = x[-1], v[-1], lookahead, losses[-1], *settings, stopped, nearest, stride
+        returns = np.flatnonzero(distances <= TOLERANCE * stride)
+        return cls(*(np.asarray(part)[..., None] for part in parts)), int(returns[:1].sum()) + 1
+
     def only(self, runs: Indices) -> "Endings":
         return Endings(*(getattr(self, field.name).take(runs, axis=-1) for field in fields(self)))
 
 
-def stability_bound(rule: Rule, momentum: Floats) -> Floats:
-    """The largest stable lr × curvature. An adaptive rule bounds its own steps."""
-    if rule.adaptive:
-        return np.full(momentum.shape, np.inf)
-    # Alternating growth never triggers a restart: each move is downhill from its lookahead.
-    bound: Floats = theory.stability_bound("nesterov" if rule.restarts else rule.name, momentum)
-    return bound
-
-
 @np.errstate(all="ignore")
-def judge(problem: Problem, rule: Rule, end: Endings) -> NDArray[np.int8]:
-    """A `Verdict` for each run."""
+def judge(
+    problem: Problem, rule: Rule, end: Endings, solved: Mask | None = None, minibatch: bool = False
+) -> NDArray[np.int8]:
+    """A `Cause` for each run. A fit knows its answer, and tells which runs have `solved` it."""
     objective = problem.objective
-    verdicts = np.full(len(end.loss), Verdict.MOVING, dtype=np.int8)
+    causes = np.full(len(end.loss), Cause.MOVING, dtype=np.int8)
     failed = end.stopped | ~np.isfinite(end.loss)
     travel = size(end.x - problem.start[:, None])
     tolerance = TOLERANCE * np.minimum(1, travel) + 1e-10 * size(end.x)
     # Only the part of the velocity that carries over matters: none, for plain descent.
-    carried = 1 if rule.adaptive else end.momentum * rule.uses_momentum
+    carried = end.momentum * rule.uses_momentum if rule.family else 1
     slow = carried * size(end.v) <= tolerance
 
     if (runs := np.flatnonzero(failed)).size:
         last = end.only(runs)
-        probe = rule.probe(last.x, last.v, last.momentum)
-        undefined = objective.undefined_at(np.where(np.isfinite(last.loss), probe, last.x))
-        verdicts[runs] = np.where(undefined, Verdict.UNDEFINED, Verdict.OVERFLOW)
+        undefined = objective.undefined_at(np.where(np.isfinite(last.loss), last.lookahead, last.x))
+        causes[runs] = np.where(undefined, Cause.UNDEFINED, Cause.OVERFLOW)
     if (runs := np.flatnonzero(~failed & (end.loss > problem.first_loss))).size:
-        verdicts[runs[end.loss[runs] > 1e50 * (1 + abs(problem.first_loss))]] = Verdict.RUNAWAY
-        unstable = _is_unstable(objective, rule, end.only(runs), travel[runs])
-        verdicts[runs[unstable]] = Verdict.UNSTABLE
+        # Where no theory tells what is stable, a smaller rise has to do.
+        known = not minibatch and (rule.linear or rule.family)
+        growth = 1e50 if known or rule.bounded else 1e6 if minibatch else 1e12
+        causes[runs[end.loss[runs] > growth * (1 + abs(problem.first_loss))]] = Cause.RUNAWAY
+        if not rule.bounded:
+            causes[runs[_is_unstable(objective, rule, end.only(runs), travel[runs])]] = (
+                Cause.UNSTABLE
+            )
+    if solved is not None:
+        causes[solved] = Cause.MINIMUM
+        return causes
     away = travel > 1 + np.abs(problem.start).max()
     if (runs := np.flatnonzero(~failed & away & (end.loss < problem.first_loss))).size:
-        verdicts[runs[_is_falling(objective, end.only(runs), travel[runs])]] = Verdict.FALLING
+        causes[runs[_is_falling(objective, end.only(runs), travel[runs])]] = Cause.FALLING
     returns = (end.nearest <= TOLERANCE * end.stride) & (end.stride > 100 * tolerance)
-    verdicts[~failed & returns] = Verdict.CYCLE
-    if (runs := np.flatnonzero(~failed & slow & (verdicts == Verdict.MOVING))).size:
-        stable_below = stability_bound(rule, end.momentum[runs]) / end.lr[runs]
-        rest = examine(objective, problem.start, end.x.take(runs, 1), tolerance[runs], stable_below)
-        kinds = [Verdict.MOVING, Verdict.SADDLE, Verdict.FLAT]
-        verdicts[runs] = np.select(
-            [~rest.stationary, rest.saddle, rest.flat], kinds, Verdict.MINIMUM
+    causes[~failed & returns] = Cause.CYCLE
+    if (runs := np.flatnonzero(~failed & slow & (causes == Cause.MOVING))).size:
+        x, v = end.x.take(runs, 1), (carried * end.v).take(runs, 1)
+        stable_below = theory.stability_bound(rule, end.momentum[runs]) / end.lr[runs]
+        drifting = (x + 100 * v != x).any(axis=0)
+        rest = examine(objective, problem.start, x, drifting, tolerance[runs], stable_below)
+        causes[runs] = np.select(
+            [~rest.stationary, rest.passing, rest.saddle, rest.flat],
+            [Cause.MOVING, Cause.PASSING, Cause.SADDLE, Cause.FLAT],
+            Cause.MINIMUM,
         )
-    return verdicts
+    return causes
 
 
 def _is_unstable(objective: Objective, rule: Rule, end: Endings, travel: Floats) -> Mask:
@@ -129,7 +157,7 @@ def _is_unstable(objective: Objective, rule: Rule, end: Endings, travel: Floats)
 
     That tells divergence from a transient rise, and from bouncing around in ripples.
     """
-    bound = stability_bound(rule, end.momentum)
+    bound = theory.stability_bound(rule, end.momentum)
     g = objective.gradients(end.x)
     step = np.where(size(end.v) > 0, end.v, -end.lr * g)
     length = size(step)
@@ -147,7 +175,7 @@ def _is_unstable(objective: Objective, rule: Rule, end: Endings, travel: Floats)
     far = excess(ahead - behind, 2 * reach)
     quadratic = (np.minimum(here, far) > 1 + 1e-9) & (far < 2 * here)
     explosive = (end.lr * size(g) > 10 * length) & (2 * length > travel) & ~(far <= 1)
-    return np.asarray(quadratic | explosive) & (not rule.adaptive)
+    return np.asarray(quadratic | explosive)
 
 
 def _is_falling(objective: Objective, end: Endings, travel: Floats) -> Mask:

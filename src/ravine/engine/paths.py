@@ -1,10 +1,8 @@
-"""Walk one path and keep every row: in floats, in fractions, or through a user's functions."""
+"""Walk one path and keep every row: in floats, in fractions, or on arrays."""
 
 import math
-from array import array
-from collections.abc import Iterator
-from fractions import Fraction
-from numbers import Rational
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,130 +10,188 @@ from numpy.typing import NDArray
 
 from ravine.checks import Number
 from ravine.engine.problem import Problem, Progress
-from ravine.engine.schedule import Controls
-from ravine.engine.trace import initial_values, trace
 from ravine.objectives import Formula
-from ravine.objectives.formula.exact import ExactArithmetic, TooLongError
+from ravine.objectives.formula import Symbolic
 from ravine.objectives.objective import Floats
+from ravine.program.code import Program
+from ravine.program.exact import ExactArithmetic, TooLongError, fraction
+from ravine.program.symbols import Symbol
 from ravine.rules import Rule
-from ravine.rules.step import advance
 
 Numbers = NDArray[Any]
 """float64, or Fraction objects in an exact run."""
+Columns = Sequence[Sequence[Number]]
+"""For each of the rule's numeric settings: one value, or one for each update and the next."""
 
-_CHUNK = 4096
+_CHUNK_VALUES = 2**14
 
 
 class Path(NamedTuple):
     positions: Numbers
     velocities: Numbers
+    lookaheads: Numbers
     gradients: Numbers
     losses: Numbers
-    probe_momenta: Numbers
 
 
-def _chunks(problem: Problem, controls: Controls, progress: Progress | None) -> Iterator[Floats]:
-    """Rows of lr, momentum, the probe's momentum and the noise."""
-    size = max(1, min(_CHUNK, problem.steps // 100 if progress else _CHUNK))
-    spans = [(first, min(first + size, problem.steps)) for first in range(0, problem.steps, size)]
-    noises = problem.noise_chunks(end - first for first, end in spans)
-    for (first, end), noise in zip(spans, noises, strict=True):
-        settings = np.array([column[first:end] for column in controls], dtype=float)
-        yield np.hstack([settings.T, noise])
+class _OnArrays:
+    """A row holds the step, the settings and the noise. A record holds the point of the gradient,
+    the gradient, the next position and the next velocity."""
+
+    def __init__(self, problem: Problem, rule: Rule) -> None:
+        self.problem, self.rule, self.x = problem, rule, problem.start[:, None]
+        self.state = rule.at_rest(self.x)
+
+    def rows(self, table: Numbers) -> Any:
+        return table
+
+    def advance(self, row: Floats) -> Any:
+        d = len(self.x)
+        gradient = partial(self.problem.gradients, row[0], row[-d:, None])
+        probe, g, self.x, self.state = self.rule.advance(
+            self.x, self.state, row[0], row[1:-d], gradient
+        )
+        record = np.empty((4, d, 1))
+        record[0], record[1], record[2], record[3] = probe, g, self.x, self.state[0]
+        return record.ravel(), math.isfinite(self.x.sum())
+
+    def lookahead(self, row: Floats) -> Any:
+        return self.rule.lookahead(self.x, self.state, row[0], row[1 : -len(self.x)])[:, 0]
+
+    def losses(self, positions: Numbers) -> Numbers:
+        return self.problem.objective.values(positions.T)
+
+
+@lru_cache(maxsize=128)
+def _update(formula: Symbolic, rule: Program, state: int) -> tuple[Program, Program]:
+    """A rule's trace on a formula, coordinate by coordinate: a whole update, and its lookahead."""
+    d = len(formula.coordinates)
+    x, noise, *kept = (Symbol.unknown(d) for _ in range(2 + state))
+    step, *values = (Symbol.unknown() for _ in range(rule.input_count - 2 - state))
+    parameters = [Symbol.unknown() for _ in formula.parameters]
+    probe = rule(x, x, step, *kept, *values)[0]
+    g = formula.gradient_of(probe, parameters) + noise
+    after = [part.for_each(d) for part in rule(x, g, step, *kept, *values)[1:]]
+    inputs = [x, *kept, step, *values, noise, *parameters]
+    return Program.of(inputs, [probe.for_each(d), g, *after]), Program.of(
+        inputs, [probe.for_each(d)]
+    )
+
+
+class _OnFloats(_OnArrays):
+    def __init__(self, problem: Problem, rule: Rule) -> None:
+        formula, trace = problem.objective, rule.trace
+        assert isinstance(formula, Formula)
+        assert trace
+        self.problem, self.d = problem, problem.dimension
+        update, self.probe = _update(formula.symbolic, trace.program, len(trace.state))
+        self.update = self.runner(update)
+        self.parameters = [*map(self.number, formula.parameters.values())]
+        self.carried: Sequence[Number] = [*map(self.number, problem.given_start)]
+        self.carried = [*self.carried, *[self.number(0)] * (self.d * len(trace.state))]
+
+    number: Any = staticmethod(float)
+
+    def runner(self, program: Program) -> Callable[..., Sequence[Number]]:
+        return program.on_floats
+
+    def rows(self, table: Numbers) -> Any:
+        return table.tolist()
+
+    def advance(self, row: Any) -> Any:
+        d, results = self.d, self.update(*self.carried, *row, *self.parameters)
+        self.carried = results[2 * d :]
+        return results[: 4 * d], -math.inf < sum(self.carried[:d]) < math.inf
+
+    def lookahead(self, row: Any) -> Any:
+        return self.runner(self.probe)(*self.carried, *row, *self.parameters)
+
+
+class _OnFractions(_OnFloats):
+    number = staticmethod(fraction)
+
+    def __init__(self, problem: Problem, rule: Rule) -> None:
+        if not isinstance(problem.objective, Formula):
+            raise ValueError("Exact arithmetic needs a formula or a built-in loss.")
+        if not rule.trace:
+            raise ValueError(f"{rule.label} does more than arithmetic, so it has no exact form.")
+        if problem.noise:
+            raise ValueError("Noise has no exact form. Leave out one of the two.")
+        self.arithmetic = ExactArithmetic()
+        super().__init__(problem, rule)
+        self.loss = self.runner(problem.objective.symbolic.value_program)
+        self.seen = [*self.loss(*self.carried[: self.d], *self.parameters)]
+
+    def runner(self, program: Program) -> Callable[..., Sequence[Number]]:
+        return partial(self.arithmetic.evaluate, program)
+
+    def rows(self, table: Numbers) -> Any:
+        return [[*map(fraction, row)] for row in table]
+
+    def advance(self, row: Any) -> Any:
+        try:
+            record, finite = super().advance(row)
+            self.seen += self.loss(*self.carried[: self.d], *self.parameters)
+        except TooLongError as error:
+            fitting = f"{len(self.seen) - 1:,} steps fit" if self.seen[1:] else "Not one step fits"
+            raise ValueError(f"{error} {fitting}; floating point has no such limit.") from None
+        return record, finite
+
+    def losses(self, positions: Numbers) -> Numbers:
+        return np.array(self.seen[: len(positions)], dtype=object)
+
+
+def _tables(
+    problem: Problem, columns: Columns, kind: type, progress: Progress | None
+) -> Iterator[Numbers]:
+    """The rows of each update and of the one after, a few at a time."""
+    steps, size = problem.steps, _CHUNK_VALUES // problem.dimension
+    size = max(1, min(size, steps // 100 if progress else size))
+    for first, noise in problem.segments([*range(size, steps + 1, size), steps + 1]):
+        end = first + len(noise)
+        table: Numbers = np.empty((len(noise), 1 + len(columns)), dtype=kind)
+        for place, column in enumerate([range(steps + 1), *columns]):
+            table[:, place] = column[first:end] if len(column) > 1 else column
         if progress:
-            progress(end, problem.steps)
-
-
-def _formula_rows(formula: Formula, rule: Rule, start: Floats, chunks: Iterator[Floats]) -> Floats:
-    """Plain floats: on a few coordinates they are several times faster than arrays."""
-    d = len(start)
-    step = trace(formula.symbolic, rule).with_gradient.on_floats
-    parameters = formula.parameter_values.tolist()
-    carried = (*start.tolist(), *initial_values(rule, d))
-    rows = array("d")
-    for controls in (row for chunk in chunks for row in chunk.tolist()):
-        results = step(*carried, *controls, *parameters)
-        carried = tuple(results[d:])
-        if not math.isfinite(sum(carried[:d])):
-            break
-        rows.extend(results[: 3 * d])
-    return np.frombuffer(rows)
-
-
-def _function_rows(problem: Problem, rule: Rule, chunks: Iterator[Floats]) -> Floats:
-    x = problem.start[:, None]
-    v, *rest = np.reshape(initial_values(rule, problem.dimension), (-1, *x.shape))
-    state, rows = tuple(rest), array("d")
-    for controls in (row for chunk in chunks for row in chunk):
-        lr, momentum, probe_momentum = controls[:3]
-        g = problem.objective.gradients(rule.probe(x, v, probe_momentum)) + controls[3:, None]
-        x, v, state = advance(rule, x, v, state, g, lr, momentum)
-        if not math.isfinite(x.sum()):
-            break
-        rows.frombytes(np.concatenate([g, x, v]).tobytes())
-    return np.frombuffer(rows)
-
-
-def _assemble(start: Numbers, rows: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    gradients, positions, velocities = rows.reshape(-1, 3, len(start)).swapaxes(0, 1)
-    return np.vstack([start, positions]), np.vstack([start - start, velocities]), gradients.copy()
+            progress(first, steps)
+        yield np.hstack([table, noise])
 
 
 @np.errstate(all="ignore")
-def float_path(problem: Problem, rule: Rule, controls: Controls, progress: Progress | None) -> Path:
-    objective, chunks = problem.objective, _chunks(problem, controls, progress)
-    if isinstance(objective, Formula):
-        rows = _formula_rows(objective, rule, problem.start, chunks)
-    else:
-        rows = _function_rows(problem, rule, chunks)
-    positions, velocities, gradients = _assemble(problem.start, rows)
-    losses = objective.values(positions.T)
+def walk(
+    problem: Problem, rule: Rule, columns: Columns, exact: bool, progress: Progress | None
+) -> Path:
+    traced = isinstance(problem.objective, Formula) and rule.trace
+    walker = (_OnFractions if exact else _OnFloats if traced else _OnArrays)(problem, rule)
+    kind, d = object if exact else float, problem.dimension
+    chunks: list[Numbers] = []
+    last: Any = None
+    for table in _tables(problem, columns, kind, progress):
+        records = []
+        for row in walker.rows(table):
+            if row[0] == problem.steps:
+                last = walker.lookahead(row)
+                break
+            record, finite = walker.advance(row)
+            if not finite:
+                last = record[:d]
+                break
+            records.append(record)
+        chunks.append(np.array(records, dtype=kind).reshape(-1, 4, d))
+        if last is not None:
+            break
+    if progress:
+        progress(problem.steps, problem.steps)
+    probes, gradients, x, v = np.concatenate(chunks).swapaxes(0, 1)
+    start = np.array([*map(fraction, problem.given_start)]) if exact else problem.start
+    positions, velocities = np.vstack([start, x]), np.vstack([start - start, v + 0])
+    losses = walker.losses(positions)
     # The first row whose loss is not finite is kept: it shows where things went wrong.
-    finite = np.isfinite(losses)
-    kept = len(losses) if finite.all() else int(np.argmin(finite)) + 1
-    momenta = np.array(controls.probe_momenta[:kept], dtype=float)
-    return Path(positions[:kept], velocities[:kept], gradients[: kept - 1], losses[:kept], momenta)
-
-
-def _fraction(number: Number) -> Fraction:
-    """0.1 means a tenth, not the binary number nearest to it."""
-    if isinstance(number, Rational):
-        return Fraction(int(number.numerator), int(number.denominator))
-    return Fraction(repr(float(number)))
-
-
-def exact_path(problem: Problem, rule: Rule, controls: Controls) -> Path:
-    formula, d = problem.objective, problem.dimension
-    if not isinstance(formula, Formula):
-        raise ValueError("Exact arithmetic needs a formula or a built-in loss.")
-    if rule.adaptive:
-        raise ValueError(f"{rule.label} takes a square root, so it has no exact form.")
-    if problem.noise:
-        raise ValueError("Noise has no exact form. Leave out one of the two.")
-    arithmetic, step = ExactArithmetic(), trace(formula.symbolic, rule).with_gradient
-    parameters = [*map(_fraction, formula.parameters.values())]
-    start = [*map(_fraction, problem.given_start)]
-    carried = [*start, *map(_fraction, initial_values(rule, d))]
-    rows: list[Fraction] = []
-    losses: list[Number] = []
-    try:
-        for settings in (*zip(*controls, strict=False), None):
-            losses.append(math.nan)
-            at_position = [*carried[:d], *parameters]
-            (losses[-1],) = arithmetic.evaluate(formula.symbolic.value_program, at_position)
-            if settings:
-                inputs = [*carried, *map(_fraction, settings), *[Fraction(0)] * d, *parameters]
-                results = arithmetic.evaluate(step, inputs)
-                rows += results[: 3 * d]
-                carried = results[d:]
-    except ZeroDivisionError:
-        pass  # The path ends at a pole, as it does in floating point.
-    except TooLongError as error:
-        fitting = f"{len(losses) - 2:,} steps fit" if len(losses) > 2 else "Not one step fits"
-        raise ValueError(f"{error} {fitting}; floating point has no such limit.") from None
-    momenta = np.array([*map(_fraction, controls.probe_momenta[: len(losses)])])
-    arrays = _assemble(np.array(start), np.array(rows, dtype=object))
-    return Path(*arrays, np.array(losses, dtype=object), momenta)
+    kept = int(np.argmin(np.append(np.abs(losses[:-1]) < math.inf, False))) + 1
+    lookaheads = np.vstack([probes, last])[:kept]
+    return Path(
+        positions[:kept], velocities[:kept], lookaheads, gradients[: kept - 1].copy(), losses[:kept]
+    )
 
 
 def as_floats(numbers: Numbers) -> Floats:

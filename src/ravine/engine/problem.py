@@ -1,15 +1,22 @@
 """What runs and sweeps share: a loss, a start, a number of steps, noise and a target."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import TypedDict
 
 import numpy as np
 
 from ravine import checks
 from ravine.checks import Number
-from ravine.engine.curvature import Minimum, curvature_downhill, nearby_minimum, top_curvature
+from ravine.engine.curvature import (
+    Minimum,
+    curvature_downhill,
+    is_dear,
+    nearby_minimum,
+    top_curvature,
+)
 from ravine.objectives import Objective, resolve
 from ravine.objectives.objective import Floats
 
@@ -82,23 +89,28 @@ class Problem:
         near = (
             measure(self.objective, self.start) for measure in (top_curvature, curvature_downhill)
         )
-        if known := [curvature for curvature in (*near, self.curvature) if curvature]:
+        searchable = self.objective.preset.minima or not is_dear(self.objective, self.dimension)
+        if known := [value for value in (*near, searchable and self.curvature) if value]:
             return max(known)
         slope = np.abs(self.objective.gradients(self.start[:, None])).max()
         scale = float(10 * slope / max(1, np.abs(self.start).max()))
         return scale if 0 < scale < np.inf else 1.0
 
-    def noise_chunks(self, sizes: Iterator[int]) -> Iterator[Floats]:
-        """The draws added to the gradient, (size, d) at a time. They depend on the seed alone."""
+    def gradients(self, step: float, noise: Floats, points: Floats) -> Floats:
+        """What a rule gets in one update."""
+        return self.objective.gradients(points) + noise
+
+    def segments(self, ends: Iterable[int]) -> Iterator[tuple[int, Floats]]:
+        """The first step of each stretch up to one of `ends`, and the noise on its gradients, with
+        a row for each step. The draws depend on the seed alone."""
         random = np.random.default_rng(self.seed) if self.noise else None
-        for size in sizes:
-            shape = (size, self.dimension)
-            yield self.noise * random.standard_normal(shape) if random else np.zeros(shape)
+        for first, end in pairwise(chain([0], ends)):
+            shape = (end - first, self.dimension)
+            yield first, self.noise * random.standard_normal(shape) if random else np.zeros(shape)
 
 
 def pose(
     objective: str | Objective,
-    *,
     start: Start | None = None,
     steps: int | None = None,
     parameters: Mapping[str, Number] | None = None,

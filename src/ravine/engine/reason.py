@@ -1,12 +1,14 @@
-"""A verdict in one sentence, with the run's own numbers."""
+"""What became of a run, in one sentence, with the run's own numbers."""
 
 import numpy as np
 
-from ravine.engine.curvature import spectra
-from ravine.engine.outcome import Endings, Verdict, stability_bound
+from ravine.engine.curvature import is_dear, nearby_minimum, spectra
+from ravine.engine.outcome import Cause, Endings
 from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Objective
 from ravine.rules import Rule
+from ravine.theory import stability_bound
+from ravine.wording import counted
 
 _SHOWN_COORDINATES = 4
 
@@ -19,39 +21,44 @@ def _point(problem: Problem, x: Floats) -> str:
 
 @np.errstate(all="ignore")
 def explain(
-    verdict: Verdict, problem: Problem, rule: Rule, end: Endings, losses: Floats, period: int
+    cause: Cause, problem: Problem, rule: Rule, end: Endings, losses: Floats, period: int
 ) -> str:
     losses = losses + 0.0  # No negative zero.
     steps, loss, first = len(losses) - 1, losses[-1], losses[0]
     at = _point(problem, end.x[:, 0])
-    match verdict:
-        case Verdict.MINIMUM:
+    match cause:
+        case Cause.MINIMUM:
             known = problem.minimum if problem.objective.preset.minima else None
             kind = "local minimum" if known and loss > known.loss + 1e-6 else "minimum"
             return f"It came to rest at a {kind}, {at}, with loss {loss:.6g}."
-        case Verdict.SADDLE:
+        case Cause.SADDLE:
             return f"It stopped at {at}, where the slope is zero but the loss still falls nearby."
-        case Verdict.CYCLE:
+        case Cause.PASSING if rule.adaptive:
+            return (
+                f"It has reached {at}, with loss {loss:.6g}, but only for now: as its gradients "
+                "fade, it scales its step up until that throws it out again."
+            )
+        case Cause.CYCLE:
             return f"It repeats the same {period} positions instead of settling."
-        case Verdict.FLAT:
+        case Cause.FLAT:
             return f"The loss is flat at {at}, so no gradient leads the way."
-        case Verdict.OVERFLOW:
+        case Cause.OVERFLOW:
             step = np.argmin(np.append(np.isfinite(losses), False))
-            return f"Its numbers passed 1e308, the largest in floating point, at step {step:,}."
-        case Verdict.RUNAWAY:
+            return f"Its numbers passed 1e308, the largest in floating point, at update {step:,}."
+        case Cause.RUNAWAY:
             return f"The loss grew from {first:.6g} to {loss:.6g}."
-        case Verdict.UNSTABLE:
+        case Cause.UNSTABLE:
             return (
                 f"The step is past the stable limit: the loss grew from {first:.6g} to {loss:.6g}."
             )
-        case Verdict.FALLING:
+        case Cause.FALLING:
             return f"The loss falls without bound in this direction, and has reached {loss:.6g}."
-        case Verdict.UNDEFINED if np.isfinite(loss):
-            probe = _point(problem, rule.probe(end.x, end.v, end.momentum)[:, 0])
-            return f"The gradient for step {steps + 1:,} is undefined at {probe}."
-        case Verdict.UNDEFINED:
-            return f"The loss is undefined at {at} (step {steps:,})."
-    return f"After {steps:,} step{'s' * (steps != 1)} {_progress(problem, rule, end, losses)}."
+        case Cause.UNDEFINED if np.isfinite(loss):
+            probe = _point(problem, end.lookahead[:, 0])
+            return f"The gradient for update {steps + 1:,} is undefined at {probe}."
+        case Cause.UNDEFINED:
+            return f"The loss is undefined at {at} (update {steps:,})."
+    return f"After {counted(steps, 'update')} {_progress(problem, rule, end, losses)}."
 
 
 def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str:
@@ -60,19 +67,34 @@ def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str
     if not (travel or end.v.any()):
         return f"it is still at its start, with loss {loss:.6g}"
     change = f"the loss is {loss:.6g}, from {first:.6g}"
-    (curvatures,), (directions,) = spectra(problem.objective, end.x)
+    (curvatures,), (directions,) = spectra(problem.objective, end.x, glance=True)
     limit = stability_bound(rule, end.momentum)[0] / curvatures[-1]
-    if 0 < limit < end.lr[0]:
+    if 0 < limit < end.lr[0] and not rule.adaptive:
         return f"{change}, and the step size is past the stable limit here, {limit:.3g}"
     if problem.noise:
         return f"{change}, and noise keeps it moving"
     if loss > first:
         return f"the loss is {loss:.6g}, above its first {first:.6g}"
     left = np.linalg.norm(directions.T @ problem.objective.gradients(end.x)[:, 0] / curvatures)
-    if curvatures[0] > 0 and max(left, np.linalg.norm(end.v)) < 0.01 * min(1, travel):
+    near = 0.01 * min(1, travel)
+    if (
+        curvatures[0] > 0
+        and max(left, np.linalg.norm(end.v)) < near
+        and _is_near_minimum(problem, end.x[:, 0], 10 * near)
+    ):
         return f"it is closing in on a minimum: {change}"
+    if rule.settings.get("weight_decay"):
+        return f"{change}, and weight decay pulls it toward 0"
     crawling = first - loss <= 0.01 * abs(first)
     return f"it is still {'crawling' if crawling else 'on the move'}: {change}"
+
+
+def _is_near_minimum(problem: Problem, x: Floats, reach: float) -> bool:
+    """Positive curvature is no proof: x³ has it all the way to its saddle."""
+    if is_dear(problem.objective, len(x)):
+        return False
+    minimum = nearby_minimum(problem.objective, x)
+    return minimum is not None and bool(np.linalg.norm(minimum.position - x) < reach)
 
 
 def doubt(problem: Problem) -> str:

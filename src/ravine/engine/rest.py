@@ -14,22 +14,29 @@ _UNDERFLOW = 1e-200
 
 
 class Rest(NamedTuple):
-    """One entry for each run. The last two mean something only where the first holds."""
+    """One entry for each run. The others mean something only where the first holds."""
 
     stationary: Mask
+    passing: Mask
     saddle: Mask
     flat: Mask
 
 
 def examine(
-    objective: Objective, start: Floats, x: Floats, tolerance: Floats, stable_below: Floats
+    objective: Objective,
+    start: Floats,
+    x: Floats,
+    drifting: Mask,
+    tolerance: Floats,
+    stable_below: Floats,
 ) -> Rest:
-    """`stable_below` is the largest curvature at which each run's step is stable.
+    """`stable_below` is the largest curvature at which each run's step is stable, and
+    `drifting` tells which runs would move even with no gradient.
 
     A small gradient proves nothing on a plateau. A run has arrived only when Newton's estimate
     of the distance left, gradient ÷ curvature, is within the tolerance in every direction.
     """
-    rest = Rest(*np.zeros((3, len(tolerance)), dtype=bool))
+    rest = Rest(*np.zeros((4, len(tolerance)), dtype=bool))
     g = objective.gradients(x)
     # A cheap first test: near a stationary point, a tiny move changes the gradient entirely.
     nudge = 2 * len(x) * tolerance * (g / np.maximum(size(g), 1e-300))
@@ -48,10 +55,16 @@ def examine(
     slopes = np.einsum("ndk,dn->kn", directions.take(place, 0), g)
     stiffness = (np.abs(curvatures) + 1e-10 * top[:, None]).T.take(place, 1)
     # A run that is only passing by: its error along the steepest direction grows with each step.
-    leaving = (curvatures[place, -1] > stable_below[runs] * (1 + 1e-6)) & (slopes[-1] != 0)
-    rest.stationary[runs] = (np.abs(slopes) <= stiffness * tolerance).all(axis=0) & ~leaving
+    unstable = stable_below[runs] * (1 + 1e-6) < curvatures.take(place, 0).T
+    rest.passing[runs] = (unstable & (slopes != 0)).any(axis=0) | (unstable[-1] & drifting[runs])
+    rest.stationary[runs] = (np.abs(slopes) <= stiffness * tolerance).all(axis=0)
 
-    saddle = (curvatures[:, 0] < -1e-3 * top) | _slopes_away(objective, places, directions, top)
+    saddle = _slopes_away(objective, places, directions, top)
+    if saddle.any():
+        saddle[saddle] = ~_is_bowl(
+            objective, places[:, saddle], curvatures[saddle], directions[saddle]
+        )
+    saddle |= curvatures[:, 0] < -1e-3 * top
     if (singular := (curvatures[:, 0] <= _FLAT_SHARE * top) & ~saddle).any():
         at = places[:, singular], curvatures[singular], directions[singular]
         saddle[singular] = _valley_leads_down(objective, *at)
@@ -82,6 +95,20 @@ def _slopes_away(objective: Objective, x: Floats, directions: Floats, top: Float
         for radius in (_NEAR, _FAR)
     )
     return np.asarray(((near < 0) & (far < -1e-10 * top)).any(axis=0))
+
+
+def _is_bowl(objective: Objective, x: Floats, curvatures: Floats, directions: Floats) -> Mask:
+    """Whether the curvature is positive, and still is as far past the bottom as x lies before it.
+
+    Such a minimum may be narrower than any probe. Beside the saddle of x³ the curvature fades.
+    """
+    move = np.einsum(
+        "ndk,nk,nek,en->dn", directions, 1 / curvatures, directions, objective.gradients(x)
+    )
+    beyond = spectra(objective, x - 2 * move)[0][:, 0]
+    return np.asarray(
+        (curvatures[:, 0] > _FLAT_SHARE * curvatures[:, -1]) & (beyond > 0.75 * curvatures[:, 0])
+    )
 
 
 def _valley_leads_down(

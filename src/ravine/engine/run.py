@@ -1,47 +1,41 @@
 """One method on one loss, with every step kept."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Any
 
 import numpy as np
 
 from ravine import rules
-from ravine.engine import limits, paths, schedule
-from ravine.engine.outcome import (
-    OUTCOMES,
-    TOLERANCE,
-    Endings,
-    Outcome,
-    Verdict,
-    cycle_window,
-    judge,
-)
+from ravine.checks import Number
+from ravine.display import Drawn
+from ravine.engine import limits, methods, paths, schedule
+from ravine.engine.methods import Entry
+from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
 from ravine.engine.overshoots import overshoots
-from ravine.engine.paths import Numbers, as_floats
-from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
+from ravine.engine.paths import Columns, Numbers, as_floats
+from ravine.engine.problem import Problem, Progress, Start, pose
 from ravine.engine.reason import doubt, explain
-from ravine.engine.schedule import Controls, Setting
+from ravine.engine.schedule import Schedule
 from ravine.objectives import Objective
-from ravine.rules import Rule
-from ravine.rules.step import in_torch_convention
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ravine.objectives.objective import Floats
+from ravine.rules import Method, Rule
 
 CONVENTIONS = ("paper", "torch")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Drawn):
     """Row k is the state after k updates. A run ends early once a number is not finite."""
 
     problem: Problem
-    method: str
-    lr: Setting
-    momentum: Setting
+    rule: Rule
+    """With the settings of this run."""
+    key: str
+    label: str
     convention: str
+    schedules: Columns
     positions: Numbers
     velocities: Numbers
     lookaheads: Numbers
@@ -51,6 +45,23 @@ class Run:
     losses: Numbers
     outcome: Outcome
     reason: str
+
+    @property
+    def method(self) -> str:
+        return self.rule.name
+
+    @property
+    def lr(self) -> Any:
+        return self.rule.settings["lr"]
+
+    @property
+    def momentum(self) -> Any:
+        return self.rule.settings.get("momentum", 0)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """Every setting of the rule, as it was given or chosen."""
+        return self.rule.settings
 
     @property
     def objective(self) -> Objective:
@@ -69,6 +80,10 @@ class Run:
         return bool(self.positions.dtype == object)
 
     @property
+    def looks_ahead(self) -> bool:
+        return self.rule.looks_ahead or bool((self.lookaheads != self.positions).any())
+
+    @property
     def target(self) -> float | None:
         return self.problem.target
 
@@ -85,49 +100,56 @@ class Run:
         """How many steps passed the bottom of a valley, in any of the loss's main directions."""
         return overshoots(self.objective, as_floats(self.positions), as_floats(self.losses))
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """Draw the path and the loss, and save them if given a PNG, SVG, PDF or GIF path."""
-        from ravine.render.path_figure import plot_runs
-
-        return plot_runs([self], path)
-
     def __repr__(self) -> str:
-        return f"<Run of {self.method} on {self.objective.reading}: {self.outcome}. {self.reason}>"
+        return f"<Run of {self.key} on {self.objective.reading}: {self.outcome}. {self.reason}>"
 
 
 def run(
     objective: str | Objective = "parabola",
     *,
-    method: str = "nesterov",
-    lr: Setting | None = None,
-    momentum: Setting | None = None,
+    method: Method = "nesterov",
+    lr: Schedule | None = None,
+    momentum: Schedule | None = None,
+    start: Start | None = None,
+    steps: int | None = None,
+    parameters: Mapping[str, Number] | None = None,
+    target: Number | None = None,
+    noise: Number = 0,
+    seed: int = 0,
     exact: bool = False,
     convention: str = "paper",
     progress: Progress | None = None,
-    **options: Unpack[ProblemOptions],
+    **settings: Any,
 ) -> Run:
-    """Minimise a built-in loss, a formula or an `Objective` with one method.
+    """Minimise a loss with one method. What is None comes from the loss's preset or curvature.
 
-    `options` are start, steps, parameters, target, noise and seed. Whatever is left out comes
-    from the built-in loss's preset, or from the curvature.
+    Args:
+        objective: A built-in name, a formula or an `Objective`.
+        method: A built-in rule's name, or a function under `ravine.rule`.
+        lr, momentum: A number, a function of the step, a list, or a text such as "cosine(0.1)".
+        start: A number for each coordinate.
+        steps: How many updates to make.
+        parameters: Values for names in the formula.
+        target: The loss that `steps_to_target` counts to.
+        noise, seed: The deviation of normal noise on the gradient, and its seed.
+        exact: Work in fractions.
+        convention: Under a schedule, "paper" keeps η inside the velocity and "torch" outside.
+        progress: Called now and then with the work done and the whole.
+        settings: The rule's own, such as `beta2`.
 
     >>> run("0.5*a*x^2", parameters={"a": 1}, start=2, lr=0.25, momentum=0.5, steps=2).positions
     array([[2.    ],
            [1.5   ],
            [0.9375]])
     """
-    problem = pose(objective, **options)
-    return solve(problem, rules.get(method), lr, momentum, exact, convention, progress)
+    rule = rules.get(method)
+    entry = Entry(rule.name, rule.label, rule, {"lr": lr, "momentum": momentum, **settings})
+    problem = pose(objective, start, steps, parameters, target, noise, seed)
+    return solve(problem, entry, exact, convention, progress)
 
 
 def solve(
-    problem: Problem,
-    rule: Rule,
-    lr: Setting | None,
-    momentum: Setting | None,
-    exact: bool,
-    convention: str,
-    progress: Progress | None,
+    problem: Problem, entry: Entry, exact: bool, convention: str, progress: Progress | None
 ) -> Run:
     if convention not in CONVENTIONS:
         raise ValueError(f"convention must be 'paper' or 'torch', not {convention!r:.40}.")
@@ -135,53 +157,25 @@ def solve(
     limits.check("steps × coordinates", stored, limits.MAX_STORED_VALUES, "A sweep stores none.")
     if exact:
         limits.check("exact steps", problem.steps, limits.MAX_EXACT_STEPS, "Use floating point.")
-    lr = schedule.default_lr(problem, rule) if lr is None else lr
-    momentum = schedule.default_momentum(problem, rule) if momentum is None else momentum
+    rule = methods.completed(problem, entry.rule, entry.settings)
+    columns = []
+    for name in rule.numeric:
+        if rule.settings[name] is None:
+            methods.check_settings(rule, **{name: None})
+        columns.append(schedule.expand(name, rule.settings[name], problem.steps, exact))
+        methods.check_settings(rule, **{name: max(columns[-1][: problem.steps or 1])})
     # With constant settings the conventions agree, and then they should to the last bit.
-    like_torch = convention == "torch" and any(map(schedule.is_schedule, (lr, momentum)))
-    controls = schedule.controls(rule, lr, momentum, problem.steps, like_torch)
-    stepper = in_torch_convention(rule) if like_torch else rule
-    if exact:
-        path = paths.exact_path(problem, stepper, controls)
-    else:
-        path = paths.float_path(problem, stepper, controls, progress)
-    with np.errstate(all="ignore"):
-        lookaheads = np.array(rule.probe(*path[:2], path.probe_momenta[:, None]))
-        outcome, reason = _conclude(problem, rule, controls, path)
+    like_torch = convention == "torch" and any(len(column) > 1 for column in columns)
+    stepper = methods.in_torch_convention(rule) if like_torch else rule
+    path = paths.walk(problem, stepper, columns, exact, progress)
+
+    last = (column[: len(path.gradients) or 1][-1] for column in columns)
+    final = rule.with_settings(**dict(zip(rule.numeric, map(float, last), strict=True)))
+    losses: Floats = as_floats(path.losses)
+    x, v, lookaheads = (as_floats(rows[-limits.CYCLE_WINDOW - 1 :]) for rows in path[:3])
+    end, period = Endings.of_path(final, x, v, lookaheads[-1], losses, len(losses) <= problem.steps)
+    cause = Cause(judge(problem, final, end)[0])
+    reason = explain(cause, problem, final, end, losses, period) + doubt(problem)
     return Run(
-        problem,
-        rule.name,
-        lr,
-        momentum if rule.uses_momentum else 0,
-        convention,
-        path.positions,
-        path.velocities,
-        lookaheads,
-        path.gradients,
-        path.losses,
-        outcome,
-        reason,
+        problem, rule, entry.key, entry.label, convention, columns, *path, OUTCOMES[cause], reason
     )
-
-
-def _conclude(
-    problem: Problem, rule: Rule, controls: Controls, path: paths.Path
-) -> tuple[Outcome, str]:
-    steps, losses = len(path.gradients), as_floats(path.losses)
-    watched = slice(steps - cycle_window(steps), None)
-    x, v = as_floats(path.positions[watched]), as_floats(path.velocities[watched])
-    distances = (np.abs(x[1:] - x[0]) + np.abs(v[1:] - v[0])).sum(axis=1)
-    end = Endings(
-        x=x[-1:].T,
-        v=v[-1:].T,
-        loss=losses[-1:],
-        lr=np.array(controls.lrs[steps - 1 : steps] or [0], dtype=float),
-        momentum=as_floats(path.probe_momenta[-1:]),
-        stopped=np.array([steps < problem.steps]),
-        nearest=distances.min(initial=np.inf, keepdims=True),
-        stride=distances[:1].sum(keepdims=True),
-    )
-    verdict = Verdict(judge(problem, rule, end)[0])
-    returns = np.flatnonzero(distances <= TOLERANCE * end.stride)
-    period = int(returns[0]) + 1 if returns.size else 0
-    return OUTCOMES[verdict], explain(verdict, problem, rule, end, losses, period) + doubt(problem)

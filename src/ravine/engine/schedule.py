@@ -1,76 +1,105 @@
-"""The step size and momentum of each update, from numbers or schedules."""
+"""A setting for each update: from a number, a list, a function of the step, or a typed text."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ravine import checks
 from ravine.checks import Number
-from ravine.engine.problem import Problem
+from ravine.objectives.formula import Formula, constant
 from ravine.objectives.objective import Floats
-from ravine.rules import Rule
+from ravine.program.exact import ExactArithmetic, fraction
 
-Setting = Number | Callable[[int], Number] | Sequence[Number] | Floats
-"""A number, a function of the step (counted from 0), or one number for each step."""
+Schedule = Number | str | Callable[[int], Number] | Sequence[Number] | Floats
+"""A number, a function of the step (counted from 0), a number for each step, or a text that
+`typed` reads."""
 
-DEFAULT_MOMENTUM = 0.9
-
-
-class Controls(NamedTuple):
-    lrs: list[Number]
-    momenta: list[Number]
-    probe_momenta: list[Number]
-    """One longer than the others: the last is for the lookahead after the last update."""
+FORMS = (
+    "warmup(top, steps), step(first, every, factor), cosine(first, last) or a formula in k and n"
+)
 
 
-def default_lr(problem: Problem, rule: Rule) -> Number:
-    if rule.adaptive_lr:
-        return rule.adaptive_lr * problem.objective.typical_move
-    preset = problem.objective.preset
-    if rule.looks_ahead and preset.lookahead_lr:
-        return preset.lookahead_lr
-    return preset.lr or float(f"{0.5 / problem.steepest:.2g}")
+def _warmup(k: int, n: int, top: Any, steps: Any = None) -> Any:
+    return top * min(1, (k + 1) / (steps or fraction(max(1, n // 10))))
 
 
-def default_momentum(problem: Problem, rule: Rule) -> Number:
-    preset = problem.objective.preset.momentum
-    return DEFAULT_MOMENTUM if preset is None or rule.adaptive else preset
+def _step(k: int, n: int, first: Any, every: Any = None, factor: Any = fraction(0.1)) -> Any:  # noqa: B008
+    return first * factor ** (k // (every or -(-n // 3) or 1))
 
 
-def check_momentum(rule: Rule, name: str, value: object) -> None:
-    if checks.unit_interval(name, value) == 1 and rule.adaptive and rule.uses_momentum:
-        raise ValueError(f"{name} must be below 1 for {rule.label}, which divides by 1 − momentum.")
+def _cosine(k: int, n: int, first: Any, last: Any = 0) -> Any:
+    return last + (first - last) * (1 + math.cos(math.pi * k / max(n, 1))) / 2
 
 
-def is_schedule(setting: Setting) -> bool:
-    return callable(setting) or np.asarray(setting).ndim > 0
+_NAMED: dict[str, Callable[..., Any]] = {"warmup": _warmup, "step": _step, "cosine": _cosine}
 
 
-def _expand(
-    name: str, setting: Setting, steps: int, check: Callable[[str, object], object]
-) -> list[Number]:
-    """A value for each update, and one for the update after: the schedule's own, if it has one."""
+def typed(text: str, steps: int, exact: bool = False) -> Callable[[int], Number]:
+    """A schedule as people type it. k is the step, and n the number of steps.
+
+    >>> [typed(text, 4)(2) for text in ("k/(k+3)", "cosine(1)", "warmup(1, 4)", "step(1, 2, 1/4)")]
+    [0.4, 0.5, 0.75, 0.25]
+    """
+    refusal = ValueError(f"{text!r:.60} is not a schedule. Write {FORMS}.")
+    if named := re.fullmatch(r"\s*(warm-?up|step|cosine)\b\s*\(?(.*?)\)?\s*", text.lower()):
+        shape, texts = _NAMED[named[1].replace("-", "")], named[2].split(",")
+        if not named[2] or len(texts) > (3 if shape is _step else 2):
+            raise refusal
+        if exact and shape is _cosine:
+            raise ValueError("A cosine schedule has no exact form. Use floating point.")
+        numbers = [fraction(n) if exact else float(n) for n in map(constant, texts)]
+        return lambda k: shape(k, steps, *numbers)
+    formula = Formula(text)
+    if "k" not in formula.coordinates or not set(formula.coordinates) <= {"k", "n"}:
+        raise refusal
+    program = formula.symbolic.value_program
+    evaluate = partial(ExactArithmetic().evaluate, program) if exact else program.on_floats
+    kind: Any = fraction if exact else float
+    return lambda k: evaluate(*(kind(k if name == "k" else steps) for name in formula.coordinates))[
+        0
+    ]
+
+
+def is_schedule(setting: object) -> bool:
+    if isinstance(setting, str):
+        return bool(re.search(r"k|warm|step|cosine", setting.lower()))
+    return callable(setting) or np.ndim(setting) > 0  # type: ignore[arg-type]
+
+
+_CHECKS = {
+    **dict.fromkeys(("lr", "eps", "weight_decay"), checks.non_negative),
+    **dict.fromkeys(("momentum", "beta2"), checks.unit_interval),
+}
+
+
+def check(name: str, value: object, where: str = "") -> None:
+    _CHECKS.get(name, checks.finite)(name + where, value)
+
+
+def expand(name: str, setting: Any, steps: int, exact: bool = False) -> list[Number]:
+    """A constant's one value. Or a value for each update, and one for the update after: the
+    schedule's own, if it has one."""
     if not is_schedule(setting):
         check(name, setting)
-        return [setting] * (steps + 1)  # type: ignore[list-item]
-    if not callable(setting) and len(setting) < steps:  # type: ignore[arg-type]
-        raise ValueError(f"{name} lists fewer values than the {steps:,} steps.")
-    value_at = setting if callable(setting) else list(setting).__getitem__  # type: ignore[arg-type]
+        return [setting]
+    if isinstance(setting, str):
+        setting = typed(setting, steps, exact)
+    elif not callable(setting):
+        if len(setting) < steps:
+            raise ValueError(f"{name} lists fewer values than the {steps:,} steps.")
+        setting = list(setting).__getitem__
 
     def checked(step: int) -> Number:
-        value: Number = value_at(step)
-        check(f"{name} at step {step}", value)
+        value: Number = setting(step)
+        check(name, value, f" at step {step}")
         return value
 
     values = [checked(step) for step in range(steps)]
     with suppress(LookupError, ValueError, ArithmeticError):
         return [*values, checked(steps)]
     return [*values, values[-1] if values else 0]
-
-
-def controls(rule: Rule, lr: Setting, momentum: Setting, steps: int, like_torch: bool) -> Controls:
-    lrs = _expand("lr", lr, steps, checks.non_negative)[:-1]
-    momenta = _expand("momentum", momentum, steps, lambda *pair: check_momentum(rule, *pair))
-    return Controls(lrs, momenta[:-1], [0, *momenta[:-1]] if like_torch else momenta)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ravine import rules
-from ravine.engine import schedule
+from ravine.engine.methods import default_lr, default_momentum
 from ravine.engine.problem import Problem, pose
 from ravine.lab import framing
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
@@ -36,8 +36,8 @@ def complete(
     defaults = {
         "start": problem.start,
         "parameters": {},
-        "lr": float(schedule.default_lr(problem, heavy_ball)),
-        "momentum": float(schedule.default_momentum(problem, heavy_ball)),
+        "lr": float(default_lr(problem, heavy_ball)),
+        "momentum": float(default_momentum(problem, heavy_ball)),
         "own": _own_settings(draft, problem),
         "steps": steps,
         "updates": steps,
@@ -91,10 +91,10 @@ def _own_settings(draft: Draft, problem: Problem) -> dict[str, Setting]:
     """The methods whose default step size is not the one that the sliders share."""
     if draft.lr is not None:
         return {}
-    shared = schedule.default_lr(problem, rules.get("heavy-ball"))
+    shared = default_lr(problem, rules.get("heavy-ball"))
     own = {}
     for rule in map(rules.get, draft.methods):
-        lr, momentum = schedule.default_lr(problem, rule), schedule.default_momentum(problem, rule)
+        lr, momentum = default_lr(problem, rule), default_momentum(problem, rule)
         if rule.adaptive or lr != shared:
             momentum = momentum if draft.momentum is None or rule.adaptive else draft.momentum
             own[rule.name] = Setting(lr=float(lr), momentum=float(momentum))

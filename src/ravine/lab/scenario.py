@@ -16,7 +16,7 @@ from pydantic import (
 
 from ravine import checks, rules
 from ravine.engine import limits
-from ravine.engine.schedule import check_momentum
+from ravine.engine.methods import check_settings
 
 MAX_STEPS = 20_000
 MAX_COORDINATES = 1_001
@@ -140,7 +140,7 @@ class Scenario(Draft):
     def _consistent(self) -> Self:
         check_axes(self.axes, len(self.start))
         for method in self.methods:
-            check_momentum(rules.get(method), "momentum", self.setting(method).momentum)
+            check_settings(rules.get(method), momentum=self.setting(method).momentum)
         stored = self.steps * len(self.start)
         limits.check("steps × coordinates", stored, MAX_STORED_VALUES, "Take fewer steps.")
         if self.updates > self.steps:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ravine import rules, theory
+from ravine import rules
 from ravine.engine.problem import Progress
 from ravine.lab import page, wire
 from ravine.lab.editing import edited
@@ -36,8 +36,8 @@ def catalog(course: Course) -> dict[str, object]:
             "uses_momentum": rule.uses_momentum,
             "momentum_below_one": rule.adaptive and rule.uses_momentum,
             "looks_ahead": rule.looks_ahead,
-            "adaptive_lr": rule.adaptive_lr,
-            "in_torch_sgd": name in theory.METHODS,
+            "adaptive_lr": rule.settings["lr"],
+            "in_torch_sgd": name in rules.CLASSICAL,
         }
         for name, rule in rules.RULES.items()
     }

@@ -63,6 +63,11 @@ class Objective:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.reading}>"
 
+    @property
+    def costly(self) -> bool:
+        """Whether each gradient is a call of its own, so that few should be spent off the path."""
+        return type(self) is Objective
+
     def coordinate_names(self, dimension: int) -> tuple[str, ...]:
         return self.coordinates or default_names(dimension)
 

@@ -67,11 +67,19 @@ def _problem_record(result: Run | Sweep) -> dict[str, Any]:
     }
 
 
+def _setting(value: Any) -> Any:
+    if isinstance(value, str | bool | None):
+        return value
+    return None if callable(value) else np.array(value, dtype=float)
+
+
 def _run_record(run: Run) -> dict[str, Any]:
-    settings = {"lr": run.lr, "momentum": run.momentum}
     return {
         "method": run.method,
-        **{k: None if callable(v) else np.array(v, dtype=float) for k, v in settings.items()},
+        "label": run.label,
+        "lr": _setting(run.lr),
+        "momentum": _setting(run.momentum),
+        "settings": {name: _setting(value) for name, value in run.rule.own_settings.items()},
         "outcome": run.outcome,
         "reason": run.reason,
         "steps_to_target": run.steps_to_target,
@@ -99,7 +107,7 @@ def runs_csv(runs: Sequence[Run]) -> str:
             gradients = [[None] * len(names), *run.gradients.tolist()]
             motion = np.hstack([run.positions, run.velocities, run.lookaheads]).tolist()
             for step, loss in enumerate(run.losses.tolist()):
-                yield [run.method, step, loss, *motion[step], *gradients[step]]
+                yield [run.key, step, loss, *motion[step], *gradients[step]]
 
     return csv_text(rows())
 
@@ -113,7 +121,9 @@ def sweep_json(grid: Sweep) -> str:
         {
             **_problem_record(grid),
             "method": grid.method,
+            "settings": {name: _setting(value) for name, value in grid.rule.own_settings.items()},
             "best": grid.best and grid.best._asdict(),
+            "advice": grid.advice,
             "lr": grid.lr,
             "momentum": grid.momentum,
             "edge": grid.edge,

@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ravine import rules
 from ravine.engine.fit import Fit, RareFeature, RareStudy
 from ravine.engine.fit.rare import LABELS
 from ravine.render import style
 from ravine.render.fit_wording import loss_text, title
-from ravine.render.palette import METHOD_COLOURS
+from ravine.render.palette import METHOD_COLOURS, coloured
 
 MOST_WEIGHTS = 12
 
@@ -51,10 +50,10 @@ def _losses(axes: Axes, fit: Fit) -> None:
     first = max(next(iter(fit.runs.values())).excess[0], 1e-300)
     # Below this the excess is rounding, and far above the start a run has plainly diverged.
     floor, ceiling = np.log10(first) - 14, np.log10(first) + 12
-    for run in fit.runs.values():
-        label = rules.get(run.method).label + ", diverged" * (run.outcome == "diverged")
+    for run, colour in coloured(fit.runs.values()):
+        label = style.literal(run.label) + ", diverged" * (run.outcome == "diverged")
         height = np.log10(np.maximum(run.excess, 1e-320))
-        axes.plot(run.recorded_steps, height, color=METHOD_COLOURS[run.method], label=label)
+        axes.plot(run.recorded_steps, height, color=colour, label=label)
     if (target := fit.target_loss - fit.objective.lowest_loss) > 0:
         axes.axhline(np.log10(target), color=style.MUTED, lw=1, ls="--", label="target")
     low, high = axes.get_ylim()

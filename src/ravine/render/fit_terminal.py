@@ -8,7 +8,6 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ravine import rules
 from ravine.engine.fit import Fit, FitRun, RareStudy
 from ravine.engine.fit.rare import LABELS
 from ravine.objectives.table import Scaling
@@ -16,8 +15,9 @@ from ravine.objectives.table.dataset import RARE_SHARE
 from ravine.objectives.table.sheet import listing
 from ravine.render import fit_wording
 from ravine.render.fit_wording import loss_text
-from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS
-from ravine.render.wording import number, printable
+from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS, coloured
+from ravine.render.terminal import as_text
+from ravine.wording import number, printable
 
 _MOST_RARE_FEATURES = 20
 
@@ -65,14 +65,13 @@ def _coefficients(fit: Fit) -> Iterator[RenderableType]:
     yield from (_text(sentence, "dim") for sentence in fit_wording.references(fit.data))
 
 
-def _method_row(run: FitRun, minibatch: bool) -> list[str | Text]:
-    rule = rules.get(run.method)
+def _method_row(run: FitRun, colour: str, minibatch: bool) -> list[str | Text]:
     # In a ravine, what matters of the momentum is how far it is from 1.
     digits = 2 + max(1, -math.floor(math.log10(max(1 - run.momentum, 1e-13))))
     return [
-        Text(rule.label, f"bold {METHOD_COLOURS[run.method]}"),
+        _text(run.label, f"bold {colour}"),
         number(run.lr, 4),
-        number(run.momentum, digits) if rule.uses_momentum else "",
+        number(run.momentum, digits) if run.rule.uses_momentum else "",
         fit_wording.steps_to_goal(run),
         loss_text(run.loss) if minibatch else fit_wording.steps_text(run.predicted_steps),
         run.outcome,
@@ -92,7 +91,10 @@ def _methods(fit: Fit) -> Iterator[RenderableType]:
     fifth = "last loss" if fit.batch_size else "theory"
     yield _table(
         ["method", "step size", "momentum", "steps", fifth, "outcome"],
-        (_method_row(run, bool(fit.batch_size)) for run in fit.runs.values()),
+        (
+            _method_row(run, colour, bool(fit.batch_size))
+            for run, colour in coloured(fit.runs.values())
+        ),
     )
     if len(fit.runs) > 1:
         yield _text(fit_wording.soonest(fit.runs.values()))
@@ -130,3 +132,7 @@ def _rare_study(study: RareStudy) -> Iterator[RenderableType]:
     if len(study.features) > _MOST_RARE_FEATURES:
         yield f"JSON holds all {len(study.features):,}."
     yield study.verdict
+
+
+def fit_text(fit: Fit) -> str:
+    return as_text(fit_report(fit))

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from ravine import rules
 from ravine.engine.fit import FitRun
 from ravine.engine.outcome import Outcome
 from ravine.objectives.table import Dataset
 from ravine.objectives.table.sheet import listing
-from ravine.render.wording import number
+from ravine.wording import counted, number
 
 
 def title(data: Dataset) -> str:
@@ -17,8 +16,7 @@ def title(data: Dataset) -> str:
 
 
 def size(data: Dataset) -> str:
-    features = len(data.features)
-    return f"{data.rows:,} rows, {features:,} feature{'s' * (features != 1)}"
+    return f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}"
 
 
 def references(data: Dataset) -> Iterator[str]:
@@ -48,7 +46,7 @@ def steps_to_goal(run: FitRun) -> str:
 def soonest(runs: Iterable[FitRun]) -> str:
     """A run that went on to diverge has not fitted anything."""
     arrived = {
-        rules.get(run.method).label: run.steps_to_target
+        run.label: run.steps_to_target
         for run in runs
         if run.steps_to_target is not None and run.outcome is not Outcome.DIVERGED
     }
@@ -56,4 +54,4 @@ def soonest(runs: Iterable[FitRun]) -> str:
         return "No method fitted to that loss."
     fewest = min(arrived.values())
     first = " and ".join(label for label, steps in arrived.items() if steps == fewest)
-    return f"{first} fitted soonest, in {fewest:,} step{'s' * (fewest != 1)}."
+    return f"{first} fitted soonest, in {counted(fewest, 'step')}."

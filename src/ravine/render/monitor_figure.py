@@ -1,7 +1,7 @@
 """The figure of a monitored training run. Importing this needs no torch."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,12 +14,11 @@ from ravine.render import style
 from ravine.render.loss_axes import BLUE, GREEN, PINK, RED, drawable, log_if_wide
 
 if TYPE_CHECKING:
-    from ravine.torch.monitor import Report
+    from ravine.torch.monitor import Monitor
 
 
-def monitor_figure(
-    history: Mapping[str, Sequence[float]], report: "Report", path: str | Path | None = None
-) -> Figure:
+def monitor_figure(monitor: "Monitor", path: str | Path | None = None) -> Figure:
+    history, report = monitor.history, monitor.report()
     first = report.verdicts[0].message if report.verdicts else "Nothing stands out"
     title, _, detail = first.partition(": ")
     detail = textwrap.shorten(detail[:1].upper() + detail[1:], 125, placeholder=" …")

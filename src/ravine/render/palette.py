@@ -5,7 +5,8 @@ blindness.
 """
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,11 @@ def colours(methods: Sequence[str], dark: bool = False) -> list[str]:
                 pairs[run] = spare[gaps.argmax()]
                 gaps = np.minimum(gaps, gaps_to(pairs[run]))
     return [pairs[run][dark] for run in range(len(methods))]
+
+
+def coloured(runs: Collection[Any]) -> list[tuple[Any, str]]:
+    """Runs or a fit's runs, each with its colour."""
+    return list(zip(runs, colours([run.method for run in runs]), strict=True))
 
 
 def theme(methods: Sequence[str], dark: bool) -> dict[str, object]:

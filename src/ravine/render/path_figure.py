@@ -11,15 +11,17 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ravine import rules
+from ravine import wording
+from ravine.engine.compare import Comparison
 from ravine.engine.outcome import Outcome
 from ravine.engine.paths import as_floats
 from ravine.engine.problem import Progress
 from ravine.engine.run import Run
+from ravine.files import replacing
 from ravine.objectives.objective import Floats
-from ravine.render import style, wording
+from ravine.render import run_wording, style
 from ravine.render.landscape import draw_landscape
-from ravine.render.palette import METHOD_COLOURS
+from ravine.render.palette import coloured
 
 FORMATS = (*style.STILL_FORMATS, ".gif")
 _FRAMES = 60
@@ -54,12 +56,11 @@ def _drawable(axes: Axes, points: Floats) -> Floats:
 
 
 def _draw_paths(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
-    drawn = wording.liveliest(runs, 2)
+    drawn = run_wording.liveliest(runs, 2)
     draw_landscape(axes, runs, drawn)
     trails = []
-    for run in runs:
+    for run, colour in coloured(runs):
         points = np.column_stack([as_floats(run.positions[:, drawn]), as_floats(run.losses)])[:, :2]
-        colour = METHOD_COLOURS[run.method]
         if run.outcome == Outcome.DIVERGED:
             # Swinging ever wider, it would cross the frame again and again.
             low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
@@ -77,10 +78,10 @@ def _draw_positions(axes: Axes, runs: Sequence[Run], view: tuple[float, float]) 
     axes.grid(axis="y")
     axes.tick_params(labelbottom=False)
     trails = []
-    for run in runs:
+    for run, colour in coloured(runs):
         points = np.column_stack([np.arange(run.steps + 1), as_floats(run.positions)])
         points[:, 1] = _drawable(axes, points)[:, 1]
-        trails.append(_Trail.draw(axes, points, METHOD_COLOURS[run.method], run.steps < 25, 2.2))
+        trails.append(_Trail.draw(axes, points, colour, run.steps < 25, 2.2))
     if all(run.outcome != Outcome.DIVERGED for run in runs):
         axes.autoscale(axis="y")
     return trails
@@ -105,11 +106,11 @@ def _draw_losses(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
         _Trail.draw(
             axes,
             np.column_stack([np.arange(len(curve)), curve]),
-            METHOD_COLOURS[run.method],
+            colour,
             len(curve) <= 25,
             2.2,
         )
-        for run, curve in zip(runs, curves, strict=True)
+        for (_, colour), curve in zip(coloured(runs), curves, strict=True)
     ]
     bounded = [c for run, c in zip(runs, curves, strict=True) if run.outcome != Outcome.DIVERGED]
     if logarithmic and bounded and np.isfinite(heights := np.concatenate(bounded)).any():
@@ -126,17 +127,18 @@ def _draw_losses(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
 
 def _label(run: Run) -> str:
     result = f"{run.outcome}, loss {wording.number(as_floats(run.losses[-1:])[0], 3)}"
-    return f"{rules.get(run.method).label}: {result}\n{wording.settings(run)}"
+    return f"{style.literal(run.label)}: {result}\n{style.literal(run_wording.settings(run))}"
 
 
 def plot_runs(
-    runs: Sequence[Run], path: str | Path | None = None, progress: Progress | None = None
+    result: Run | Comparison, path: str | Path | None = None, progress: Progress | None = None
 ) -> Figure:
+    runs = [result] if isinstance(result, Run) else result.runs
     animated = path is not None and style.check_format(path, FORMATS) == ".gif"
     problem = runs[0].problem
     with (
         np.errstate(all="ignore"),
-        style.slide(problem.objective.reading, wording.conditions(problem)) as figure,
+        style.slide(problem.objective.reading, run_wording.conditions(problem)) as figure,
     ):
         layout = "PX;PL" if problem.dimension == 1 else "PL"
         axes = figure.subplot_mosaic(layout, width_ratios=(3, 2))
@@ -161,7 +163,7 @@ def _animate(
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     writer = PillowWriter(fps=max(1, len(steps) // 5))
-    with writer.saving(figure, path, dpi=80):
+    with replacing(path) as draft, writer.saving(figure, draft, dpi=80):
         for frame, step in enumerate(steps, 1):
             for trail in trails:
                 trail.show_until(step)

@@ -12,6 +12,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from ravine.files import replacing
+
 INK, MUTED, FAINT = "#1f2430", "#5b6472", "#e3e6ea"
 STILL_FORMATS = (".png", ".svg", ".pdf")
 _STYLE: dict[Any, Any] = {
@@ -75,5 +77,6 @@ def check_format(path: str | Path, formats: tuple[str, ...] = STILL_FORMATS) -> 
 def save(figure: Figure, path: str | Path | None) -> Figure:
     if path is not None:
         check_format(path)
-        figure.savefig(path, dpi=150)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=150)
     return figure

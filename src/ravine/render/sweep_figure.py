@@ -13,12 +13,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from ravine import rules
 from ravine.engine.outcome import Outcome
 from ravine.engine.sweep import Sweep
 from ravine.objectives.objective import Floats, Mask
-from ravine.render import style, wording
-from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS, SPEED_COLOURS
+from ravine.render import run_wording, style
+from ravine.render.palette import OUTCOME_COLOURS, SPEED_COLOURS, colours
 
 _RAMP = LinearSegmentedColormap.from_list("quick to slow", SPEED_COLOURS)
 _EDGE: dict[str, Any] = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
@@ -61,20 +60,20 @@ class _Panels:
         is_steps = values is grid.steps_to_settle
         masked = np.ma.masked_array(values, ~shown)[self.order]
         kinds = sum(k * (grid.outcomes == outcome) for k, outcome in enumerate(Outcome))
-        colours = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
+        by_outcome = ListedColormap([OUTCOME_COLOURS[outcome] for outcome in Outcome])
         axes.set(xlabel="step size", xscale="log" if self.logarithmic else "linear", title=label)
         borders = np.clip(_borders(self.momentum, False), 0, 1) if self.is_map else np.array([0, 1])
         axes.pcolormesh(
             self.lr_borders,
             borders,
             np.ma.masked_array(kinds, shown)[self.order],
-            cmap=colours,
+            cmap=by_outcome,
             clim=(-0.5, len(Outcome) - 0.5),
             rasterized=True,
             transform=axes.transData if self.is_map else axes.get_xaxis_transform(),
         )
         if not self.is_map:
-            axes.plot(self.lr, masked[0], "o-", color=METHOD_COLOURS[grid.method], markersize=4)
+            axes.plot(self.lr, masked[0], "o-", color=colours([grid.method])[0], markersize=4)
             scale: Axis = axes.yaxis
             if shown.any():
                 low, high = masked.min(), masked.max()
@@ -102,7 +101,9 @@ class _Panels:
         elif grid.edge is not None:
             axes.axvline(grid.edge[0], **_EDGE)
         if best:
-            height = best.momentum if self.is_map else values[0, grid.lr == best.lr][0]
+            height = (
+                best.momentum if self.is_map else values[0, np.argmin(np.abs(grid.lr - best.lr))]
+            )
             axes.plot(best.lr, height, **_STAR)
         axes.set_xlim(self.lr_borders[0], self.lr_borders[-1])
 
@@ -134,14 +135,17 @@ def _legend(grid: Sweep) -> list[Artist]:
         label = f"theory's edge at curvature {grid.curvature:.4g}"
         handles.append(Line2D([], [], label=label, **_EDGE))
     if best := grid.best:
-        momentum = f", momentum {best.momentum:.3g}" * rules.get(grid.method).uses_momentum
-        label = f"best: step size {best.lr:.3g}{momentum}"
-        handles.append(Line2D([], [], label=label, **_STAR))
+        momentum = f", momentum {best.momentum:g}" * grid.rule.uses_momentum
+        kind = "lowest loss" if best.steps_to_settle is None else "best"
+        handles.append(Line2D([], [], label=f"{kind}: step size {best.lr:g}{momentum}", **_STAR))
+    elif not grid.failed.all():
+        handles.append(Patch(color="none", label="no setting can be relied on"))
     return handles
 
 
 def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
-    subtitle = f"{rules.get(grid.method).label}, {wording.conditions(grid.problem)}"
+    method = grid.rule.label + run_wording.own_settings(grid.rule)
+    subtitle = f"{method}, {run_wording.conditions(grid.problem)}"
     with np.errstate(all="ignore"), style.slide(grid.objective.reading, subtitle) as figure:
         panels = _Panels(grid)
         left, right = figure.subplots(1, 2)

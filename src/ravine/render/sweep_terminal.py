@@ -4,15 +4,16 @@ import numpy as np
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from ravine import rules
 from ravine.engine.outcome import Outcome
 from ravine.engine.sweep import Sweep
 from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS, SPEED_COLOURS
+from ravine.render.run_wording import own_settings
 from ravine.render.terminal import heading
+from ravine.wording import printable
 
 _WIDTH, _HEIGHT = 64, 16
 _ARRIVED = SPEED_COLOURS[2]
-# For cells that arrived: the mark for up to so many times the best cell's steps.
+# For cells that arrived: the mark for up to so many times the best steps.
 _SPEEDS = ((2, "█"), (5, "▓"), (np.inf, "▒"))
 _MARKS = {
     Outcome.CONVERGED: ("o", OUTCOME_COLOURS["converged"]),
@@ -24,34 +25,40 @@ _MARKS = {
 }
 
 
-def _sample(axis: np.ndarray, most: int, best: float | None) -> list[int]:
+def _sample(axis: np.ndarray, most: int, best: int | None) -> list[int]:
     """Indices in ascending order of value, with the best one's among them."""
     order = np.argsort(axis)
     chosen = order[np.linspace(0, len(axis) - 1, min(most, len(axis))).round().astype(int)]
     if best is not None:
-        chosen[np.argmin(np.abs(axis[chosen] - best))] = np.argmax(axis == best)
+        chosen[np.argmin(np.abs(axis[chosen] - axis[best]))] = best
     return [int(index) for index in chosen]
 
 
-def _mark(grid: Sweep, row: int, column: int) -> tuple[str, str]:
-    best = grid.best
-    if best and (best.momentum, best.lr) == (grid.momentum[row], grid.lr[column]):
-        return "★", "bold"
-    if best and grid.arrived[row, column]:
-        slowness = grid.steps_to_settle[row, column] / max(1, best.steps_to_settle or 0)
+def _mark(grid: Sweep, row: int, column: int, fewest: float) -> tuple[str, str]:
+    if grid.arrived[row, column]:
+        slowness = grid.steps_to_settle[row, column] / max(1, fewest)
         return next(mark for most, mark in _SPEEDS if slowness <= most), _ARRIVED
     return _MARKS[grid.outcomes[row, column]]
 
 
 def _map(grid: Sweep) -> Text:
-    columns = _sample(grid.lr, _WIDTH, grid.best and grid.best.lr)
+    star: tuple[int | None, ...] = None, None
+    if best := grid.best:
+        star = tuple(
+            int(np.argmin(np.abs(gap)))
+            for gap in (grid.momentum - best.momentum, grid.lr - best.lr)
+        )
+    fewest = (best and best.steps_to_settle) or grid.steps_to_settle.min()
+    columns = _sample(grid.lr, _WIDTH, star[1])
     repeat = _WIDTH // len(columns)
-    has_momentum = rules.get(grid.method).uses_momentum
+    has_momentum = grid.rule.uses_momentum
     text = Text("momentum\n" * has_momentum, no_wrap=True)
-    for row in reversed(_sample(grid.momentum, _HEIGHT, grid.best and grid.best.momentum)):
+    for row in reversed(_sample(grid.momentum, _HEIGHT, star[0])):
         text.append(f"{grid.momentum[row]:8.3g} │" if has_momentum else f"{'':8} │")
         for column in columns:
-            mark, style = _mark(grid, row, column)
+            mark, style = (
+                ("★", "bold") if (row, column) == star else _mark(grid, row, column, fewest)
+            )
             text.append(mark.center(repeat) if mark == "★" else mark * repeat, style)
         text.append("\n")
     places = range(0, len(columns), -(-12 // repeat))
@@ -67,7 +74,7 @@ def _legend(grid: Sweep) -> Text:
         legend.append(
             f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target.\n"
         )
-        legend.append_tokens([("█", _ARRIVED), (" within 2× the best cell's steps   ", None)])
+        legend.append_tokens([("█", _ARRIVED), (" within 2× the best steps   ", None)])
         legend.append_tokens(
             [("▓", _ARRIVED), (" within 5×   ", None), ("▒", _ARRIVED), (" slower\n", None)]
         )
@@ -80,18 +87,13 @@ def _legend(grid: Sweep) -> Text:
 
 
 def _best(grid: Sweep) -> Text:
-    if grid.best is None:
-        return Text("Every cell diverged or left the domain. Try smaller steps or another start.")
-    lr, momentum, loss, _, steps, _ = grid.best
-    # Every digit: on a rugged loss, a rounded setting may end somewhere else.
-    flags = f"--lr {lr!r}" + f" --momentum {momentum!r}" * rules.get(grid.method).uses_momentum
-    result = (
-        f"It stays at the target from step {steps:,}" if grid.arrived.any() else "It is the lowest"
-    )
-    return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {result}, and ends at loss {loss:.6g}.")
+    if not (best := grid.best):
+        return Text(grid.advice)
+    flags = f"--lr {best.lr:g}" + f" --momentum {best.momentum:g}" * grid.rule.uses_momentum
+    return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {grid.advice}")
 
 
 def sweep_report(grid: Sweep) -> RenderableType:
     target = "" if grid.target is None else f", target loss {grid.target:.6g}"
-    title = Text(f"{rules.get(grid.method).label}{target}")
+    title = Text(printable(f"{grid.rule.label}{own_settings(grid.rule)}{target}"))
     return Group(heading(grid.problem), title, "", _map(grid), "", _legend(grid), "", _best(grid))

@@ -10,11 +10,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from ravine import rules
+from ravine import wording
+from ravine.engine.compare import Comparison
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
-from ravine.render import wording
-from ravine.render.palette import METHOD_COLOURS
+from ravine.render import run_wording
+from ravine.render.palette import coloured
 
 _SHOWN_COORDINATES = 3
 _GAP = 3
@@ -38,7 +39,12 @@ def heading(problem: Problem) -> Text:
     objective = problem.objective
     name = "" if objective.name in objective.reading else f"{objective.name}: "
     title = Text(wording.printable(name + objective.reading), "bold")
-    return Text.assemble(title, "\n", wording.conditions(problem))
+    return Text.assemble(title, "\n", run_wording.conditions(problem))
+
+
+def _label(run: Run, runs: Sequence[Run]) -> Text:
+    colour = dict(coloured(runs))[run]
+    return Text(wording.printable(run.label), f"bold {colour}")
 
 
 def _shown_steps(runs: Sequence[Run], every_step: bool) -> list[int | None]:
@@ -71,7 +77,7 @@ class _StepTables:
         }
         columns = []
         for quantity in quantities:
-            if quantity == "lookahead" and not rules.get(run.method).looks_ahead:
+            if quantity == "lookahead" and not run.looks_ahead:
                 continue
             several = len(self.coordinates) > 1 and quantity != "loss"
             # A row's gradient is the one that led to it.
@@ -92,7 +98,7 @@ class _StepTables:
         columns = self._columns(run, quantities)
         if numbered:
             columns.insert(0, ("step", ["⋮" if s is None else str(s) for s in self.steps]))
-        label = Text(rules.get(run.method).label, f"bold {METHOD_COLOURS[run.method]}")
+        label = _label(run, self.runs)
         width = sum(max(map(len, [title, *cells])) + 2 for title, cells in columns) - 2
         width = max(width, len(label))
         table = Table(
@@ -125,14 +131,17 @@ class _StepTables:
             yield from (table, "")
 
 
-def _summary(run: Run) -> Group:
-    label = Text(rules.get(run.method).label, f"bold {METHOD_COLOURS[run.method]}")
+def _summary(run: Run, runs: Sequence[Run]) -> Group:
     counts = f"Overshoots: {run.overshoots:,}."
     if run.target is not None:
         steps = "not reached" if run.steps_to_target is None else f"{run.steps_to_target:,}"
         counts += f" Steps to a loss of {run.target:.6g}: {steps}."
     details = Text(wording.printable(f"{run.reason}\n{counts}"))
-    title = Text.assemble(label, f", {wording.settings(run)}: ", (run.outcome, "bold"))
+    title = Text.assemble(
+        _label(run, runs),
+        wording.printable(f", {run_wording.settings(run)}: "),
+        (run.outcome, "bold"),
+    )
     return Group(title, Padding.indent(details, 2))
 
 
@@ -141,10 +150,17 @@ def runs_report(
 ) -> RenderableType:
     problem = runs[0].problem
     tables = _StepTables(
-        runs, _shown_steps(runs, every_step), wording.liveliest(runs, _SHOWN_COORDINATES), digits
+        runs,
+        _shown_steps(runs, every_step),
+        run_wording.liveliest(runs, _SHOWN_COORDINATES),
+        digits,
     )
     parts: list[RenderableType] = [heading(problem), "", tables]
-    parts += map(_summary, runs)
+    parts += [_summary(run, runs) for run in runs]
     if problem.dimension > _SHOWN_COORDINATES:
         parts.append(f"\nThese coordinates move most. JSON and CSV hold all {problem.dimension:,}.")
     return Group(*parts)
+
+
+def comparison_text(comparison: Comparison) -> str:
+    return as_text(runs_report(comparison.runs))

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ravine import checks, rules
+from ravine.program.symbols import Value
+from ravine.rules import Method, Rule
+from ravine.theory import linearised
 
-METHODS = ("gd", "heavy-ball", "nesterov")
 MAX_WEIGHTS = 10_000_000
 
 
@@ -27,19 +29,23 @@ class Optimum(NamedTuple):
     rate: float
 
 
-def _covered(method: str) -> str:
-    name = rules.get(method).name
-    if name not in METHODS:
-        raise ValueError(f"{name} is not linear, so has no closed form. Use {', '.join(METHODS)}.")
-    return name
+def _covered(method: Method) -> str:
+    rule = rules.get(method)
+    if not (rule.linear and rule.family):
+        raise ValueError(f"{rule.name} has no closed form. Use {', '.join(rules.CLASSICAL)}.")
+    return rule.family
 
 
-def _dominant_root(method: str, lr: float, momentum: float, curvature: float) -> complex:
+def _dominant_root(method: Method, lr: float, momentum: float, curvature: float) -> complex:
     """The larger root of r² − trace·r + determinant: the error's factor for each step."""
-    name = _covered(method)
+    rule = rules.get(method)
     z = checks.non_negative("lr", lr) * checks.finite("curvature", curvature)
     mu = checks.unit_interval("momentum", momentum)
-    if name == "gd":
+    if rule.linear and not rule.family:
+        return complex(
+            max(np.linalg.eigvals(linearised.matrices(rule, lr, mu, curvature)[0]), key=abs)
+        )
+    if (name := _covered(rule)) == "gd":
         return 1 - z
     half_trace, determinant = {
         "heavy-ball": ((1 + mu - z) / 2, mu),
@@ -54,7 +60,7 @@ def _dominant_root(method: str, lr: float, momentum: float, curvature: float) ->
     return half_trace + math.copysign(math.sqrt(discriminant), half_trace)
 
 
-def rate(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> float:
+def rate(method: Method, lr: float, momentum: float = 0, curvature: float = 1) -> float:
     """The factor by which the distance to the minimum shrinks each step, in the long run.
 
     >>> round(rate("heavy-ball", lr=1, momentum=0.81, curvature=1), 12)
@@ -63,34 +69,41 @@ def rate(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> f
     return abs(_dominant_root(method, lr, momentum, curvature))
 
 
-def regime(method: str, lr: float, momentum: float = 0, curvature: float = 1) -> Regime:
+def regime(method: Method, lr: float, momentum: float = 0, curvature: float = 1) -> Regime:
     """How the error behaves. A rate of exactly 1 never settles, and counts as unstable."""
     root = _dominant_root(method, lr, momentum, curvature)
     # By the bound, not the rate, which rounds to 1 for a tiny step.
-    undamped = momentum == 1 and _covered(method) == "heavy-ball"
-    if undamped or not 0 < lr * curvature < stability_bound(method, momentum):
+    undamped = momentum == 1 and rules.get(method).family == "heavy-ball"
+    if undamped or not 0 < lr * curvature < max_lr(method, momentum):
         return Regime.UNSTABLE
     if root.imag:
         return Regime.RINGING
     return Regime.ALTERNATING if root.real < 0 else Regime.SMOOTH
 
 
-def stability_bound(method: str, momentum: rules.updates.Value) -> rules.updates.Value:
-    """The largest stable lr × curvature, for one momentum or an array of them."""
-    return {
-        "gd": 2 + 0 * momentum,
-        "heavy-ball": 2 * (1 + momentum),
-        "nesterov": 2 * (1 + momentum) / (1 + 2 * momentum),
-    }[_covered(method)]
+def stability_bound(method: Method, momentum: Value) -> Value:
+    """The largest lr × curvature that stays at a minimum, for one momentum or an array of them."""
+    rule = method if isinstance(method, Rule) else rules.get(method)
+    match rule.family:
+        case "gd":
+            return 2.0 + 0 * momentum
+        case "heavy-ball":
+            return 2 * (1 + momentum)
+        case "nesterov":
+            return 2 * (1 + momentum) / (1 + 2 * momentum)
+    return linearised.bound(rule, np.atleast_1d(momentum))
 
 
-def max_lr(method: str, momentum: float = 0, curvature: float = 1) -> float:
+def max_lr(method: Method, momentum: float = 0, curvature: float = 1) -> float:
     """The step size at which the method turns unstable."""
-    bound: float = stability_bound(method, checks.unit_interval("momentum", momentum))
-    return bound / checks.positive("curvature", curvature)
+    rule = rules.get(method)
+    if not rule.linear:
+        _covered(rule)
+    bound = stability_bound(rule, np.array(checks.unit_interval("momentum", momentum)))
+    return float(bound.item()) / checks.positive("curvature", curvature)
 
 
-def optimal(method: str, smallest: float, largest: float) -> Optimum:
+def optimal(method: Method, smallest: float, largest: float) -> Optimum:
     """The settings with the best worst rate over curvatures from `smallest` to `largest`."""
     name = _covered(method)
     low, high = checks.positive("smallest", smallest), checks.positive("largest", largest)

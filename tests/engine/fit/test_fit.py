@@ -83,7 +83,7 @@ def test_tuned_methods_keep_up_with_theory(houses):
     root = math.sqrt(houses.condition_number)
     expected = math.log(1e-6) / (2 * math.log((root - 1) / (root + 1)))
     assert houses.runs["heavy-ball"].predicted_steps == math.ceil(expected)
-    for method in ravine.theory.METHODS:
+    for method in ravine.rules.CLASSICAL:
         run = houses.runs[method]
         assert 0.5 < run.steps_to_target / run.predicted_steps < 1.25
         again = ravine.run(houses.objective, method=method, lr=run.lr, momentum=run.momentum)
@@ -204,7 +204,7 @@ def test_pandas_is_not_needed(tmp_path):
     ("options", "message"),
     [
         ({"lr": 0}, "lr must be positive"),
-        ({"lr": {"adam": 1}}, "adam, which is not being run"),
+        ({"lr": {"adam": 1}}, "adam, which is not among the methods"),
         ({"momentum": 1}, "below 1"),
         ({"batch_size": 0}, "batch_size must be positive"),
         ({"steps": 2.5}, "whole number"),

@@ -8,7 +8,7 @@ import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ravine.objectives.formula import Formula, sine
+from ravine.objectives.formula import Formula
 from ravine.objectives.formula.vocabulary import FUNCTIONS
 
 x, y = sympy.symbols("x y", real=True)
@@ -77,6 +77,8 @@ def test_nothing_is_simplified_out_of_its_domain(text):
 def test_sine_is_within_two_units_in_the_last_place():
     random = np.random.default_rng(0)
     angles = random.uniform(-1, 1, 20_000) * 10 ** random.uniform(-5, 8, 20_000)
+    program = Formula("sin x + cos y").symbolic.gradient_program
     for angle in [*angles.tolist(), *(k * math.pi / 2 for k in range(-50, 50)), 1e22]:
-        for ours, exact in ((sine.sin, math.sin), (sine.cos, math.cos)):
-            assert abs(ours(angle) - exact(angle)) <= 2 * math.ulp(exact(angle))
+        expected = math.cos(angle), -math.sin(angle)
+        for ours, exact in zip(program.on_floats(angle, angle), expected, strict=True):
+            assert abs(ours - exact) <= 2 * math.ulp(exact)

@@ -1,7 +1,8 @@
 """Linear and logistic regression on a table, trained by the same rules as everything else."""
 
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from ravine.engine.fit import rare, verdict
 from ravine.engine.fit.race import SIX_DIGITS, Race
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course
+from ravine.engine.methods import Entry, Methods, check_own_settings, entries
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import Missing, Names, TableLoss, algebra, table
+from ravine.rules import Rule
 
 __all__ = ["Fit", "FitRun", "RareFeature", "RareStudy", "fit"]
 
@@ -25,8 +28,6 @@ RUN_WORK = 3e8
 TRIAL_WORK = 1e7
 MAX_WORK = 3e11
 
-Setting = float | Mapping[str, float] | None
-
 
 def fit(
     source: object,
@@ -34,9 +35,9 @@ def fit(
     *,
     columns: Names = None,
     exclude: Names = None,
-    methods: str | Iterable[str] | None = None,
-    lr: Setting = None,
-    momentum: Setting = None,
+    methods: Methods | None = None,
+    lr: float | Mapping[Any, float] | None = None,
+    momentum: float | Mapping[Any, float] | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     epochs: int | None = None,
@@ -46,29 +47,35 @@ def fit(
     missing: Missing = None,
     sheet: str | None = None,
     quick: bool = False,
+    **settings: Any,
 ) -> Fit:
     """Predict the column `target` of a file or data frame from its other columns.
 
-    Every method starts from the same weights, and the settings that are not given are tuned for
-    each. `lr` and `momentum` may be dicts by method. Without a `batch_size`, every step reads all
-    rows. `quick` spends a fifth of the usual work on tuning and on runs that are slow to converge.
+    Every method starts from the same weights, and a step size or momentum that is not given is
+    tuned for each.
+
+    Args:
+        columns, exclude, standardize, decimal, missing, sheet: How to read it, as for `table`.
+        methods: Names, rules or labelled settings, as for `compare`.
+        lr, momentum, settings: A number for every method that has it, or a dictionary by method.
+        steps, epochs: The most updates to make, or passes over the table.
+        batch_size, seed: The rows in a minibatch, and the seed of their order. By default, all.
+        quick: Spend a fifth of the usual work on tuning, and on runs that are slow to converge.
 
     >>> line = fit({"x": [0, 1, 2, 3], "y": [1, 3, 5, 7]}, target="y")
     >>> round(line.intercept, 6), round(line.coefficients["x"], 6)
     (1.0, 2.0)
     """
-    names = METHODS if methods is None else [methods] if isinstance(methods, str) else methods
-    chosen = list(dict.fromkeys(map(rules.get, names)))
-    if not chosen:
-        raise ValueError("Choose at least one method.")
-    lrs = {m: checks.positive("lr", v) for m, v in _by_method(lr, chosen).items()}
-    momenta = {m: _momentum(v) for m, v in _by_method(momentum, chosen).items()}
+    listed = entries(METHODS if methods is None else methods, lr=lr, momentum=momentum, **settings)
+    chosen = {entry.key: _contestant(entry) for entry in listed}
     seed = checks.count("seed", seed)
     if steps is not None and epochs is not None:
         raise ValueError("Give steps or epochs, not both.")
     steps, epochs = _at_least_one("steps", steps), _at_least_one("epochs", epochs)
     batch_size = _at_least_one("batch_size", batch_size)
-    unattended = standardize and not (lrs or momenta or steps or epochs or batch_size)
+    unattended = standardize and not (
+        steps or epochs or batch_size or any(e.settings for e in listed)
+    )
 
     loss = table(
         source,
@@ -84,7 +91,7 @@ def fit(
     minibatch = batch_size is not None and batch_size < loss.data.rows
     course = Course.of(loss, Batches(batch_size, seed) if batch_size and minibatch else None)
     race = Race(course, _steps(course, steps, epochs, effort * RUN_WORK), effort * TRIAL_WORK)
-    runs = {r.name: race.run(r, lrs.get(r.name), momenta.get(r.name)) for r in chosen}
+    runs = {key: race.run(*contestant) for key, contestant in chosen.items()}
     runs, target_loss, best = race.standings(runs)
     weights, converged = best.weights[-1], best.outcome is Outcome.CONVERGED
     sentence = verdict.of_run(course, best)
@@ -96,7 +103,7 @@ def fit(
     return Fit(
         loss,
         runs,
-        best.method,
+        next((key for key, run in runs.items() if run is best), best.method),
         weights,
         converged,
         sentence,
@@ -106,19 +113,15 @@ def fit(
     )
 
 
-def _by_method(setting: Setting, chosen: list[rules.Rule]) -> dict[str, float]:
-    if isinstance(setting, Mapping):
-        given = {rules.get(method).name: value for method, value in setting.items()}
-        if unused := given.keys() - {rule.name for rule in chosen}:
-            raise ValueError(f"There is a setting for {unused.pop()}, which is not being run.")
-        return given
-    return {} if setting is None else {rule.name: setting for rule in chosen}
-
-
-def _momentum(value: float) -> float:
-    if checks.unit_interval("momentum", value) == 1:
+def _contestant(entry: Entry) -> tuple[Rule, float | None, float | None]:
+    """The rule under its label and with its own settings, and the two that may be left to tune."""
+    own = dict(entry.settings)
+    lr, momentum = own.pop("lr", None), own.pop("momentum", None)
+    if momentum is not None and checks.unit_interval("momentum", momentum) == 1:
         raise ValueError("momentum must be below 1 for a fit: without friction it never settles.")
-    return float(value)
+    rule = replace(entry.rule, label=entry.label).with_settings(**own)
+    check_own_settings(rule)
+    return rule, lr if lr is None else checks.positive("lr", lr), momentum and float(momentum)
 
 
 def _at_least_one(name: str, value: int | None) -> int | None:

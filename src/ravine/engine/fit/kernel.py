@@ -1,111 +1,242 @@
-"""The compiled inner loop: one rule, stepping through batches of a table's rows."""
+"""One rule, stepping through batches of a table's rows: compiled, or else with NumPy."""
 
-import hashlib
-import inspect
-import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
 
-from ravine.rules import Rule, updates
+from ravine.objectives.objective import Floats
+from ravine.objectives.table import algebra
+from ravine.program import llvm
+from ravine.program.code import Program
+from ravine.program.llvm import Index, Register, Registers
+from ravine.program.symbols import REDUCTIONS
+from ravine.rules import Rule
 
-STATE_SLOTS = 4
+Steps = NDArray[np.int64]
+
+# A cache line. The compiled loop pads every vector of weights to a multiple of it.
+_LANES = 8
 _ROWS_AHEAD = 4
-_FLOATS_IN_A_CACHE_LINE = 8
+_CENTRE, _INVERSE_SCALE, _PROBE, _ROW, _GRADIENT, _WEIGHTS = range(6)
+"""The rows of the compiled loop's workspace. The rule's state follows."""
 
 
-@cache
-def compiled(rule: Rule) -> Callable[..., None]:
-    """Compiled on first use, and then kept on disk."""
-    probe, update, restarts = _jitable(rule.probe), _jitable(rule.update), rule.restarts
-    slots = len(rule.initial_state)
-    # Numba's cache watches this file and the captured values, but not the rules' source.
-    fingerprint = hashlib.sha256(inspect.getsource(updates).encode()).digest()[:7]
-    version = int.from_bytes(fingerprint)
+class Rows(NamedTuple):
+    x: Floats
+    y: Floats
+    centre: Floats
+    inverse_scale: Floats
+    logistic: bool
 
-    def advance(
-        table: Any, order: Any, batch: int, settings: Any, motion: Any, marks: Any, out: Any
+
+class Trainer:
+    """Holds the weights and the rule's state between stretches of steps."""
+
+    def __init__(
+        self, rows: Rows, batch: int, rule: Rule, values: Sequence[float], start: Floats
     ) -> None:
-        """Step in place, and copy the weights to a row of `out` after each step in `marks`."""
-        _ = version
-        x, y, centre, inverse_scale, logistic = table
-        lr, momentum = settings
-        w, v, state = motion
-        width = len(w)
-        at, row, g = np.empty(width), np.empty(width), np.empty(width)
-        first = step = 0
+        self.rows, self.batch, self.rule, self.values = (
+            rows,
+            batch,
+            rule,
+            np.array(values, dtype=float),
+        )
+        self.weights, self.step = start[:, None], 0
+        self.state = rule.at_rest(self.weights)
+        self.work = np.zeros((_WEIGHTS + 1 + len(self.state), len(start) + -len(start) % _LANES))
+        self.work[[_CENTRE, _INVERSE_SCALE, _WEIGHTS], : len(start)] = (
+            rows.centre,
+            rows.inverse_scale,
+            start,
+        )
+
+    def advance(self, order: Steps, marks: Steps) -> Floats:
+        """The weights after so many more steps as each of `marks`. Batches go round `order`."""
+        rows, width = self.rows, len(self.weights)
+        out = np.empty((len(marks), self.work.shape[1]))
+        if llvm.AVAILABLE and (trace := self.rule.trace):
+            kernel = _compiled(trace.program, len(trace.state), rows.logistic)
+            arrays = (
+                *map(np.ascontiguousarray, (rows.x, rows.y, order, marks)),
+                self.values,
+                self.work,
+                out,
+            )
+            kernel(*arrays, len(order), self.batch, width, out.shape[1], len(marks), self.step)
+        else:
+            self._on_arrays(order, marks, out[:, :width])
+        self.step += int(marks[-1])
+        return out[:, :width]
+
+    @np.errstate(all="ignore")
+    def _on_arrays(self, order: Steps, marks: Steps, out: Floats) -> None:
+        rows, taken = self.rows, 0
+
+        def gradient(at: Floats) -> Floats:
+            first = taken % -(-len(order) // self.batch) * self.batch
+            chosen = order[first : first + self.batch] if self.batch < len(order) else slice(None)
+            x, y = (rows.x[chosen] - rows.centre) * rows.inverse_scale, rows.y[chosen, None]
+            slopes = algebra.sigmoid(x @ at) - y if rows.logistic else 2 * (x @ at - y)
+            return np.asarray(x.T @ slopes / len(y))
+
         for record, mark in enumerate(marks):
-            while step < mark:
-                step += 1
-                last = min(first + batch, len(order))
-                for j in range(width):
-                    at[j] = probe(w[j], v[j], momentum)
-                    g[j] = 0.0
-                for place in range(first, last):
-                    if batch < len(order) and place + _ROWS_AHEAD < len(order):
-                        soon = order[place + _ROWS_AHEAD]
-                        _prefetch(y, soon)
-                        for j in range(0, width, _FLOATS_IN_A_CACHE_LINE):
-                            _prefetch(x, soon * width + j)
-                    i = order[place]
-                    for j in range(width):
-                        row[j] = (x[i, j] - centre[j]) * inverse_scale[j]
-                    score = _dot(row, at)
-                    slope = 1 / (1 + math.exp(-score)) - y[i] if logistic else 2 * (score - y[i])
-                    for j in range(width):
-                        g[j] += slope * row[j]
-                share = 1 / (last - first)
-                for j in range(width):
-                    before = (state[0, j], state[1, j], state[2, j], state[3, j])
-                    w[j], v[j], after = update(w[j], v[j], before, g[j] * share, lr, momentum)
-                    for slot in range(slots):
-                        state[slot, j] = after[slot]
-                if restarts and _dot(g, v) > 0:
-                    for j in range(width):
-                        v[j] = 0.0
-                first = last if last < len(order) else 0
-            for j in range(width):
-                out[record, j] = w[j]
-
-    # Cached closures that share a name would share their symbols too.
-    advance.__qualname__ = f"advance_{rule.name.replace('-', '_')}"
-    kernel: Callable[..., None] = numba.njit(advance, cache=True, nogil=True, error_model="numpy")
-    return kernel
+            while taken < mark:
+                motion = self.weights, self.state, self.step + taken, self.values
+                *_, self.weights, self.state = self.rule.advance(*motion, gradient)
+                taken += 1
+            out[record] = self.weights[:, 0]
 
 
-@cache
-def _jitable(function: Callable[..., Any]) -> Callable[..., Any]:
-    register_jitable(error_model="numpy")(function)
-    return function
+@lru_cache(maxsize=32)
+def _compiled(rule: Program, state: int, logistic: bool) -> Callable[..., None]:
+    return _Writer(rule.expanded, state, logistic).f.compile()
 
 
-def _dot(a: Any, b: Any) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
+class _Writer:
+    """The same steps as `Trainer._on_arrays`, a row and a cache line of weights at a time."""
 
+    def __init__(self, rule: Program, state: int, logistic: bool) -> None:
+        self.rule, self.state, self.logistic = rule, state, logistic
+        self.f = f = llvm.Function(7, 6, _LANES)
+        self.x, self.y, self.order, marks, self.values, self.work, out = f.arguments[:7]
+        self.rows, self.batch, self.width, self.padded, records, self.first_step = f.arguments[7:]
+        self.zeros = f.spread(f.constant(0))
 
-def _prefetch_definition(typing_context: Any, array: Any, index: Any) -> Any:
-    """Shuffled rows defeat the processor's own guess at what is read next."""
+        def until_mark(record: Register, taken: Register, first: Register) -> Registers:
+            mark = f.load("i64", marks, record)
+            (first,) = f.loop((taken, mark, 1), self._step, [first])
+            kept = f.address(out, f.integer("mul", record, self.padded))
+            self._over_weights(lambda j: f.store(self._get(_WEIGHTS, j), kept, j))
+            return mark, first
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # Read, keep close, data.
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *flags])
+        f.loop((0, records, 1), until_mark, [Register("i64", "0")] * 2)
 
-    return numba.void(array, index), generate
+    def _over_weights(self, body: Callable[..., Registers | None], *carried: Register) -> Registers:
+        return self.f.loop((0, self.width, _LANES), body, carried)
 
+    def _row(self, row: int) -> Register:
+        return self.f.address(self.work, self.f.integer("mul", row, self.padded))
 
-_prefetch = intrinsic(_prefetch_definition)
-# Reordering the sum lets it use vector instructions. Infinities and NaN keep their meaning.
-register_jitable(fastmath={"reassoc", "contract"})(_dot)
+    def _get(self, row: int, j: Index) -> Register:
+        return self.f.load(self.f.vector, self._row(row), j)
+
+    def _inside(self, j: Register) -> Register:
+        """The lanes that hold a weight, and not padding."""
+        lanes = ", ".join(f"i64 {lane}" for lane in range(_LANES))
+        left = self.f.spread(self.f.integer("sub", self.width, j))
+        return self.f.emit(self.f.mask, f"icmp sgt {left}, <{lanes}>")
+
+    def _step(self, taken: Register, first: Register) -> Registers:
+        f, (probe, *after) = self.f, self.rule.outputs
+        end = f.call("i64", "llvm.smin.i64", f.integer("add", first, self.batch), self.rows)
+        step, count = (
+            f.emit("double", f"sitofp {n} to double")
+            for n in (f.integer("add", self.first_step, taken), f.integer("sub", end, first))
+        )
+        share = f.operate("divide", f.constant(1), count)
+        self._apply([probe], [_PROBE], step, share)
+        self._over_weights(lambda j: f.store(self.zeros, self._row(_GRADIENT), j))
+        f.loop((first, end, 1), self._add_gradient)
+        self._apply(after, range(_WEIGHTS, _WEIGHTS + len(after)), step, share)
+        more = f.integer("icmp slt", end, self.rows)
+        return [f.emit("i64", f"select {more}, {end}, i64 0")]
+
+    def _add_gradient(self, place: Register) -> None:
+        f = self.f
+        ahead = f.call(
+            "i64",
+            "llvm.smin.i64",
+            f.integer("add", place, _ROWS_AHEAD),
+            f.integer("sub", self.rows, 1),
+        )
+        now, soon = (f.load("i64", self.order, at) for at in (place, ahead))
+        row, later = (f.address(self.x, f.integer("mul", i, self.width)) for i in (now, soon))
+
+        def fetch(array: Register, index: Index) -> None:
+            """Shuffled rows defeat the processor's own guess at what is read next."""
+            flags = (Register("i32", flag) for flag in "031")  # Read, keep close, data.
+            f.call("void", "llvm.prefetch.p0", f.address(array, index), *flags)
+
+        def multiply_add(*args: Register) -> Register:
+            return f.call(f.vector, f"llvm.fmuladd.v{_LANES}f64", *args)
+
+        def score(j: Register, total: Register) -> Registers:
+            fetch(later, j)
+            centred = f.operate(
+                "subtract", f.load(f.vector, row, j, self._inside(j)), self._get(_CENTRE, j)
+            )
+            scaled = f.operate("multiply", centred, self._get(_INVERSE_SCALE, j))
+            f.store(scaled, self._row(_ROW), j)
+            return [multiply_add(scaled, self._get(_PROBE, j), total)]
+
+        fetch(self.y, soon)
+        fetch(later, f.integer("sub", self.width, 1))
+        guess = self._total("sum", *self._over_weights(score, self.zeros))
+        if self.logistic:
+            one = f.constant(1)
+            guess = f.operate(
+                "divide", one, f.operate("add", one, f.operate("exp", f.operate("negate", guess)))
+            )
+        miss = f.operate("subtract", guess, f.load("double", self.y, now))
+        slope = f.spread(miss if self.logistic else f.operate("add", miss, miss))
+        self._over_weights(
+            lambda j: f.store(
+                multiply_add(slope, self._get(_ROW, j), self._get(_GRADIENT, j)),
+                self._row(_GRADIENT),
+                j,
+            )
+        )
+
+    def _total(self, op: str, lanes: Register) -> Register:
+        name, first = ("fadd", [self.f.constant(0)]) if op == "sum" else ("fmaximum", [])
+        return self.f.call(
+            "double", f"llvm.vector.reduce.{name}.v{_LANES}f64", *first, lanes, flags="reassoc"
+        )
+
+    def _apply(
+        self, slots: Sequence[int], rows: Sequence[int], step: Register, share: Register
+    ) -> None:
+        """Work out the rule's `slots` into `rows`, after a pass for each sum that they need."""
+        f, rule = self.f, self.rule
+        values = [
+            f.load("double", self.values, k) for k in range(rule.input_count - 3 - self.state)
+        ]
+        totals: dict[int, Register] = {}
+
+        def evaluate(j: Register, wanted: Sequence[int], padding: float) -> Registers:
+            x, *state = (self._get(_WEIGHTS + k, j) for k in range(1 + self.state))
+            inputs = [
+                x,
+                f.operate("multiply", self._get(_GRADIENT, j), share),
+                step,
+                *state,
+                *values,
+            ]
+            results = rule.interpret(
+                dict(enumerate(inputs)) | totals, f.operate, f.constant, wanted
+            )
+            return [f.operate("where", self._inside(j), r, f.constant(padding)) for r in results]
+
+        def gather(slot: int) -> Register:
+            op, args, _ = rule.instructions[slot]
+            neutral = 0 if op == "sum" else -np.inf
+
+            def include(j: Register, so_far: Register) -> Registers:
+                (more,) = evaluate(j, args[:1], neutral)
+                if op == "sum":
+                    return [f.operate("add", so_far, more)]
+                return [f.call(f.vector, f"llvm.maximum.v{_LANES}f64", so_far, more)]
+
+            return self._total(op, *self._over_weights(include, f.spread(f.constant(neutral))))
+
+        def keep(j: Register) -> None:
+            for result, row in zip(evaluate(j, slots, 0), rows, strict=True):
+                f.store(result, self._row(row), j)
+
+        for slot in rule.needed(slots):
+            if rule.instructions[slot].op in REDUCTIONS:
+                totals[slot] = gather(slot)
+        self._over_weights(keep)

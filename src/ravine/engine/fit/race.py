@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ravine.engine.fit import tuning
 from ravine.engine.fit.result import FitRun
-from ravine.engine.fit.training import Course, Settings, descend, late_mean
-from ravine.engine.outcome import Outcome
+from ravine.engine.fit.training import Course, History, Settings, descend, late_mean
+from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
+from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Mask
 from ravine.rules import Rule
 
@@ -75,21 +76,23 @@ class Race:
             return loss.agrees(weights, self.tolerance)
 
         stop = None if course.batches else done
-        trace = descend(
+        history = descend(
             course, rule, settings, self.steps, self.target, stop, every_step=every_step
         )
-        # A loss above its start proves nothing: best-tuned heavy ball climbs before it falls.
-        unstable = course.batches or tuning.rate(loss, rule, settings) > 1
-        runaway = not loss.data.logistic and not rule.adaptive and unstable
-        ceiling = trace.excess[0] * (1e6 if course.batches else 1)
-        if loss.agrees(trace.weights[-1], SIX_DIGITS):
-            outcome = Outcome.CONVERGED
-        elif trace.overflowed or (runaway and trace.excess[-1] > ceiling):
-            outcome = Outcome.DIVERGED
-        else:
-            outcome = Outcome.UNFINISHED
+        chosen = rule.with_settings(
+            lr=settings.lr, momentum=settings.momentum if rule.uses_momentum else None
+        )
+        outcome = self._outcome(chosen, history)
         predicted = None if course.batches else tuning.predicted_steps(loss, rule, self.reduction)
-        return FitRun.of(loss, rule.name, settings, trace, outcome, predicted)
+        return FitRun.of(loss, rule, settings, history, outcome, predicted)
+
+    def _outcome(self, rule: Rule, history: History) -> Outcome:
+        loss, x = self.course.loss, history.weights[-1:]
+        problem = Problem(loss, tuple(loss.start), self.steps, 0, 0, None)
+        losses = loss.lowest_loss + history.excess[-1:]
+        end, _ = Endings.of_path(rule, x, 0 * x, x[0], losses, history.overflowed)
+        (cause,) = judge(problem, rule, end, loss.agrees(x, SIX_DIGITS), bool(self.course.batches))
+        return OUTCOMES[Cause(cause)]
 
     def standings(self, runs: dict[str, FitRun]) -> Standings:
         runs, target = self._with_common_target(runs)

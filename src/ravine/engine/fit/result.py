@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ravine.engine.fit.training import Settings, Steps, Trace, late_mean
+from ravine.display import Reported
+from ravine.engine.fit.kernel import Steps
+from ravine.engine.fit.training import History, Settings, late_mean
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import Dataset, Feature, Scaling, TableLoss
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ravine.rules import Rule
 
 
 @dataclass(frozen=True, eq=False)
 class FitRun:
     """One method's run. Its arrays have a row for each entry of `recorded_steps`."""
 
-    method: str
+    rule: Rule
     lr: float
     momentum: float
     outcome: Outcome
@@ -40,24 +38,32 @@ class FitRun:
     def of(
         cls,
         loss: TableLoss,
-        method: str,
+        rule: Rule,
         settings: Settings,
-        trace: Trace,
+        history: History,
         outcome: Outcome,
         predicted_steps: float | None = None,
     ) -> "FitRun":
         return cls(
-            method,
+            rule,
             *settings,
             outcome,
-            trace.steps_to_target,
+            history.steps_to_target,
             predicted_steps,
-            trace.steps,
-            trace.weights,
-            loss.coefficients(trace.weights),
-            loss.lowest_loss + trace.excess,
-            trace.excess,
+            history.steps,
+            history.weights,
+            loss.coefficients(history.weights),
+            loss.lowest_loss + history.excess,
+            history.excess,
         )
+
+    @property
+    def method(self) -> str:
+        return self.rule.name
+
+    @property
+    def label(self) -> str:
+        return self.rule.label
 
     @property
     def steps(self) -> int:
@@ -105,7 +111,7 @@ class RareStudy:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Reported):
     objective: TableLoss
     runs: dict[str, FitRun]
     method: str
@@ -118,12 +124,6 @@ class Fit:
     """The loss that `steps_to_target` counts up to."""
     batch_size: int | None
     rare: RareStudy | None
-
-    def __repr__(self) -> str:
-        from ravine.render.fit_terminal import fit_report
-        from ravine.render.terminal import as_text
-
-        return as_text(fit_report(self))
 
     @property
     def data(self) -> Dataset:
@@ -166,9 +166,3 @@ class Fit:
     def notes(self) -> tuple[str, ...]:
         """What was left out and why, and how doubtful cells were read."""
         return self.objective.notes
-
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """The loss curves and the rare weights' progress. Saved if a path is given."""
-        from ravine.render.fit_figure import plot_fit
-
-        return plot_fit(self, path)

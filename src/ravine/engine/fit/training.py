@@ -7,14 +7,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ravine.engine.fit import kernel
+from ravine.engine.fit.kernel import Rows, Steps, Trainer
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
-
-Steps = NDArray[np.int64]
 
 RECORDS = 300
 # Measuring the loss of a logistic model reads the whole table.
@@ -38,7 +35,7 @@ class Course:
     """The rows that gradients come from, and how the loss above its lowest is measured."""
 
     loss: TableLoss
-    table: tuple[Floats, Floats, Floats, Floats, bool]
+    table: Rows
     excess: Callable[[Floats], Floats]
     batches: Batches | None = None
 
@@ -46,7 +43,7 @@ class Course:
     def of(cls, loss: TableLoss, batches: Batches | None = None) -> "Course":
         data = loss.data
         if batches or data.logistic:
-            table = (data.x, data.y, loss.centre, 1 / loss.scale, data.logistic)
+            table = Rows(data.x, data.y, loss.centre, 1 / loss.scale, data.logistic)
             return cls(loss, table, loss.excess, batches)
         # The table's triangle has the same full-batch gradient, in one row for each weight.
         return cls(loss, _as_table(loss.root, data.moments.triangle[:-1, -1]), loss.excess)
@@ -62,7 +59,7 @@ class Course:
 
     @property
     def rows(self) -> int:
-        return len(self.table[1])
+        return len(self.table.y)
 
     @property
     def batch_size(self) -> int:
@@ -75,7 +72,7 @@ class Course:
     @property
     def step_cost(self) -> int:
         """In cells read, with allowances for the update and for the exponential."""
-        per_row = len(self.loss.start) + (20 if self.table[4] else 0)
+        per_row = len(self.loss.start) + (20 if self.table.logistic else 0)
         return self.batch_size * per_row + _STEP_OVERHEAD
 
     @cached_property
@@ -84,7 +81,7 @@ class Course:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class History:
     """Weights and losses at some of the steps, from step 0 to the last."""
 
     steps: Steps = field(repr=False)
@@ -103,7 +100,7 @@ def descend(
     done: Callable[[Floats, Floats], Mask] | None = None,
     *,
     every_step: bool = False,
-) -> Trace:
+) -> History:
     """Take up to `steps` steps, and stop where `done(weights, excess)` or the loss overflows.
     A few hundred steps are recorded, unless `every_step`."""
     start = course.loss.start
@@ -127,7 +124,7 @@ def descend(
         if len(ending):
             break
     at, weights, excess = map(np.concatenate, zip(*kept, strict=True))
-    return Trace(at, weights, excess, reached, overflowed)
+    return History(at, weights, excess, reached, overflowed)
 
 
 def late_mean(values: Floats) -> float:
@@ -140,17 +137,8 @@ def _stretches(
     course: Course, rule: Rule, settings: Settings, steps: int, every_step: bool
 ) -> Iterator[tuple[Steps, Floats]]:
     """The weights after every full-batch step, or after evenly spread minibatch steps."""
-    width = len(course.loss.start)
-    state = np.zeros((kernel.STATE_SLOTS, width))
-    state[: len(rule.initial_state)] = np.array(rule.initial_state)[:, None]
-    motion = (course.loss.start.copy(), np.zeros(width), state)
-
-    def advance(order: Steps, marks: Steps) -> Floats:
-        out = np.empty((len(marks), width))
-        pair = (float(settings.lr), float(settings.momentum))
-        kernel.compiled(rule)(course.table, order, course.batch_size, pair, motion, marks, out)
-        return out
-
+    values = rule.values(**settings._asdict())
+    advance = Trainer(course.table, course.batch_size, rule, values, course.loss.start).advance
     if course.batches is None:
         order, taken = np.arange(course.rows), 0
         while taken < steps:
@@ -159,7 +147,7 @@ def _stretches(
             taken += len(marks)
         return
 
-    affordable = _CELLS_FOR_RECORDS / course.table[0].size if course.table[4] else RECORDS
+    affordable = _CELLS_FOR_RECORDS / course.table.x.size if course.table.logistic else RECORDS
     records = steps if every_step else int(np.clip(affordable, 40, RECORDS))
     wanted = np.unique(np.linspace(0, steps, records + 1).round().astype(np.int64))[1:]
     random = np.random.default_rng(course.batches.seed)
@@ -172,14 +160,10 @@ def _stretches(
         yield wanted, np.concatenate(recorded)
 
 
-def _as_table(root: Floats, target: Floats) -> tuple[Floats, Floats, Floats, Floats, bool]:
+def _as_table(root: Floats, target: Floats) -> Rows:
     """Rows whose mean squared error is ‖root·w − target‖²."""
     size = len(root)
     factor = math.sqrt(size)
-    return (
-        np.ascontiguousarray(root * factor),
-        target * factor,
-        np.zeros(size),
-        np.ones(size),
-        False,
+    return Rows(
+        np.ascontiguousarray(root * factor), target * factor, np.zeros(size), np.ones(size), False
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from ravine import theory
 from ravine.engine.fit.training import Course, Settings, descend, late_mean
+from ravine.engine.methods import ADAPTIVE_LR
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
@@ -16,12 +17,12 @@ USUAL_MOMENTUM = 0.9
 _FEWEST_TRIAL_STEPS = 200
 _WIDEST_MOVE, _FINEST_MOVE = 4.0, 1.02
 
-Score = tuple[float, float]
+Merit = tuple[float, float]
 
 
 def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | None:
     """The steps in which theory's best settings multiply the excess loss by `reduction`."""
-    if rule.name not in theory.METHODS or loss.separable:
+    if not (rule.linear and rule.family) or loss.separable:
         return None
     kappa = loss.condition_number
     # 1 − rate, written out: the rate itself rounds to 1 on the ravine that raw units make.
@@ -29,7 +30,7 @@ def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | No
         "gd": 2 / (kappa + 1),
         "heavy-ball": 2 / (math.sqrt(kappa) + 1),
         "nesterov": 2 / math.sqrt(3 * kappa + 1),
-    }[rule.name]
+    }[rule.family]
     return 1 if gain >= 1 else math.ceil(math.log(reduction) / (2 * math.log1p(-gain)))
 
 
@@ -59,7 +60,7 @@ def tune(
     def well_past(_: Floats, excess: Floats) -> Mask:
         return excess <= 1e-8 * target  # Deeper than a passing swing reaches.
 
-    def score(settings: Settings, best: Score) -> Score:
+    def score(settings: Settings, best: Merit) -> Merit:
         if course.batches:
             trace = descend(course, rule, settings, limit, target)
             return math.inf, math.inf if trace.overflowed else late_mean(trace.excess)
@@ -91,42 +92,40 @@ def trial_course(
         course = course.near_the_minimum()
     limit = min(steps, max(int(work / course.step_cost), _FEWEST_TRIAL_STEPS))
     predicted = predicted_steps(course.loss, rule, reduction)
-    if not course.batches and (predicted or 0) > limit and not course.table[4]:
+    if not course.batches and (predicted or 0) > limit and not course.table.logistic:
         return None  # Trials that end this early would favour settings that are worse later.
     return course, limit
 
 
 def rate(loss: TableLoss, rule: Rule, settings: Settings) -> float:
     """Theory's worst rate near the minimum: above 1 is unstable. 0 where it has none."""
-    if rule.adaptive or loss.separable:
+    if not (rule.family or rule.linear) or loss.separable:
         return 0.0
-    return max(theory.rate(_family(rule), *settings, curvature) for curvature in loss.curvature)
-
-
-def _family(rule: Rule) -> str:
-    return "nesterov" if rule.looks_ahead else rule.name
+    return max(
+        theory.rate(rule.family or rule, *settings, curvature) for curvature in loss.curvature
+    )
 
 
 def _guess(course: Course, rule: Rule, lr: float | None, momentum: float | None) -> Settings:
     loss = course.loss
     smallest, largest = loss.curvature
-    usual = USUAL_MOMENTUM if momentum is None else momentum
-    if rule.adaptive_lr is not None:
+    usual = (rule.settings["momentum"] or USUAL_MOMENTUM) if momentum is None else momentum
+    if rule.adaptive:
         # These rules move each weight by about lr a step, so it is set by the weights' own size.
-        guess = Settings(rule.adaptive_lr * loss.typical_move, usual)
-    elif course.batches:
-        noise = float((loss.hessian_root**2).sum()) / course.batch_size
+        guess = Settings((rule.settings["lr"] or ADAPTIVE_LR) * loss.typical_move, usual)
+    elif course.batches or not rule.family:
+        noise = float((loss.hessian_root**2).sum()) / course.batch_size if course.batches else 0
         guess = Settings(0.25 * max(1 - usual, 0.01) / (largest + noise), usual)
     elif momentum is None or not rule.uses_momentum:
         # Theory's step size lies 2/κ from the edge of stability, so a margin matters at large κ.
-        guess = Settings(*theory.optimal(_family(rule), smallest, largest * 1.01)[:2])
+        guess = Settings(*theory.optimal(rule.family, smallest, largest * 1.01)[:2])
     else:
-        guess = Settings(0.75 * theory.max_lr(_family(rule), momentum, largest), momentum)
+        guess = Settings(0.75 * theory.max_lr(rule.family, momentum, largest), momentum)
     return Settings(float(guess.lr) if lr is None else lr, guess.momentum)
 
 
 def _search(
-    score: Callable[[Settings, Score], Score],
+    score: Callable[[Settings, Merit], Merit],
     guess: Settings,
     vary_lr: bool,
     vary_momentum: bool,

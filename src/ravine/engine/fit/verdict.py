@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ravine import rules
 from ravine.engine.fit.result import FitRun
 from ravine.engine.fit.training import Course
 from ravine.engine.outcome import Outcome
 from ravine.objectives.table import Dataset, Scaling, TableLoss
 from ravine.objectives.table.sheet import listing
+from ravine.wording import counted
 
 AGREES = "Every coefficient agrees with a direct solver to six digits."
 
 
 def of_run(course: Course, run: FitRun) -> str:
-    loss, label = course.loss, rules.get(run.method).label
-    steps = f"{run.steps:,} step{'s' * (run.steps != 1)}"
+    loss, label = course.loss, run.label
+    steps = counted(run.steps, "step")
     if run.outcome is Outcome.CONVERGED:
         return f"Converged: {label} took {steps}. {AGREES}"
     if loss.separable:
@@ -54,7 +54,7 @@ def of_decorrelated(course: Course, run: FitRun) -> str:
     return (
         f"Converged, on decorrelated columns: at a condition number of "
         f"{course.loss.condition_number:.3g} no method finished in the steps allowed, so "
-        f"{rules.get(run.method).label} ran again on uncorrelated mixtures of the columns. {AGREES}"
+        f"{run.label} ran again on uncorrelated mixtures of the columns. {AGREES}"
     )
 
 

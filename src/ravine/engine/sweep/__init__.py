@@ -1,48 +1,38 @@
 """Every pair of step size and momentum on a grid."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ravine import checks, rules, theory
 from ravine.checks import Number
+from ravine.display import Drawn
 from ravine.engine import limits
-from ravine.engine.outcome import OUTCOMES, Outcome, Verdict
-from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
-from ravine.engine.schedule import check_momentum
+from ravine.engine.methods import check_own_settings, check_settings
+from ravine.engine.outcome import OUTCOMES, Cause, has_failed
+from ravine.engine.problem import Problem, Progress, Start, pose
+from ravine.engine.sweep.batches import Cells, run_cells
+from ravine.engine.sweep.best import MARGIN, Best, choose
 from ravine.objectives import Objective
 from ravine.objectives.objective import Floats, Mask
-from ravine.rules import Rule
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from ravine.rules import Method, Rule
 
 Axis = Number | Sequence[Number] | Floats
 
 DEFAULT_SIZE = 64
-_OUTCOME_OF_VERDICT = np.array([OUTCOMES[verdict] for verdict in Verdict], dtype=object)
-
-
-class Best(NamedTuple):
-    lr: float
-    momentum: float
-    loss: float
-    steps_to_target: int | None
-    steps_to_settle: int | None
-    outcome: Outcome
+_OUTCOME_OF_CAUSE = np.array([OUTCOMES[cause] for cause in Cause], dtype=object)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Drawn):
     """Arrays have a row for each momentum and a column for each step size."""
 
     problem: Problem
-    method: str
+    rule: Rule
     lr: Floats
     momentum: Floats
     losses: Floats
@@ -51,7 +41,16 @@ class Sweep:
     """Infinite where the loss never came down to the target."""
     steps_to_settle: Floats
     """From which step on the loss stays at the target. Infinite where it ends above."""
-    outcomes: NDArray[np.object_]
+    causes: NDArray[np.int8] = field(repr=False)
+
+    @cached_property
+    def outcomes(self) -> NDArray[np.object_]:
+        outcomes: NDArray[np.object_] = _OUTCOME_OF_CAUSE[self.causes]
+        return outcomes
+
+    @property
+    def method(self) -> str:
+        return self.rule.name
 
     @property
     def objective(self) -> Objective:
@@ -73,16 +72,14 @@ class Sweep:
     @property
     def edge(self) -> Floats | None:
         """For each momentum, the largest step size that theory calls stable at the minimum."""
-        if self.method not in theory.METHODS or not self.curvature:
+        if not (self.rule.linear and self.curvature):
             return None
-        edge: Floats = theory.stability_bound(self.method, self.momentum) / self.curvature
-        return edge
+        edge = theory.stability_bound(self.rule, self.momentum) / self.curvature
+        return edge if np.isfinite(edge).any() else None
 
     @cached_property
     def failed(self) -> Mask:
-        return np.asarray(
-            (self.outcomes == Outcome.DIVERGED) | (self.outcomes == Outcome.UNDEFINED)
-        )
+        return has_failed(self.causes)
 
     @cached_property
     def arrived(self) -> Mask:
@@ -91,30 +88,37 @@ class Sweep:
 
     @cached_property
     def best(self) -> Best | None:
-        """The cell that settles soonest, or else the lowest loss. None if every cell failed.
+        """The setting that settles soonest, of those that print exactly in a few digits and still
+        arrive with the step size 2% off either way. If no cell arrives, the lowest loss.
 
         Not the first to touch the target: a badly damped run may swing through it by luck.
         """
-        if self.failed.all():
-            return None
-        steps = np.where(self.arrived, self.steps_to_settle, np.inf)
-        losses = np.where((steps == steps.min()) & ~self.failed, self.losses, np.inf)
-        row, column = cell = np.unravel_index(np.argmin(losses), losses.shape)
-        reached, settled = self.steps_to_target[cell], steps[cell]
-        return Best(
-            float(self.lr[column]),
-            float(self.momentum[row]),
-            float(self.losses[cell]),
-            int(reached) if np.isfinite(reached) else None,
-            int(settled) if np.isfinite(settled) else None,
-            self.outcomes[cell],
+        arrays: tuple[Any, ...] = (
+            self.losses,
+            self.steps_to_target,
+            self.steps_to_settle,
+            self.causes,
         )
+        cells = Cells(*(array.ravel() for array in arrays))
+        return choose(self.problem, self.rule, *_pairs(self.lr, self.momentum), cells)
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """Draw the stability map, and save it if given a PNG, SVG or PDF path."""
-        from ravine.render.sweep_figure import plot_sweep
-
-        return plot_sweep(self, path)
+    @property
+    def advice(self) -> str:
+        """What `best` does, or why there is none, in a sentence."""
+        off = f"with the step size {MARGIN:.0%} off either way"
+        if self.best and (steps := self.best.steps_to_settle) is not None:
+            return (
+                f"It stays at the target from update {steps:,}, and ends at loss "
+                f"{self.best.loss:.6g}. It also arrives {off}."
+            )
+        if self.best:
+            lack = "There is no target" if self.target is None else "No setting ends at the target"
+            return f"{lack}. This one ends lowest, at loss {self.best.loss:.6g}."
+        if self.failed.all():
+            return "Every cell diverged or left the domain. Try smaller steps or another start."
+        if (self.arrived & (self.lr > 0)).any():
+            return f"No setting can be relied on: none that arrives still does once rounded, {off}."
+        return f"No setting lowers the loss, and still does {off}."
 
     def __repr__(self) -> str:
         size = " × ".join(map(str, self.losses.shape))
@@ -122,16 +126,18 @@ class Sweep:
 
 
 def _default_lrs(problem: Problem, rule: Rule, size: int) -> Floats:
-    """From far too timid to past the edge of stability, which is at most 4 ÷ curvature."""
+    """From far too timid to past the edge of stability, at most 4 ÷ curvature for the classics."""
     if rule.adaptive:
         return np.geomspace(1e-3, 10, size) * max(
             problem.objective.typical_move, float(np.abs(problem.start).max())
         )
-    highest = 6 / (problem.curvature or problem.steepest)
+    # A rule that averages its gradients, as QHM does, has its edge farther out.
+    edge = float(theory.stability_bound(rule, np.array([0.9]))[0]) if rule.linear else 0
+    highest = (2 * edge if 4 < edge < np.inf else 6) / (problem.curvature or problem.steepest)
     return np.geomspace(min(highest / 1000, 0.1 / problem.steepest), highest, size)
 
 
-def _axis(name: str, values: Axis, check: Callable[[str, object], object]) -> Floats:
+def _axis(rule: Rule, name: str, values: Axis) -> Floats:
     try:
         axis = np.array(values, dtype=float, ndmin=1)
     except (TypeError, ValueError):
@@ -139,28 +145,46 @@ def _axis(name: str, values: Axis, check: Callable[[str, object], object]) -> Fl
     if axis.ndim != 1 or not axis.size:
         raise ValueError(f"A sweep's {name} must be a number or a flat list of numbers.")
     for extreme in (axis.min(), axis.max()):
-        check(name, extreme)
+        check_settings(rule, **{name: extreme})
     return axis
+
+
+def _pairs(lrs: Floats, momenta: Floats) -> tuple[Floats, Floats]:
+    return np.tile(lrs, len(momenta)), np.repeat(momenta, len(lrs))
 
 
 def sweep(
     objective: str | Objective = "parabola",
     *,
-    method: str = "nesterov",
+    method: Method = "nesterov",
     lr: Axis | None = None,
     momentum: Axis | None = None,
     size: int = DEFAULT_SIZE,
+    start: Start | None = None,
+    steps: int | None = None,
+    parameters: Mapping[str, Number] | None = None,
+    target: Number | None = None,
+    noise: Number = 0,
+    seed: int = 0,
     progress: Progress | None = None,
-    **options: Unpack[ProblemOptions],
+    **settings: Any,
 ) -> Sweep:
-    """Run one method at every `lr` × `momentum`. An axis left out gets `size` values.
+    """Run one method at every `lr` × `momentum`. `run` describes the other keywords.
 
-    `options` are those of `run`: start, steps, parameters, target, noise and seed.
+    Args:
+        lr, momentum: The values along each axis.
+        size: How many values an axis gets that is left out.
+        progress: May be called from another thread, and may raise to abandon the sweep.
+        settings: The rule's own, each one number.
 
     >>> sweep("x^2/2", method="gd", lr=[0.5, 1, 3], steps=50).best.lr
     1.0
     """
-    rule, problem = rules.get(method), pose(objective, **options)
+    rule = rules.get(method).with_settings(
+        lr=0, momentum=None if momentum is None else 0, **settings
+    )
+    check_own_settings(rule)
+    problem = pose(objective, start, steps, parameters, target, noise, seed)
     size = checks.count("size", checks.positive("size", size))
     if momentum is None and not rule.uses_momentum:
         momentum = 0
@@ -169,12 +193,7 @@ def sweep(
     limits.check("cells", width * height, limits.MAX_CELLS, "Use a coarser grid.")
     limits.check("steps", problem.steps, limits.MAX_SWEEP_STEPS, "Take fewer.")
     limits.check("cells × steps × coordinates", updates, limits.MAX_SWEEP_UPDATES, "Take fewer.")
-    momentum = np.linspace(0, 0.99, size) if momentum is None else momentum
-    momenta = _axis("momentum", momentum, partial(check_momentum, rule))
-    lrs = _axis("lr", _default_lrs(problem, rule, size) if lr is None else lr, checks.non_negative)
-
-    from ravine.engine.sweep.batches import run_grid  # Loads Numba.
-
-    losses, reached, settled, verdicts = run_grid(problem, rule, lrs, momenta, progress)
-    outcomes = _OUTCOME_OF_VERDICT[verdicts]
-    return Sweep(problem, rule.name, lrs, momenta, losses, reached, settled, outcomes)
+    momenta = _axis(rule, "momentum", np.linspace(0, 0.99, size) if momentum is None else momentum)
+    lrs = _axis(rule, "lr", _default_lrs(problem, rule, size) if lr is None else lr)
+    cells: Sequence[Any] = run_cells(problem, rule, *_pairs(lrs, momenta), progress)
+    return Sweep(problem, rule, lrs, momenta, *(part.reshape(height, width) for part in cells))

@@ -1,35 +1,48 @@
-"""Split a grid into batches of cells, and share those among threads."""
+"""Split cells into batches, and share those among threads."""
 
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+import os
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from threading import Event, Lock
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from ravine.engine.outcome import judge
 from ravine.engine.problem import Problem, Progress
-from ravine.engine.sweep.blocks import LANES
-from ravine.engine.sweep.cells import Cells
+from ravine.engine.sweep.cells import Batch, is_traced
 from ravine.objectives.objective import Floats
+from ravine.program import llvm
 from ravine.rules import Rule
 
 # Judging a batch may take a Hessian for each of its cells.
 _HESSIAN_ENTRIES = 2**15
+_SMALLEST_BATCH = 32
 
 
-def run_grid(
-    problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None
-) -> tuple[Floats, Floats, Floats, NDArray[np.int8]]:
-    """Each cell's last loss, steps to the target, steps to settle, and verdict."""
-    cells, count = Cells(problem, rule), len(lrs) * len(momenta)
-    cell_lrs, cell_momenta = np.tile(lrs, len(momenta)), np.repeat(momenta, len(lrs))
-    losses, reached, settled = results = np.empty((3, count))
-    verdicts = np.empty(count, dtype=np.int8)
+class Cells(NamedTuple):
+    losses: Floats
+    steps_to_target: Floats
+    steps_to_settle: Floats
+    causes: NDArray[np.int8]
 
-    threads = numba.config.NUMBA_NUM_THREADS if cells.kernel else 1
-    share = count // (2 * threads) if cells.kernel else count
-    size = max(1, min(share, _HESSIAN_ENTRIES // problem.dimension**2) // LANES) * LANES
+
+def _threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdigit() and int(asked) else os.cpu_count() or 1
+
+
+def run_cells(
+    problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None = None
+) -> Cells:
+    """A cell for each pair of `lrs` and `momenta`."""
+    count = len(lrs)
+    numbers, causes = np.empty((3, count)), np.empty(count, dtype=np.int8)
+    # A user's own functions stay on the user's thread.
+    threads = _threads() if llvm.AVAILABLE and is_traced(problem, rule) else 1
+    size = min(-(-count // threads), _HESSIAN_ENTRIES // problem.dimension**2)
+    size = -(-max(size, 1) // _SMALLEST_BATCH) * _SMALLEST_BATCH
     batches = [slice(first, min(first + size, count)) for first in range(0, count, size)]
     abandoned, reporting, total_done = Event(), Lock(), 0
 
@@ -46,18 +59,26 @@ def run_grid(
                 if progress:
                     progress(total_done, count * problem.steps)
 
-        end, reached[batch], settled[batch] = cells.run(
-            cell_lrs[batch], cell_momenta[batch], report
-        )
-        losses[batch], verdicts[batch] = end.loss, judge(problem, rule, end)
+        end, *counts = Batch(problem, rule, lrs[batch], momenta[batch]).run(report)
+        numbers[:, batch], causes[batch] = (end.loss, *counts), judge(problem, rule, end)
         report(problem.steps)
+
+    if threads > 1 and len(batches) > 1:
+        _ = problem.target  # Found once, before the threads all ask for it.
+        _share(work, batches, threads, abandoned)
+    else:
+        for batch in batches:
+            work(batch)
+    return Cells(numbers[0], numbers[1], numbers[2], causes)
+
+
+def _share(
+    work: Callable[[slice], None], batches: list[slice], threads: int, abandoned: Event
+) -> None:
+    from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(threads) as pool:
         try:
-            # A user's own functions stay on the user's thread.
-            list((pool.map if cells.kernel else map)(work, batches))
+            list(pool.map(work, batches))
         finally:
             abandoned.set()  # After Ctrl-C, the batches under way stop too.
-    shape = len(momenta), len(lrs)
-    losses, reached, settled = results.reshape(-1, *shape)
-    return losses, reached, settled, verdicts.reshape(shape)

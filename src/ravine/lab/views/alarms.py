@@ -6,10 +6,11 @@ import numpy as np
 
 from ravine import rules
 from ravine.engine.curvature import spectra
-from ravine.engine.outcome import Outcome, stability_bound
+from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
 from ravine.lab.scenario import Scenario
 from ravine.lab.typeset import number
+from ravine.theory import stability_bound
 
 _FAILURES = {
     Outcome.DIVERGED: "diverges",
@@ -28,7 +29,7 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     rule, setting = rules.get(run.method), scenario.setting(run.method)
     limit = float(stability_bound(rule, np.array([setting.momentum]))[0])
     plain = failure(rule.label, run.outcome, run.reason)
-    if limit == math.inf:
+    if limit == math.inf or rule.adaptive:
         return {"alarm": plain, "max_lr": None}
     # A run that is thrown out was undone where it began, or else at the lowest point it reached.
     thrown = run.outcome is Outcome.DIVERGED

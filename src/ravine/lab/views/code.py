@@ -58,7 +58,7 @@ def _optimizer(library: str, rule: Rule, setting: Setting, parameters: str = "")
         nesterov = ", nesterov=True" if _stores_lookahead(rule, setting) else ""
         template = f"{_SGD[library]}{momentum}{nesterov})"
     lines = ["optimizer = " + template.format(parameters=parameters, **setting.model_dump())]
-    if rule.restarts and parameters != "[p]":
+    if bool(rule.velocity) and parameters != "[p]":
         lines.insert(0, f"# {library} has no restarts: this is plain Nesterov.")
     return lines
 
@@ -116,7 +116,7 @@ def _torch(scene: Scene, rule: Rule, setting: Setting) -> list[str]:
             '    buffer = optimizer.state[p]["momentum_buffer"]',
             f"    position = p.detach() + {setting.momentum} * {setting.lr} * buffer",
         ]
-        if rule.restarts:
+        if bool(rule.velocity):
             position += [
                 "    if gradient @ buffer < 0:  # The step went uphill: restart.",
                 "        buffer.zero_()",
@@ -134,7 +134,7 @@ def _torch(scene: Scene, rule: Rule, setting: Setting) -> list[str]:
         "    optimizer.zero_grad()",
         "    loss(p).backward()",
         *["    p.grad += torch.from_numpy(noise[step])"] * bool(s.noise),
-        *["    gradient = p.grad.clone()"] * (rule.restarts and setting.momentum > 0),
+        *["    gradient = p.grad.clone()"] * (bool(rule.velocity) and setting.momentum > 0),
         "    optimizer.step()",
         *position,
         "    path.append(position)",

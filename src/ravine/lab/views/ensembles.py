@@ -5,9 +5,9 @@ import numpy as np
 from ravine import rules
 from ravine.engine import limits
 from ravine.engine.problem import pose
+from ravine.engine.sweep.cells import Batch
 from ravine.lab.scene import Scene
 from ravine.objectives.objective import Floats
-from ravine.rules.step import advance
 
 STARTS = 400
 SEEDS = 50
@@ -37,15 +37,14 @@ def basins(scene: Scene) -> dict[str, object]:
     return {"minima": [{"position": line[i], "loss": losses[i]} for i in dips], "ends": ends}
 
 
-@np.errstate(all="ignore")
 def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floats]:
-    rule, setting = rules.get(method), scene.scenario.setting(method)
-    problem = pose(scene.objective, **scene.options)
-    x, v, state = starts[None], np.zeros((1, len(starts))), rule.initial_state
-    for noise in next(problem.noise_chunks(iter([problem.steps]))):
-        g = problem.objective.gradients(rule.probe(x, v, setting.momentum)) + noise
-        x, v, state = advance(rule, x, v, state, g, setting.lr, setting.momentum)
-    return x[0], v[0]
+    setting, same = scene.scenario.setting(method), np.ones(len(starts))
+    problem = pose(scene.objective, **scene.options | {"target": 0})
+    batch = Batch(
+        problem, rules.get(method), setting.lr * same, setting.momentum * same, starts[None]
+    )
+    end = batch.run().end
+    return end.x[0], end.v[0]
 
 
 def seeds(scene: Scene) -> list[dict[str, object]]:

@@ -38,7 +38,7 @@ def steps(scene: Scene) -> list[dict[str, object]]:
 
 @np.errstate(all="ignore")
 def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
-    restarts = rules.get(run.method).restarts
+    restarts = bool(run.rule.velocity)
     # A restart zeroes the velocity after the move, so the move is the speed.
     moves = np.diff(run.positions, axis=0) if restarts else run.velocities[1:]
     speeds = np.hypot.reduce(np.abs(moves.T))
@@ -62,14 +62,16 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
 def _details(run: Run, scenario: Scenario) -> dict[str, object]:
     rule, setting, axes = rules.get(run.method), scenario.setting(run.method), scenario.axes
     v, g = run.velocities.T[axes], run.gradients.T[axes]
-    carries = rule.uses_momentum and not rule.adaptive
+    carries = rule.uses_momentum and bool(rule.family)
     return {
         "velocities": v,
         "lookaheads": run.lookaheads.T[axes],
         "gradients": g,
         "momentum_parts": setting.momentum * v[:, :-1] if carries else np.zeros(g.shape),
-        "gradient_parts": v[:, 1:] if rule.adaptive else -setting.lr * g,
-        "buffers": _buffers(g, setting.momentum * carries) if rule.name in theory.METHODS else None,
+        "gradient_parts": -setting.lr * g if rule.family else v[:, 1:],
+        "buffers": _buffers(g, setting.momentum * carries)
+        if rule.name in rules.CLASSICAL
+        else None,
         "lookahead_losses": run.objective.values(run.lookaheads.T) if len(axes) == 1 else None,
     }
 

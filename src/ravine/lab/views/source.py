@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from ravine.objectives import Formula
-from ravine.objectives.formula.expression import Node, in_order
+from ravine.program.expression import Node, in_order
 
 SUM, PRODUCT, SIGN, POWER, ATOM = range(5)
 # The form, its binding, and the binding that each argument needs to go without brackets.

@@ -7,7 +7,7 @@ import numpy as np
 from ravine import rules
 from ravine.engine import limits
 from ravine.engine.fit import tuning
-from ravine.engine.fit.training import Batches, Course, Settings, Trace, descend
+from ravine.engine.fit.training import Batches, Course, History, Settings, descend
 from ravine.engine.outcome import Outcome
 from ravine.lab.scenario import Draft, Setting
 from ravine.lab.scene import Scene
@@ -98,11 +98,11 @@ def tuned(
     return {m: Setting(lr=float(f"{lr:.3g}"), momentum=mu) for m, (lr, mu) in found.items()}
 
 
-def traces(scene: Scene) -> dict[str, Trace]:
+def traces(scene: Scene) -> dict[str, History]:
     scenario = scene.scenario
     course = _course(scenario, _table(scene.objective), scenario.steps)
 
-    def trace(method: str) -> Trace:
+    def trace(method: str) -> History:
         settings = Settings(**scenario.setting(method).model_dump())
         return descend(course, rules.get(method), settings, scenario.steps, 0, every_step=True)
 
@@ -113,7 +113,7 @@ def traces(scene: Scene) -> dict[str, Trace]:
 def runs(scene: Scene) -> list[dict[str, object]]:
     loss = _table(scene.objective)
 
-    def described(method: str, trace: Trace) -> dict[str, object]:
+    def described(method: str, trace: History) -> dict[str, object]:
         last, lowest = loss.lowest_loss + trace.excess[-1], loss.lowest_loss
         ran_away = trace.overflowed or trace.excess[-1] > _RUNAWAY * trace.excess[0]
         outcome = Outcome.DIVERGED if ran_away else Outcome.UNFINISHED

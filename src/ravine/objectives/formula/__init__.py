@@ -10,11 +10,12 @@ from ravine import checks
 from ravine.checks import Number
 from ravine.objectives.formula import derivative
 from ravine.objectives.formula.errors import FormulaError
-from ravine.objectives.formula.expression import Node, in_order
 from ravine.objectives.formula.parser import parse
-from ravine.objectives.formula.program import Program
 from ravine.objectives.formula.vocabulary import canonical
 from ravine.objectives.objective import NO_PRESET, Floats, Mask, Objective, Preset
+from ravine.program.code import Program
+from ravine.program.expression import Node, in_order
+from ravine.program.symbols import Symbol
 
 __all__ = ["Formula", "FormulaError", "Symbolic", "constant"]
 
@@ -38,6 +39,10 @@ class Symbolic:
 
     def _program(self, outputs: list[Node]) -> Program:
         return Program([*self.coordinates, *self.parameters], outputs)
+
+    def gradient_of(self, x: Symbol, parameters: list[Symbol]) -> Symbol:
+        point = x.for_each(len(self.coordinates)).coordinates()
+        return Symbol(np.array([g.nodes for g in self.gradient_program(*point, *parameters)]))
 
     @cached_property
     def domain_program(self) -> Program:
@@ -110,7 +115,7 @@ class Formula(Objective):
         with np.errstate(all="ignore"):
             for first in range(0, points.shape[1], size):
                 batch = slice(first, first + size)
-                outputs = program.on_arrays(*points[:, batch], *self.parameter_values)
+                outputs = program(*points[:, batch], *self.parameter_values)
                 for row, output in zip(results, outputs, strict=True):
                     row[batch] = output
         return results
@@ -120,6 +125,9 @@ class Formula(Objective):
         return values
 
     def gradients(self, points: Floats) -> Floats:
+        if points.shape[1] == 1:
+            inputs = *points[:, 0].tolist(), *self.parameter_values.tolist()
+            return np.array(self.symbolic.gradient_program.on_floats(*inputs), dtype=float)[:, None]
         return self._evaluate(self.symbolic.gradient_program, points)
 
     def undefined_at(self, points: Floats) -> Mask:

@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 
 from ravine.checks import Number
-from ravine.objectives.formula.expression import Node, lift
-from ravine.objectives.formula.program import Program
+from ravine.program.code import Program
+from ravine.program.expression import Node, lift
 
 _MAX_BITS = 4096
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ravine.objectives.formula.expression import Node, call, if_greater, in_order, lift
+from ravine.program.expression import Node, call, if_greater, in_order, lift
 
 
 def _power(d: Node, out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ravine.objectives.formula.constants import fold
 from ravine.objectives.formula.errors import FormulaError
-from ravine.objectives.formula.expression import Node, call, lift, variable
 from ravine.objectives.formula.tokens import Lexer, Token
 from ravine.objectives.formula.vocabulary import CONSTANTS, FUNCTIONS, natural_order
+from ravine.program.expression import Node, call, lift, variable
 
 MAX_LENGTH = 20_000
 MAX_NESTING = 64

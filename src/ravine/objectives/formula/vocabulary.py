@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from ravine.objectives.formula.constants import fold
-from ravine.objectives.formula.expression import Node, call
+from ravine.program.expression import Node, call
 
 
 class Function(NamedTuple):

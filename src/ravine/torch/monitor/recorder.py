@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from ravine import checks, theory
+from ravine.display import Drawn
 from ravine.torch.curvature import sharpness
 from ravine.torch.monitor import products, signals, verdicts
 from ravine.torch.monitor.evidence import Evidence
@@ -16,9 +16,6 @@ from ravine.torch.monitor.history import Row, Thinned
 from ravine.torch.monitor.verdicts import Report, Verdict
 from ravine.torch.optimizers import SGD
 from ravine.torch.problem import LossFunction
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 COLUMNS = (
     "step",
@@ -33,7 +30,7 @@ COLUMNS = (
 )
 
 
-class Monitor:
+class Monitor(Drawn):
     """Records every step of Ravine's or torch's SGD from now until `close()`. Steps count from 1.
 
     Args:
@@ -138,11 +135,6 @@ class Monitor:
                 "and the full step size"
             )
         return Report(self.steps, tuple(found), tuple(unknown))
-
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        from ravine.render.monitor_figure import monitor_figure
-
-        return monitor_figure(self.history, self.report(), path)
 
     def close(self) -> None:
         """Detach from the optimizer. The history and the report stay."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch.optim.lr_scheduler import LambdaLR
 
+from ravine.display import Drawn
 from ravine.torch.optimizers import SGD
 from ravine.torch.tuning import wording
 from ravine.torch.tuning.field import Trial
@@ -14,11 +14,11 @@ from ravine.torch.tuning.recipe import Group, Schedule, make_optimizer, tensors
 from ravine.torch.tuning.scout import Ramp
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Plan:
+class Plan(Drawn):
     """Settings for one training run, and the evidence for them. Print it to read why."""
 
     lr: float | None
@@ -83,11 +83,6 @@ class Plan:
     def code(self) -> str:
         """The same optimizer and scheduler in plain PyTorch, for a variable `model`."""
         return wording.code(self, *self._settings())
-
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        from ravine.render.plan_figure import plan_figure
-
-        return plan_figure(self, path)
 
     def __repr__(self) -> str:
         return wording.summary(self)

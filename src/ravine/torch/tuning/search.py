@@ -106,8 +106,8 @@ def tune(
 
 def _read_method(method: str, momentum: float | None) -> tuple[str, float | None]:
     method = rules.get(method).name
-    if method not in theory.METHODS:
-        raise ValueError(f"tune covers {', '.join(theory.METHODS)}, not {method}.")
+    if method not in rules.CLASSICAL:
+        raise ValueError(f"tune covers {', '.join(rules.CLASSICAL)}, not {method}.")
     if momentum is not None and checks.unit_interval("momentum", momentum) == 1:
         raise ValueError("momentum must be below 1, or the velocity never fades.")
     if method == "gd" and momentum:

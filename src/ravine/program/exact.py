@@ -4,14 +4,23 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from numbers import Rational
 
-from ravine.objectives.formula.program import Program
+from ravine.checks import Number
+from ravine.program.code import Program
 
 MAX_DIGITS = 20_000
 MAX_TOTAL_DIGITS = 60_000_000
 """Over every intermediate result of a run. It bounds the time where digits grow slowly."""
 # Even the smallest fraction takes as long to handle as this many digits.
 _OVERHEAD_DIGITS = 200
+
+
+def fraction(number: Number) -> Fraction:
+    """0.1 means a tenth, not the binary number nearest to it."""
+    if isinstance(number, Rational):
+        return Fraction(int(number.numerator), int(number.denominator))
+    return Fraction(repr(float(number)))
 
 
 def _digits(number: Fraction) -> float:
@@ -24,7 +33,7 @@ class TooLongError(ValueError):
 
 
 def _no_exact_form(what: str) -> ValueError:
-    return ValueError(f"The formula has no exact form: it uses {what}. Use floating point.")
+    return ValueError(f"This run has no exact form: it uses {what}. Use floating point.")
 
 
 def _power(base: Fraction, exponent: Fraction) -> Fraction:
@@ -35,7 +44,13 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
     return base**exponent.numerator
 
 
-_OPERATIONS: dict[str, Callable[..., Fraction]] = {
+def _constant(value: Number) -> Fraction:
+    if not isinstance(value, Fraction):
+        raise _no_exact_form(f"the irrational number {value:.6g}")
+    return value
+
+
+_OPERATIONS: dict[str, Callable[..., Fraction | int]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -45,28 +60,36 @@ _OPERATIONS: dict[str, Callable[..., Fraction]] = {
     "abs": abs,
     "maximum": max,
     "minimum": min,
-    "if_greater": lambda left, right, then, otherwise: then if left > right else otherwise,
+    "floor": math.floor,
+    "sign": lambda a: (a > 0) - (a < 0),
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "equal": operator.eq,
+    "logical_and": lambda a, b: bool(a and b),
 }
 
 
 class ExactArithmetic:
-    """Evaluates the programs of one run, within one budget. A pole raises ZeroDivisionError."""
+    """Evaluates the programs of one run, within one budget. A pole gives NaN."""
 
     def __init__(self) -> None:
         self._total_digits = 0.0
 
-    def evaluate(self, program: Program, inputs: Sequence[Fraction]) -> list[Fraction]:
-        slots = list(inputs)
-        for op, args, value in program.instructions[len(inputs) :]:
-            if op == "constant":
-                if not isinstance(value, Fraction):
-                    raise _no_exact_form(f"the irrational number {value:.6g}")
-                slots.append(value)
-            elif op in _OPERATIONS:
-                slots.append(self._counted(_OPERATIONS[op](*(slots[arg] for arg in args))))
-            else:
-                raise _no_exact_form(op)
-        return [slots[slot] for slot in program.outputs]
+    def evaluate(self, program: Program, *inputs: Number) -> Sequence[Number]:
+        return program.interpret(dict(enumerate(inputs)), self._operate, _constant)
+
+    def _operate(self, op: str, *args: Number) -> Number:
+        if op == "where":
+            return args[0] if isinstance(args[0], float) else args[1] if args[0] else args[2]
+        if op not in _OPERATIONS:
+            raise _no_exact_form("a square root" if op == "sqrt" else op)
+        if any(isinstance(arg, float) for arg in args):
+            return math.nan
+        try:
+            result = _OPERATIONS[op](*args)
+        except ZeroDivisionError:
+            return math.nan
+        return self._counted(Fraction(result))
 
     def _counted(self, result: Fraction) -> Fraction:
         digits = _digits(result)

@@ -61,9 +61,6 @@ class Node:
             return call("sqrt", self)
         return self if other.equals(1) else Node("power", (self, other))
 
-    def __le__(self, other: Operand) -> Node:
-        return if_greater(self, other, 0, 1)
-
     def __radd__(self, other: Number) -> Node:
         return lift(other) + self
 
@@ -95,7 +92,7 @@ def call(op: str, *args: Operand) -> Node:
 
 
 def if_greater(left: Operand, right: Operand, then: Operand, otherwise: Operand) -> Node:
-    return call("if_greater", left, right, then, otherwise)
+    return call("where", call("greater", left, right), then, otherwise)
 
 
 def in_order(outputs: Iterable[Node]) -> list[Node]:
@@ -109,11 +106,3 @@ def in_order(outputs: Iterable[Node]) -> list[Node]:
         else:
             ordered[pending.pop()] = None
     return list(ordered)
-
-
-def substitute(outputs: list[Node], replacements: dict[Node, Node]) -> list[Node]:
-    copies = dict(replacements)
-    for node in in_order(outputs):
-        if node.args:
-            copies[node] = Node(node.op, tuple(copies.get(arg, arg) for arg in node.args))
-    return [copies.get(node, node) for node in outputs]

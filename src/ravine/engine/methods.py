@@ -1,0 +1,161 @@
+"""From the methods that a caller names to rules with their settings, and defaults for the rest."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravine import rules, wording
+from ravine.checks import Number
+from ravine.engine import schedule
+from ravine.engine.problem import Problem
+from ravine.program.symbols import Value
+from ravine.rules import RULES, Method, Rule
+from ravine.rules.calling import State, call
+
+DEFAULT_MOMENTUM = 0.9
+ADAPTIVE_LR = 0.01
+
+Methods = Method | Sequence[Method | Mapping[str, Any]] | Mapping[str, Method | Mapping[str, Any]]
+"""Names, rules, or dictionaries of a `method` and its settings: in a list, or by label."""
+
+
+class Entry(NamedTuple):
+    """One contestant: a rule, and the settings that the caller gave it."""
+
+    key: str
+    label: str
+    rule: Rule
+    settings: dict[str, Any]
+
+
+def entries(methods: Methods, **shared: Any) -> list[Entry]:
+    """A shared setting goes to each rule that has it, or is a dictionary by method or label."""
+    labelled = isinstance(methods, Mapping)
+    single = isinstance(methods, str | Rule) or callable(methods)
+    given: Any = [methods] if single else methods
+    given = given if labelled else dict(enumerate(given))
+    listed = [_entry(str(key) if labelled else None, method) for key, method in given.items()]
+    if not listed:
+        raise ValueError(f"Name at least one method: {', '.join(RULES)}.")
+    listed = listed if labelled else _told_apart(listed)
+    for name, setting in shared.items():
+        for entry, value in _recipients(name, setting, listed):
+            if entry.settings.get(name) is None:
+                entry.settings[name] = value
+    return listed
+
+
+def _entry(label: str | None, method: Method | Mapping[str, Any]) -> Entry:
+    settings: dict[str, Any] = dict(method) if isinstance(method, Mapping) else {"method": method}
+    if "method" not in settings and label is None:
+        raise ValueError("Each dictionary in methods needs a method, as in dict(method='adam').")
+    rule = rules.get(settings.pop("method", label))
+    return Entry(label or rule.name, label or rule.label, rule, settings)
+
+
+def _told_apart(listed: list[Entry]) -> list[Entry]:
+    """Runs of one method are named after the settings in which they differ."""
+
+    def named(entry: Entry) -> Entry:
+        twins = [other for other in listed if other.key == entry.key]
+        texts = [{k: wording.setting(v) for k, v in twin.settings.items()} for twin in twins]
+        own = texts[[twin is entry for twin in twins].index(True)]
+        parts = [f", {k} {v}" for k, v in own.items() if any(text.get(k) != v for text in texts)]
+        return entry._replace(key=entry.key + "".join(parts), label=entry.label + "".join(parts))
+
+    listed = [*map(named, listed)]
+    key, times = Counter(entry.key for entry in listed).most_common(1)[0]
+    if times > 1:
+        raise ValueError(
+            f"{key} is listed {times} times, with nothing to tell the runs apart. Give each its "
+            "own settings or label, as in methods={'slow': dict(method='gd', lr=0.01), ...}."
+        )
+    return listed
+
+
+def _recipients(name: str, setting: Any, listed: list[Entry]) -> list[tuple[Entry, Any]]:
+    if not isinstance(setting, Mapping):
+        having = [entry for entry in listed if name in entry.rule.settings]
+        # Where no rule has it, the first one says so.
+        return [(entry, setting) for entry in having or listed[:1] if setting is not None]
+    pairs = []
+    for key, value in setting.items():
+        found = [e for e in listed if e.key == key]
+        found = found or [e for e in listed if e.rule.name == rules.get(key).name]
+        if not found:
+            raise ValueError(f"{name} is given for {key}, which is not among the methods compared.")
+        pairs += [(entry, value) for entry in found]
+    return pairs
+
+
+def default_lr(problem: Problem, rule: Rule) -> Number:
+    own: Number | None = rule.settings["lr"]
+    if rule.adaptive:
+        return (own or ADAPTIVE_LR) * problem.objective.typical_move
+    preset = problem.objective.preset
+    suited = own or (rule.looks_ahead and preset.lookahead_lr) or preset.lr
+    return suited or float(f"{0.5 / problem.steepest:.2g}")
+
+
+def default_momentum(problem: Problem, rule: Rule) -> Number:
+    choices = rule.settings.get("momentum"), problem.objective.preset.momentum, DEFAULT_MOMENTUM
+    return next(momentum for momentum in choices if momentum is not None)
+
+
+def completed(problem: Problem, rule: Rule, given: Mapping[str, Any]) -> Rule:
+    """The rule with every setting chosen."""
+    chosen = rule.with_settings(**given)
+    if given.get("lr") is None:
+        chosen = chosen.with_settings(lr=default_lr(problem, rule))
+    if rule.uses_momentum and given.get("momentum") is None:
+        chosen = chosen.with_settings(momentum=default_momentum(problem, rule))
+    return chosen
+
+
+@np.errstate(all="ignore")
+def check_settings(rule: Rule, **settings: object) -> None:
+    """These constants are in range and leave it nothing to divide by 0."""
+    for name, value in settings.items():
+        if value is None:
+            raise ValueError(f"{rule.label} has no default for {name}. Give it a value.")
+        schedule.check(name, value)
+        if value == 1 and name != "lr" and name in rule.numeric and rule.trace:
+            usual, at_one = (rule.sample_path(**{name: trial}) for trial in (0.5, 1))
+            if np.isfinite(usual).all() and not np.isfinite(at_one).all():
+                raise ValueError(
+                    f"{name} must be below 1 for {rule.label}, which divides by 1 − {name}."
+                )
+
+
+def check_own_settings(rule: Rule) -> None:
+    """For sweeps and fits, which take no schedules."""
+    for name in rule.numeric:
+        if name in rule.own_settings:
+            check_settings(rule, **{name: rule.settings[name]})
+
+
+def in_torch_convention(rule: Rule) -> Rule:
+    """The rule with η outside its velocity: b ← μb + g, v = −ηb."""
+    if not rule.built_in:
+        raise ValueError(f"{rule.label} runs as it is written, so it takes no convention.")
+    if not (rule.family and rule.uses_momentum):
+        return rule
+    return _like_torch(RULES[rule.name]).with_settings(**rule.settings)
+
+
+@cache
+def _like_torch(rule: Rule) -> Rule:
+    def update(x: Value, gradient: Any, state: Any, lr: Value, momentum: Value) -> Value:
+        unit = State(lambda _: state.unit)
+        # PyTorch stores the lookahead as soon as an update ends, with that update's momentum.
+        step = partial(rule.function, lr=lr, momentum=state.momentum)
+        _, g, moved, _ = call(rule.name, step, x, gradient, state)
+        rule.function(x, lambda _: g, unit, 1, momentum)
+        state.unit, state.v, state.momentum = unit.v, lr * unit.v, momentum
+        return moved if rule.looks_ahead else x + state.v
+
+    return replace(rule, function=update, velocity="v")

@@ -1,0 +1,1 @@
+"""Arithmetic recorded as straight-line programs, and the back ends that run them."""

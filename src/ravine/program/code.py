@@ -1,0 +1,212 @@
+"""An expression graph as straight-line code, which runs on floats, arrays or symbols.
+
+The code is made of numbered slots, float literals and the operations below. No character that a
+user typed reaches it.
+"""
+
+import math
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravine.checks import Number
+from ravine.program.expression import Node, in_order, lift
+from ravine.program.functions import EXPANSIONS
+from ravine.program.symbols import Symbol, Value, apply, nodes_of, total
+
+LIBRARY = (
+    *("exp", "log", "log2", "log10", "log1p"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+)
+"""The C library's functions. `sin_where(c, a, b)` is sin(a) in the rare case c, or else b."""
+
+_OPERATORS = {
+    "add": "{0} + {1}",
+    "subtract": "{0} - {1}",
+    "multiply": "{0} * {1}",
+    "divide": "{0} / {1}",
+    "negate": "-{0}",
+    "greater": "{0} > {1}",
+    "greater_equal": "{0} >= {1}",
+    "equal": "{0} == {1}",
+}
+_SCALAR_SYNTAX = _OPERATORS | {
+    "where": "{1} if {0} else {2}",
+    "logical_and": "bool({0} and {1})",
+    "floor": "{0} // 1.0",
+    **{f"{name}_where": f"{name}({{1}}) if {{0}} else {{2}}" for name in LIBRARY},
+}
+_ARRAY_SYNTAX = _OPERATORS | {
+    "sigmoid": "1.0 / (1.0 + exp(-{0}))",
+    "softplus": "logaddexp({0}, 0.0)",
+    "largest": "broadcast_to({0}, {1}.shape).max(axis=0)",
+    **{f"{name}_where": f"where({{0}}, {name}({{1}}), {{2}})" for name in LIBRARY},
+}
+_ON_FLOATS = {name: getattr(math, name) for name in (*LIBRARY, "sqrt")} | {"power": math.pow}
+_ON_ARRAYS = vars(np) | {"sum": total}
+# Whole powers up to this are multiplied out: faster than pow, and the same bits everywhere.
+_SMALL_POWER = 32
+
+
+class Instruction(NamedTuple):
+    op: str
+    args: tuple[int, ...] = ()
+    value: Number = 0
+
+
+class Program:
+    """Instruction k fills slot k. The inputs come first, and equal work is done once."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.input_count = len(inputs)
+        self.instructions = [Instruction("variable")] * len(inputs)
+        self._known: dict[tuple[Instruction, type], int] = {}
+        slots = {node: slot for slot, node in enumerate(inputs)}
+        for node in in_order(outputs):
+            if node not in slots:
+                slots[node] = self._add(node, [slots[arg] for arg in node.args])
+        self.outputs = [slots[node] for node in outputs]
+
+    @classmethod
+    def of(cls, inputs: Iterable[Value], outputs: Iterable[Value]) -> "Program":
+        """From symbols, with a slot for each coordinate."""
+        return cls(
+            *([n for v in part for n in np.ravel(nodes_of(v))] for part in (inputs, outputs))
+        )
+
+    def _add(self, node: Node, args: list[int]) -> int:
+        if node.op == "where" and args[1] == args[2]:
+            return args[1]
+        if node.op == "power" and node.args[1].is_constant:
+            exponent = node.args[1].value
+            if exponent % 1 == 0 and 1 <= exponent <= _SMALL_POWER:
+                return self._multiplied_out(args[0], int(exponent))
+        return self._emit(node.op, args, node.value)
+
+    def _multiplied_out(self, base: int, exponent: int) -> int:
+        if exponent == 1:
+            return base
+        half = self._multiplied_out(base, exponent // 2)
+        square = self._emit("multiply", [half, half])
+        return self._emit("multiply", [square, base]) if exponent % 2 else square
+
+    def _emit(self, op: str, args: list[int], value: Number = 0) -> int:
+        instruction = Instruction(op, tuple(args), value)
+        key = Instruction(op, tuple(sorted(args))) if op == "multiply" else instruction
+        slot = self._known.setdefault((key, type(value)), len(self.instructions))
+        if slot == len(self.instructions):
+            self.instructions.append(instruction)
+        return slot
+
+    @cached_property
+    def _content(self) -> str:
+        return repr((self.input_count, self.instructions, self.outputs))
+
+    def __hash__(self) -> int:
+        return hash(self._content)
+
+    def __eq__(self, other: object) -> bool:
+        """By content, so that compiled code is found again, and is never another program's."""
+        return isinstance(other, Program) and self._content == other._content
+
+    def needed(self, wanted: Iterable[int], given: Container[int] = ()) -> list[int]:
+        """The slots that lead to `wanted`, in order, without looking behind those `given`."""
+        slots = set(wanted)
+        for slot in reversed(range(len(self.instructions))):
+            if slot in slots and slot not in given:
+                slots.update(self.instructions[slot].args)
+        return sorted(slots)
+
+    def interpret(
+        self,
+        known: dict[int, Any],
+        operate: Callable[..., Any],
+        constant: Callable[[Number], Any],
+        wanted: Sequence[int] | None = None,
+    ) -> list[Any]:
+        """The outputs, or the slots `wanted`, in any arithmetic. They are added to `known`."""
+        wanted = self.outputs if wanted is None else wanted
+        for slot in self.needed(wanted, known):
+            if slot not in known:
+                op, args, value = self.instructions[slot]
+                known[slot] = operate(op, *(known[a] for a in args)) if args else constant(value)
+        return [known[slot] for slot in wanted]
+
+    def rewritten(
+        self, wanted: Sequence[int] | None = None, operate: Callable[..., Value] = apply
+    ) -> "Program":
+        """With other outputs, or with each operation as `operate` records it."""
+        inputs = [Symbol.unknown() for _ in range(self.input_count)]
+        outputs = self.interpret(dict(enumerate(inputs)), operate, _symbol, wanted)
+        return Program.of(inputs, outputs)
+
+    @cached_property
+    def expanded(self) -> "Program":
+        """With functions written out as arithmetic, which gives every back end the same bits."""
+        return self.rewritten(None, _expand)
+
+    def __call__(self, *inputs: Value) -> Sequence[Value]:
+        """On arrays, under `np.errstate`, or on symbols. Coordinates run along the first axis."""
+        if isinstance(inputs[0], Symbol):
+            return self.interpret(dict(enumerate(inputs)), apply, _symbol)
+        return self._on_arrays(*inputs)
+
+    @cached_property
+    def _on_arrays(self) -> Callable[..., Sequence[Any]]:
+        return self._define(_ARRAY_SYNTAX, _ON_ARRAYS)
+
+    @cached_property
+    def on_floats(self) -> Callable[..., Sequence[float]]:
+        """On a few coordinates, plain floats are many times faster than arrays."""
+        fast = self.expanded._define(_SCALAR_SYNTAX, _ON_FLOATS)
+
+        def evaluate(*inputs: float) -> Sequence[float]:
+            try:
+                return fast(*inputs)
+            except (ArithmeticError, ValueError):
+                # Python raises where floating point has an answer: infinity or NaN.
+                with np.errstate(all="ignore"):
+                    return [float(out) for out in self._without_raising(*np.array(inputs))]
+
+        return evaluate
+
+    @cached_property
+    def _without_raising(self) -> Callable[..., Sequence[Any]]:
+        """For NumPy scalars. NumPy's own functions differ from a sweep's in the last bit."""
+        functions = {name: partial(_quietly, name) for name in _ON_FLOATS}
+        return self.expanded._define(_SCALAR_SYNTAX | {"divide": "divide({0}, {1})"}, functions)
+
+    def _define(
+        self, syntax: dict[str, str], names: dict[str, Any]
+    ) -> Callable[..., Sequence[Any]]:
+        lines = [f"def program({', '.join(f't{slot}' for slot in range(self.input_count))}):"]
+        for slot in self.needed(self.outputs):
+            op, args, value = self.instructions[slot]
+            texts = [f"t{arg}" for arg in args]
+            call = syntax[op].format(*texts) if op in syntax else f"{op}({', '.join(texts)})"
+            if op != "variable":
+                lines.append(f"    t{slot} = {call if args else repr(float(value))}")
+        lines.append(f"    return ({''.join(f't{slot}, ' for slot in self.outputs)})")
+        namespace = {"inf": math.inf, "nan": math.nan, "divide": np.divide, **names}
+        exec("\n".join(lines), namespace)
+        function: Callable[..., Sequence[Any]] = namespace["program"]
+        return function
+
+
+def _symbol(value: Number) -> Symbol:
+    return Symbol(lift(value))
+
+
+def _expand(op: str, *args: Value) -> Value:
+    if op not in EXPANSIONS:
+        return apply(op, *args)
+    return EXPANSIONS[op](*args)
+
+
+def _quietly(name: str, *arguments: float) -> Any:
+    try:
+        return np.float64(_ON_FLOATS[name](*arguments))
+    except (ArithmeticError, ValueError):
+        return _ON_ARRAYS[name](*arguments)

@@ -1,0 +1,224 @@
+"""Write a function in LLVM's assembly language, with explicit vectors, and compile it.
+
+The text needs no optimiser, so compiling takes milliseconds and nothing is kept on disk. There is
+no fastmath and no fused multiply-add in a program, so it gives the bits that floats give.
+"""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.util import find_spec
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravine.checks import Number
+
+AVAILABLE = find_spec("llvmlite") is not None
+
+_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_COMPARISONS = {"greater": "ogt", "greater_equal": "oge", "equal": "oeq"}
+_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor"}
+_compiling = threading.Lock()
+
+
+class Register(NamedTuple):
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+Index = Register | int
+Registers = Sequence[Register]
+
+
+def _name(index: Index) -> str:
+    return index.name if isinstance(index, Register) else str(index)
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+
+
+def native_lanes() -> int:
+    features = _processor()[1].split(",")
+    return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
+
+
+class Function:
+    """Takes pointers to arrays, and then integers."""
+
+    def __init__(self, pointers: int, integers: int, lanes: int) -> None:
+        self.lanes, self.vector, self.mask = lanes, f"<{lanes} x double>", f"<{lanes} x i1>"
+        kinds = ["ptr"] * pointers + ["i64"] * integers
+        self.arguments = [Register(kind, f"%a{k}") for k, kind in enumerate(kinds)]
+        self._numbers, self._block = count(), "entry"
+        self._lines, self._declarations = ["entry:"], set[str]()
+        self._buffers = [self.emit("ptr", f"alloca {self.vector}") for _ in range(2)]
+
+    def emit(self, kind: str, text: str) -> Register:
+        result = Register(kind, f"%r{next(self._numbers)}")
+        self._lines.append(text if kind == "void" else f"{result.name} = {text}")
+        return result
+
+    def call(self, kind: str, name: str, *args: Register, flags: str = "") -> Register:
+        self._declarations.add(f"declare {kind} @{name}({', '.join(arg.type for arg in args)})")
+        return self.emit(kind, f"call {flags} {kind} @{name}({', '.join(map(str, args))})")
+
+    def integer(self, op: str, a: Index, b: Index) -> Register:
+        return self.emit(
+            "i1" if op.startswith("icmp") else "i64", f"{op} i64 {_name(a)}, {_name(b)}"
+        )
+
+    def address(self, array: Register, index: Index) -> Register:
+        return self.emit("ptr", f"getelementptr double, {array}, i64 {_name(index)}")
+
+    def load(
+        self, kind: str, array: Register, index: Index, mask: Register | None = None
+    ) -> Register:
+        """Lanes outside `mask` are not read, and hold 0."""
+        at = self.address(array, index)
+        if mask is None:
+            return self.emit(kind, f"load {kind}, {at}, align 8")
+        extra = Register("i32", "8"), mask, Register(kind, "zeroinitializer")
+        return self.call(kind, f"llvm.masked.load.v{self.lanes}f64.p0", at, *extra)
+
+    def store(self, value: Register, array: Register, index: Index) -> None:
+        self.emit("void", f"store {value}, {self.address(array, index)}, align 8")
+
+    def loop(
+        self,
+        span: tuple[Index, Index, int],
+        body: Callable[..., Registers | None],
+        carried: Registers = (),
+    ) -> Registers:
+        """`for i in range(*span): carried = body(i, *carried)`"""
+        first, end, stride = span
+        before, (head, inside, after) = self._block, self._labels(3)
+        self._start(head, f"br label %{head}")
+        initial, place = [Register("i64", _name(first)), *carried], len(self._lines)
+        index, *current = (self.emit(value.type, "phi") for value in initial)
+        more = self.integer("icmp slt", index, end)
+        self._start(inside, f"br {more}, label %{inside}, label %{after}")
+        results = body(index, *current) or ()
+        following = [self.integer("add", index, stride), *results]
+        for line, (old, new) in enumerate(zip(initial, following, strict=True), place):
+            self._lines[line] += (
+                f" {old.type} [{old.name}, %{before}], [{new.name}, %{self._block}]"
+            )
+        self._start(after, f"br label %{head}")
+        return current
+
+    def _labels(self, how_many: int) -> list[str]:
+        return [f"b{next(self._numbers)}" for _ in range(how_many)]
+
+    def _start(self, label: str, branch: str) -> None:
+        self._lines += [branch, f"{label}:"]
+        self._block = label
+
+    def constant(self, value: Number) -> Register:
+        return Register("double", "0x" + struct.pack(">d", float(value)).hex())
+
+    def spread(self, value: Register) -> Register:
+        """The same value in every lane."""
+        if value.type.startswith("<"):
+            return value
+        kind = f"<{self.lanes} x {value.type}>"
+        if not value.name.startswith("%"):
+            return Register(kind, f"splat ({value})")
+        one = self.emit(kind, f"insertelement {kind} poison, {value}, i64 0")
+        zeros = f"<{self.lanes} x i32> zeroinitializer"
+        return self.emit(kind, f"shufflevector {one}, {kind} poison, {zeros}")
+
+    def number(self, value: Register) -> Register:
+        kind = value.type.replace("i1", "double")
+        return value if kind == value.type else self.emit(kind, f"uitofp {value} to {kind}")
+
+    def _truth(self, value: Register) -> Register:
+        kind = value.type.replace("double", "i1")
+        return (
+            value if kind == value.type else self.emit(kind, f"fcmp une {value}, zeroinitializer")
+        )
+
+    def operate(self, op: str, *operands: Register) -> Register:
+        """One operation of an expanded program. What all lanes share is worked out once."""
+        wide = any(operand.type.startswith("<") for operand in operands)
+        kind, flag = (self.vector, self.mask) if wide else ("double", "i1")
+        conditions = 2 if op == "logical_and" else int(op.endswith("where"))
+        args = [(self._truth if k < conditions else self.number)(a) for k, a in enumerate(operands)]
+        a, *others = args = [*map(self.spread, args)] if wide else args
+        if op in _ARITHMETIC:
+            return self.emit(kind, f"{_ARITHMETIC[op]} {a}, {others[0].name}")
+        if op in _COMPARISONS:
+            return self.emit(flag, f"fcmp {_COMPARISONS[op]} {a}, {others[0].name}")
+        if op in _INTRINSICS:
+            return self.call(kind, f"llvm.{_INTRINSICS[op]}.{f'v{self.lanes}' * wide}f64", a)
+        match op:
+            case "negate":
+                return self.emit(kind, f"fneg {a}")
+            case "logical_and":
+                return self.emit(flag, f"and {a}, {others[0].name}")
+            case "where":
+                return self.emit(kind, f"select {a}, {others[0]}, {others[1]}")
+        if op.endswith("_where"):
+            return self._rarely(op.removesuffix("_where"), *args)
+        return self._library("pow" if op == "power" else op, *args)
+
+    def _library(self, name: str, *args: Register) -> Register:
+        if args[0].type == "double":
+            return self.call("double", name, *args)
+        buffers = self._buffers[: len(args)]
+        for arg, buffer in zip(args, buffers, strict=True):
+            self.store(arg, buffer, 0)
+
+        def one(lane: Register) -> None:
+            scalars = (self.load("double", buffer, lane) for buffer in buffers)
+            self.store(self._library(name, *scalars), buffers[0], lane)
+
+        self.loop((0, self.lanes, 1), one)
+        return self.load(self.vector, buffers[0], 0)
+
+    def _rarely(self, name: str, condition: Register, a: Register, usual: Register) -> Register:
+        some = condition
+        if condition.type == self.mask:
+            some = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", condition)
+        before, (rare, after) = self._block, self._labels(2)
+        self._start(rare, f"br {some}, label %{rare}, label %{after}, !prof !0")
+        result = self._library(name, self.operate("where", condition, a, self.constant(0)))
+        mended, source = self.operate("where", condition, result, usual), self._block
+        self._start(after, f"br label %{after}")
+        choices = f"[{usual.name}, %{before}], [{mended.name}, %{source}]"
+        return self.emit(usual.type, f"phi {usual.type} {choices}")
+
+    def compile(self) -> Callable[..., None]:
+        """It takes contiguous arrays, and lets go of the interpreter's lock while it runs."""
+        from llvmlite import binding
+
+        head = f"define void @run({', '.join(map(str, self.arguments))}) nounwind {{"
+        rare = '!0 = !{!"branch_weights", i32 1, i32 10000}'
+        text = "\n".join([*self._declarations, head, *self._lines, "ret void", "}", rare])
+        with _compiling:
+            cpu, features = _processor()
+            target = binding.Target.from_default_triple()
+            machine = target.create_target_machine(cpu, features, opt=1, jit=True)
+            # A context of its own, so that all its memory goes when the function does.
+            module = binding.parse_assembly(text, binding.create_context())
+            engine = binding.create_mcjit_compiler(module, machine)
+            address = engine.get_function_address("run")
+        kinds = (ctypes.c_void_p if a.type == "ptr" else ctypes.c_int64 for a in self.arguments)
+        function = ctypes.CFUNCTYPE(None, *kinds)(address)
+
+        def run(*args: Any, _owner: object = engine) -> None:
+            function(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in args))
+
+        return run

@@ -1,0 +1,148 @@
+"""Stand-ins for NumPy arrays, which record what is done to them. What they cannot record raises."""
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import lru_cache, partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ravine.program.expression import Node, lift, variable
+
+Value = Any
+"""Anything with NumPy's arithmetic: a number, an array or a `Symbol`."""
+
+REDUCTIONS = {"sum": "add", "largest": "maximum"}
+"""Operations over the coordinates. Their second argument only says how many there are."""
+
+decide: ContextVar[Callable[[Node], bool]] = ContextVar("decide")
+"""Chooses the branch that an `if` on a symbol takes."""
+position: ContextVar[Node] = ContextVar("position")
+
+
+class Symbol(NDArrayOperatorsMixin):
+    """One node for a whole vector, or an array with a node for each coordinate."""
+
+    def __init__(self, nodes: Any) -> None:
+        self.nodes = nodes
+
+    @classmethod
+    def unknown(cls, length: int | None = None) -> "Symbol":
+        return cls(variable() if length is None else np.array([variable() for _ in range(length)]))
+
+    def for_each(self, length: int) -> "Symbol":
+        """With a node for each coordinate, even where all have the same."""
+        return Symbol(np.broadcast_to(self.nodes, length))
+
+    def coordinates(self) -> list["Symbol"]:
+        return [*map(Symbol, self.nodes)]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = ()) -> Any:
+        if method != "__call__":
+            return NotImplemented
+        result = self.__array_function__(ufunc, (), args, {})
+        for target in out:
+            target.nodes, result = result.nodes, target
+        return result
+
+    def __array_function__(self, function: Any, _: Any, args: Any, keywords: Any) -> Any:
+        return _NUMPY[function.__name__](*args, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("sum", "mean", "max", "min", "any", "all", "dot", "clip", "copy"):
+            raise AttributeError(name)
+        return partial(_NUMPY[name], self)
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("A symbol has no value yet.")
+
+    def __bool__(self) -> bool:
+        return decide.get()(self.nodes)
+
+
+@lru_cache(maxsize=1024)
+def _constant(number: float) -> Node:
+    """0.1 means a tenth, in an exact run. Its float is the same."""
+    return lift(Fraction(repr(number)) if math.isfinite(number) else number)
+
+
+def nodes_of(value: Value) -> Any:
+    if isinstance(value, Symbol):
+        return value.nodes
+    return lift(value) if isinstance(value, Fraction) else _constant(float(value))
+
+
+def apply(op: str, *args: Value) -> Symbol:
+    """Record one operation, on each coordinate."""
+    nodes = [nodes_of(arg) for arg in args]
+    if op in REDUCTIONS and np.ndim(nodes[1]):
+        each = np.broadcast_to(nodes[0], nodes[1].shape)
+        return Symbol(reduce(lambda a, b: Node(REDUCTIONS[op], (a, b)), each))
+    if all(isinstance(node, Node) for node in nodes):
+        return Symbol(Node(op, tuple(nodes)))
+    return Symbol(np.frompyfunc(lambda *each: Node(op, each), len(nodes), 1)(*nodes))
+
+
+def total(values: Value, like: Value) -> Value:
+    """The sum over each cell's coordinates, in the same order for any number of cells."""
+    if isinstance(like, Symbol):
+        return apply("sum", values, like)
+    return np.add.accumulate(np.broadcast_to(values, like.shape), dtype=float)[-1]
+
+
+def _over_coordinates(op: str, a: Value) -> Symbol:
+    return apply(op, a, Symbol(position.get()))
+
+
+def _power(base: Value, exponent: Value) -> Symbol:
+    """NumPy takes a square root for 0.5, too."""
+    root = not isinstance(exponent, Symbol) and exponent == 0.5
+    return apply("sqrt", base) if root else apply("power", base, exponent)
+
+
+def _clip(a: Value, low: Value = None, high: Value = None) -> Value:
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
+
+
+def _norm(a: Value, ord: float = 2) -> Value:
+    return {1: abs(a).sum(), 2: np.sqrt(a @ a), math.inf: abs(a).max()}[ord]
+
+
+_SAME_NAME = (
+    *("add", "subtract", "multiply", "divide", "maximum", "minimum", "sign", "floor", "where"),
+    *("greater", "greater_equal", "equal", "logical_and", "sqrt", "exp", "log", "log2", "log10"),
+    *("log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"),
+)
+_NUMPY: dict[str, Callable[..., Any]] = {
+    **{name: partial(apply, name) for name in _SAME_NAME},
+    **{f"arc{name}": partial(apply, f"a{name}") for name in ("sin", "cos", "tan")},
+    **dict.fromkeys(("absolute", "fabs"), partial(apply, "abs")),
+    **dict.fromkeys(("positive", "copy"), lambda a: Symbol(a.nodes)),
+    **dict.fromkeys(("logical_not", "invert"), lambda a: a == 0),
+    **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: ~((a == 0) & (b == 0))),
+    **dict.fromkeys(("dot", "vdot", "inner", "matmul"), lambda a, b: (a * b).sum()),
+    "bitwise_and": partial(apply, "logical_and"),
+    "negative": partial(apply, "negate"),
+    "power": _power,
+    "square": lambda a: a * a,
+    "less": lambda a, b: apply("greater", b, a),
+    "less_equal": lambda a, b: apply("greater_equal", b, a),
+    "not_equal": lambda a, b: ~(a == b),
+    "isfinite": lambda a: abs(a) < math.inf,
+    "floor_divide": lambda a, b: np.floor(a / b),
+    "remainder": lambda a, b: a - a // b * b,
+    "clip": _clip,
+    "zeros_like": lambda _: Symbol(lift(0)),
+    "ones_like": lambda _: Symbol(lift(1)),
+    "sum": partial(_over_coordinates, "sum"),
+    "mean": lambda a: a.sum() / _over_coordinates("sum", 1),
+    "max": partial(_over_coordinates, "largest"),
+    "min": lambda a: -(-a).max(),
+    "any": lambda a: (a != 0).sum() > 0,
+    "all": lambda a: (a == 0).sum() == 0,
+    "norm": _norm,
+}

@@ -1,0 +1,40 @@
+"""What tables and figures of runs say alike, and which coordinates they show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ravine.engine.paths import as_floats
+from ravine.engine.problem import Problem
+from ravine.engine.run import Run
+from ravine.rules import RULES, Rule
+from ravine.wording import counted, number, setting
+
+
+def own_settings(rule: Rule) -> str:
+    """A built-in rule's are named only where they are not its defaults."""
+    usual = RULES[rule.name].settings if rule.built_in else {}
+    texts = {name: setting(value) for name, value in rule.own_settings.items()}
+    return "".join(
+        f", {k} {text}" for k, text in texts.items() if k not in usual or text != setting(usual[k])
+    )
+
+
+def settings(run: Run) -> str:
+    momentum = f", momentum {setting(run.momentum)}" * run.rule.uses_momentum
+    return f"step size {setting(run.lr)}{momentum}{own_settings(run.rule)}"
+
+
+def conditions(problem: Problem) -> str:
+    start = ", ".join(map(number, problem.start[:6].tolist())) + ", …" * (problem.dimension > 6)
+    start = f"({start})" if problem.dimension > 1 else start
+    noise = f", noise {problem.noise:g} with seed {problem.seed}" if problem.noise else ""
+    return f"{counted(problem.steps, 'step')} from {start}{noise}"
+
+
+def liveliest(runs: Sequence[Run], count: int) -> list[int]:
+    """Which coordinates to show when there are too many: those that move most, in their order."""
+    with np.errstate(all="ignore"):
+        paths = [as_floats(run.positions[:100]) for run in runs]
+        travel = np.median([np.nanmax(np.abs(path - path[0]), axis=0) for path in paths], axis=0)
+    return sorted(np.argsort(-travel, kind="stable")[:count].tolist())

@@ -1,0 +1,210 @@
+"""Rules as users write them. The answer to compare with is a plain loop over their function."""
+
+import inspect
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import ravine
+from ravine import theory
+from ravine.rules.form import TAKEN_NAMES
+from tests.engine.test_sweep import assert_cells_match_runs
+from tests.objectives.table.samples import HOUSES
+
+
+@ravine.rule
+def mine(x, gradient, state, lr, momentum=0.9, nu=0.7):
+    g = gradient(x)
+    state.mean = momentum * state.mean + (1 - momentum) * g
+    return x - lr * ((1 - nu) * g + nu * state.mean)
+
+
+@ravine.rule
+def course(x, gradient, state, lr, momentum):
+    state.v *= momentum
+    state.v += lr * gradient(x - state.v)
+    x -= state.v
+    return x
+
+
+@ravine.rule
+def own_adam(x, gradient, state, step, lr=0.1, momentum=0.9, b2=0.99):
+    g = gradient(x)
+    state.m = momentum * state.m + (1 - momentum) * g
+    state.v = np.maximum(state.v, b2 * state.v + (1 - b2) * g**2)
+    return x - lr * state.m / (1 - momentum ** (step + 1)) / (np.sqrt(state.v) + 1e-8)
+
+
+@ravine.rule
+def clipped(x, gradient, state, lr, momentum=0.5, most=2.0):
+    g = gradient(x)
+    if (norm := np.linalg.norm(g)) > most:
+        g = g * most / norm
+    state.v = 0 * x if g @ state.v > 0 else momentum * state.v
+    state.v = state.v - lr * g / max(1, abs(g).max()) + 0.01 * np.mean(state.v)
+    return x + state.v
+
+
+@ravine.rule
+def signs(x, gradient, state, step, lr, momentum=0.5, period=3, damped=True):
+    g = gradient(x)
+    state.m = np.where((g * state.m < 0) | (step % period == 0), g, momentum * state.m + g)
+    return x - lr * np.sign(state.m) * (np.clip(abs(g), 0.1, 1) if damped else 1)
+
+
+@ravine.rule
+def one_by_one(x, gradient, state, step, lr, momentum=0.5, rounds=2):
+    g = gradient(x + momentum * state.v)
+    for i in range(len(x)):
+        for _ in range(rounds):
+            state.v[i] = 0 if g[i] * state.v[i] > 0 else momentum * state.v[i] - lr * g[i]
+    return x + state.v / math.sqrt(step + 1)
+
+
+TRACED = [mine, course, own_adam, clipped, signs]
+EVERY = pytest.mark.parametrize("rule", [*TRACED, one_by_one], ids=lambda rule: rule.name)
+
+
+def by_hand(rule, objective, x, steps, **settings):
+    class State:
+        def __getattr__(self, name):
+            return vars(self).setdefault(name, np.zeros(len(x)))
+
+    state, path = State(), [np.array(x, dtype=float)]
+    for step in range(steps):
+        count = {"step": step} if "step" in inspect.signature(rule.function).parameters else {}
+        path.append(rule.function(path[-1].copy(), objective.gradient, state, **settings, **count))
+    return np.array(path)
+
+
+@EVERY
+def test_a_run_is_the_plain_loop(rule):
+    settings = {"lr": 0.003, "momentum": 0.6}
+    typed = ravine.run("beale", method=rule, steps=40, **settings)
+    functions = ravine.Objective(typed.objective.value, typed.objective.gradient)
+    own = ravine.run(functions, method=rule, start=(1, 1.5), steps=40, **settings)
+    expected = by_hand(rule, typed.objective, (1, 1.5), 40, **settings)
+    np.testing.assert_allclose(typed.positions, expected, rtol=1e-11)
+    np.testing.assert_allclose(own.positions, expected, rtol=1e-11)
+    np.testing.assert_allclose(
+        typed.gradients, typed.objective.gradients(typed.lookaheads[:-1].T).T
+    )
+    assert (rule.trace is not None) == (rule in TRACED)
+
+
+@EVERY
+def test_each_cell_is_its_single_run(rule):
+    assert_cells_match_runs("himmelblau", [1e-3, 0.02, 0.3, 40], method=rule, steps=90)
+    bowl = ravine.Objective(lambda x: x @ x, lambda x: 2 * x)
+    assert_cells_match_runs(bowl, [0.02, 3], [0.4], method=rule, start=[1, 2, 3], steps=40)
+
+
+@EVERY
+@pytest.mark.parametrize("target", ["Größe", "garden"])
+def test_a_fit_takes_the_same_steps(rule, target):
+    fit = ravine.fit(HOUSES, target, methods=[rule], lr=0.01, momentum=0.6, steps=8)
+    expected = by_hand(rule, fit.objective, fit.objective.start, 8, lr=0.01, momentum=0.6)
+    # The intercept starts at its best, where a rule that rescales would magnify rounding.
+    np.testing.assert_allclose(fit.runs[rule.name].weights[:, 1:], expected[:, 1:], atol=1e-3)
+    assert rule.name in repr(fit)
+
+
+def test_a_fit_tunes_it():
+    fit = ravine.fit(HOUSES, "price", methods={"mine": mine, "half": {"method": mine, "nu": 0.5}})
+    assert [run.outcome for run in fit.runs.values()] == ["converged"] * 2
+    assert fit.runs["half"].rule.settings["nu"] == 0.5
+
+
+def test_defaults_are_the_rules_own_and_else_the_losss():
+    runs = ravine.compare("parabola", methods=["gd", mine, course, own_adam], nu=0.5)
+    assert runs["mine"].settings == {"lr": 0.25, "momentum": 0.9, "nu": 0.5}
+    assert (runs["course"].momentum, runs["own_adam"].lr) == (0.5, 0.1)
+    undamped = ravine.run(method=signs, damped=False, start=0.5, lr=0.25, steps=1)
+    assert undamped.positions[1, 0] == 0.25
+
+
+def test_fractions():
+    run = ravine.run(method=mine, steps=1, exact=True)
+    assert run.positions[1, 0] == 2 - Fraction(1, 4) * (Fraction(6, 10) + Fraction(14, 100))
+    with pytest.raises(ValueError, match="square root"):
+        ravine.run(method=clipped, exact=True)
+    with pytest.raises(ValueError, match="no exact form"):
+        ravine.run(method=one_by_one, exact=True)
+
+
+def test_theory_applies_to_whatever_is_linear():
+    assert theory.optimal(course, 1, 100) == theory.optimal("nesterov", 1, 100)
+    grid = ravine.sweep(method=mine, size=30, steps=3000, nu=0.9)
+    assert grid.failed.any()
+    assert (grid.failed == (grid.lr > grid.edge[:, None])).all()
+    assert ravine.sweep(method=clipped, size=2).edge is None
+    assert (
+        ravine.run(method=one_by_one, lr=99, momentum=0, rounds=1, steps=30).outcome == "diverged"
+    )
+
+
+def test_an_edited_rule_never_runs_stale_code():
+    scale = [1.0]
+
+    @ravine.rule
+    def scaled(x, gradient, state, lr):
+        return x - scale[0] * lr * gradient(x)
+
+    for scale[0] in (1.0, 0.5):
+        last = 2 * (1 - scale[0] / 2) ** 2
+        assert ravine.run(method=scaled, lr=0.5, steps=1).losses[1] == last
+        assert ravine.sweep(method=scaled, lr=0.5, steps=1).losses[0, 0] == last
+        fit = ravine.fit(HOUSES, "price", methods=scaled, lr=0.1 / scale[0], steps=3)
+        assert fit.loss == pytest.approx(
+            ravine.fit(HOUSES, "price", methods="gd", lr=0.1, steps=3).loss
+        )
+
+
+def test_random_numbers_in_a_rule_are_not_frozen():
+    random = np.random.default_rng(0)
+    jittery = ravine.rule(lambda x, gradient, state, lr: x - lr * gradient(x) + random.normal())
+    assert ravine.run("0*x", method=jittery, lr=1, steps=200).velocities.std() > 0.5
+
+
+def test_a_counter_in_the_state_can_decide():
+    @ravine.rule
+    def late(x, gradient, state, lr):
+        state.count += 1
+        return x - (lr if state.count > 2 else 0) * gradient(x)
+
+    assert ravine.run("x + y", method=late, lr=1, steps=4).positions[:, 0].tolist() == [
+        1,
+        1,
+        1,
+        0,
+        -1,
+    ]
+
+
+@pytest.mark.parametrize("call", [ravine.run, ravine.sweep])
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x, gradient, state, lr: np.sum(x - gradient(x)), r"returns shape \(\), but"),
+        (lambda x, gradient, state, lr: (x - gradient(x), state), "returns a tuple"),
+        (lambda x, gradient, state, lr: gradient(x).fill(0), "returns None"),
+        (lambda x, gradient, state, lr: x - gradient(x[:1]), "asks for a gradient at shape"),
+        (lambda x, gradient, state, lr: x - lr, "asks for no gradient"),
+        (lambda x, gradient, state, lr: x - gradient(x - gradient(x)), "asks for two"),
+        (lambda x, gradient, state, lr, noise=1: x - gradient(x), "setting named 'noise'"),
+        (lambda x, gradient, state, lr, nu: x - nu * gradient(x), "no default for nu"),
+        (lambda x, gradient: x - gradient(x), r"must take \(x, gradient, state, lr\)"),
+    ],
+)
+def test_a_mistake_is_named(call, function, message):
+    with pytest.raises(ValueError, match=message):
+        call("beale", method=ravine.rule(function))
+
+
+def test_every_keyword_is_reserved():
+    keywords = set()
+    for function in (ravine.run, ravine.compare, ravine.sweep, ravine.fit):
+        keywords |= inspect.signature(function).parameters.keys()
+    assert keywords - {"lr", "momentum", "settings"} <= TAKEN_NAMES
