@@ -1,16 +1,14 @@
 """Times `ravine.torch.SGD` beside torch's default and fused paths, interleaved in one run.
 
-    python -m benchmarks.optimizer [steps] [training] [first]
+    python -m benchmarks.optimizer [steps] [training] [first] [operations]
 
 float32, Nesterov with weight decay, two threads. Every step time is a median.
 """
 
-import os
 import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 
@@ -18,6 +16,7 @@ import torch
 from torch import nn
 
 import ravine.torch
+from tests.torch.counting import counted, meta_parameters
 
 SETTINGS = {"lr": 1e-3, "momentum": 0.9, "nesterov": True, "weight_decay": 1e-4}
 OPTIMIZERS = {
@@ -29,16 +28,16 @@ OPTIMIZERS = {
 # A step reads the parameter, the gradient and the buffer, and writes two of them.
 BYTES_A_VALUE = 5 * 4
 
-FIRST_STEP = f"""
+FIRST_STEP = """
 import time, torch
 torch.optim.SGD([torch.ones(1)])  # Any optimizer makes torch import its compiler.
-started = time.{time.perf_counter.__name__}()
+started = time.perf_counter()
 import ravine.torch
-imported = time.{time.perf_counter.__name__}()
+imported = time.perf_counter()
 p = torch.ones(100_000)
 p.grad = torch.ones_like(p)
 ravine.torch.SGD([p], momentum=0.9, nesterov=True, weight_decay=1e-4).step()
-print(imported - started, time.{time.perf_counter.__name__}() - imported)
+print(imported - started, time.perf_counter() - imported)
 """
 
 
@@ -78,14 +77,14 @@ def gpt2_shapes(width=768):
     return [(50257, width), (1024, width), *(block + [(width,)] * 4) * 12, (width,), (width,)]
 
 
-def interleaved(actions, seconds):
+def interleaved(actions, seconds, least=7):
     """Median milliseconds. The order is shuffled, so that none always inherits another's cache."""
     names = list(actions)
-    for name in names * 3:
+    for name in names * 2:
         actions[name]()
     times = {name: [] for name in names}
     deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times[names[0]]) < 7:
+    while time.perf_counter() < deadline or len(times[names[0]]) < least:
         for name in names:
             started = time.perf_counter()
             actions[name]()
@@ -110,6 +109,7 @@ def steps():
         "ResNet-18's shapes": [p.shape for p in resnet18().parameters()],
         "GPT-2's shapes": gpt2_shapes(),
         "400 small tensors": [(32, 32), (32,)] * 200,
+        "6 small tensors": [(32, 32), (32,)] * 3,
     }
     peers = ["default ms", "fused ms", "ravine ms", "vs default", "vs fused", "statistics"]
     row("optimizer step", *peers, "ravine GB/s", "x += y GB/s")
@@ -121,7 +121,7 @@ def steps():
         ms = interleaved({**actions, "memory": partial(x.add_, y)}, seconds=4)
         row(
             label,
-            *(f"{ms[name]:.2f}" for name in ("default", "fused", "ravine")),
+            *(f"{ms[name]:.3g}" for name in ("default", "fused", "ravine")),
             *(f"{ms[name] / ms['ravine']:.2f}×" for name in ("default", "fused")),
             f"{ms['statistics'] / ms['ravine'] - 1:+.0%}",
             f"{values * BYTES_A_VALUE / ms['ravine'] / 1e6:.1f}",
@@ -159,19 +159,32 @@ def training():
 
 def first():
     row("a new process", "import s", "first step s")
-    with tempfile.TemporaryDirectory() as cache:
-        for label in ("nothing cached", "afterwards"):
-            output = subprocess.check_output(
-                [sys.executable, "-c", FIRST_STEP], env={**os.environ, "NUMBA_CACHE_DIR": cache}
-            )
-            row(label, *(f"{float(seconds):.2f}" for seconds in output.split()))
+    output = subprocess.check_output([sys.executable, "-c", FIRST_STEP])
+    row("", *(f"{float(seconds):.2f}" for seconds in output.split()))
 
 
-if __name__ == "__main__":
+def operations():
+    """What a GPU would be asked to do, counted on the meta device. Nothing is timed."""
+    makers = {"torch": partial(torch.optim.SGD, foreach=True, **SETTINGS)}
+    makers["ravine"] = OPTIMIZERS["ravine"]
+    makers["with statistics"] = OPTIMIZERS["statistics"]
+    row("100 tensors of 256²", "operations", "waits", "bytes/value")
+    for dtype in (torch.float32, torch.bfloat16):
+        for name, make in makers.items():
+            count = counted(make(meta_parameters(100, (256, 256), dtype)))
+            label = f"{str(dtype).removeprefix('torch.')}, {name}"
+            row(label, count.operations, count.waits, f"{count.peak_bytes / 100 / 256**2:.1f}")
+
+
+def main(*tables):
     random.seed(0)
     torch.manual_seed(0)
     torch.set_num_threads(2)
-    for table in (steps, training, first):
+    for table in tables:
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
-            print()
+            print(flush=True)
+
+
+if __name__ == "__main__":
+    main(steps, training, first, operations)

@@ -10,7 +10,7 @@ from torch import Tensor
 def onednn_allows_bfloat16() -> bool:
     """False where `ONEDNN_MAX_CPU_ISA` holds torch to older instructions than the processor's."""
     try:
-        return torch.backends.mkldnn.enabled and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        return bool(torch.backends.mkldnn.enabled and torch.ops.mkldnn._is_mkldnn_bf16_supported())
     except (AttributeError, RuntimeError):
         return False
 

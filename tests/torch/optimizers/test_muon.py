@@ -85,7 +85,7 @@ def test_a_badly_conditioned_gradient_is_never_amplified(shape, rank, precision)
 
 
 def test_bfloat16_iterations_are_close(monkeypatch):
-    monkeypatch.setattr(orthogonal, "fastest_type", lambda _: torch.bfloat16)
+    monkeypatch.setattr(orthogonal, "fastest_type", lambda *_: torch.bfloat16)
     for gradient in (torch.randn(16, 64), torch.randn(64, 16)):
         assert 1e-4 < distance(update_for(gradient), by_svd(gradient)) < 0.05
         assert distance(update_for(gradient, ns_precision="full"), by_svd(gradient)) < 1e-4
@@ -156,8 +156,18 @@ def test_adamw_with_late_gradients_gaps_and_other_layouts(dtype):
     assert_same(ours, theirs)
 
 
-def test_stacking_layout_and_maximize_change_no_matrix():
-    a, b = twins(*torch.randn(3, 8, 2, 3, 3))
+def test_stacking_padding_layout_and_maximize_change_no_matrix():
+    shapes = [
+        (8, 2, 3, 3),
+        (8, 2, 3, 3),
+        (20, 8),
+        (8, 8),
+        (30, 2, 2, 2),
+        (8, 500),
+        (500, 8),
+        (3, 9),
+    ]
+    a, b = twins(*map(torch.randn, shapes))
     a[1].data = a[1].data.contiguous(memory_format=torch.channels_last)
     together, alone = matrices(a, lr=0.1, maximize=True), [matrices([p], lr=0.1) for p in b]
     for _ in range(3):
@@ -250,6 +260,27 @@ def test_what_is_not_a_model_or_not_a_matrix_is_refused():
         Muon([{"params": [ones(2, 2)]}])
     with pytest.raises(ValueError, match=r"needs a matrix.*\(3,\)"):
         matrices([ones(3)])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda p, state: state.update(exp_avg_sq=torch.ones(2)),
+            r"exp_avg_sq of parameter '8\.bias",
+        ),
+        (lambda p, state: p.grad.untyped_storage().resize_(0), r"'8\.bias'.*has been freed"),
+    ],
+)
+def test_what_does_not_fit_is_named_before_anything_moves(damage, message):
+    optimizer = Muon(network())
+    step(optimizer)
+    first, *_, last = params_of(optimizer)
+    before = first.tolist()
+    damage(last, optimizer.state[last])
+    with pytest.raises(ValueError, match=message):
+        optimizer.step()
+    assert first.tolist() == before
 
 
 def test_a_group_added_later():

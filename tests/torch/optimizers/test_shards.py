@@ -24,17 +24,36 @@ def torchrun(folder):
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 
 
-@pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
-def test_ddp_and_fsdp2_match_one_process_and_resume_exactly(tmp_path):
+pytestmark = pytest.mark.skipif(
+    not torch.distributed.is_available(), reason="needs torch.distributed"
+)
+
+
+def test_two_processes(tmp_path):
     """One test, since starting the processes is most of its time."""
     first, second = torchrun(tmp_path)
-    alone = two_ranks.train(*two_ranks.build(), range(two_ranks.STEPS))
-    assert any(restarted for *_, restarted in alone["statistics"][two_ranks.SAVED_AT :])
-
+    for results in (first, second):
+        check_refusals(results.pop("hidden"))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
+    check_training(first, muon=False)
+    check_training(first, muon=True)
+
+
+def check_training(results, muon):
+    """DDP and FSDP2 match one process, and resume exactly."""
+    alone = two_ranks.train(*two_ranks.build(muon=muon), range(two_ranks.STEPS))
+    assert muon or any(restarted for *_, restarted in alone["statistics"][two_ranks.SAVED_AT :])
+    prefix = "muon " * muon
     for name in ("ddp", "fsdp"):
-        torch.testing.assert_close(first[name], alone, rtol=1e-9, atol=1e-12)
-    for name in ("fsdp", "fsdp-16"):
-        resumed = first[f"{name} resumed"]
-        assert resumed["statistics"] == first[name]["statistics"][two_ranks.SAVED_AT :]
-        torch.testing.assert_close(resumed["params"], first[name]["params"], rtol=0, atol=0)
+        torch.testing.assert_close(results[prefix + name], alone, rtol=1e-9, atol=1e-12)
+    for name in (f"{prefix}fsdp", f"{prefix}fsdp-16"):
+        whole, resumed = results[name], results[f"{name} resumed"]
+        assert resumed["statistics"] == whole["statistics"][two_ranks.SAVED_AT :]
+        torch.testing.assert_close(resumed["params"], whole["params"], rtol=0, atol=0)
+
+
+def check_refusals(wrappers):
+    """Under ZeRO and FSDP1 a plain step runs, and what needs the whole model is refused."""
+    for outcomes in wrappers:
+        assert outcomes.pop("plain") == "ran"
+        assert all("Use FSDP2" in message for message in outcomes.values()), outcomes

@@ -8,17 +8,19 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
-from ravine.torch import SGD
+from ravine.torch import SGD, Muon
 
 STEPS, SAVED_AT = 30, 11
 
 
-def build(wrap=lambda model: model, dtype=torch.float64):
+def build(wrap=lambda model: model, dtype=torch.float64, muon=False):
     """Rows of 5 and 1 split unevenly, and leave one rank an empty shard."""
     torch.manual_seed(0)
     model = wrap(nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 1)).to(dtype))
+    if muon:
+        return model, Muon(model, weight_decay=0.01, muon="*2.weight")
     options = {"nesterov": True, "restart": True, "convention": "paper", "track_statistics": True}
     return model, SGD(model.parameters(), momentum=0.9, weight_decay=0.01, **options)
 
@@ -38,6 +40,8 @@ def train(model, optimizer, steps, rows=slice(None)):
         optimizer.zero_grad()
         (model(x[rows]) - x[rows, :1].sin()).square().mean().backward()
         optimizer.step()
+        if isinstance(optimizer, Muon):
+            continue
         seen["statistics"].append(tuple(optimizer.statistics))
         if step % 4 == 0:
             with torch.no_grad():
@@ -48,24 +52,58 @@ def train(model, optimizer, steps, rows=slice(None)):
     return {**seen, "params": [p.detach() for p in whole]}
 
 
-def interrupted(dtype, rows, folder):
-    model, optimizer = build(sharded, dtype)
+def interrupted(dtype, rows, folder, muon):
+    model, optimizer = build(sharded, dtype, muon)
     train(model, optimizer, range(SAVED_AT), rows)
     dcp.save(dict(zip("mo", get_state_dict(model, optimizer), strict=True)), checkpoint_id=folder)
-    model, optimizer = build(sharded, dtype)
+    model, optimizer = build(sharded, dtype, muon)
     saved = dict(zip("mo", get_state_dict(model, optimizer), strict=True))
     dcp.load(saved, checkpoint_id=folder)
     set_state_dict(model, optimizer, model_state_dict=saved["m"], optim_state_dict=saved["o"])
     return train(model, optimizer, range(SAVED_AT, STEPS), rows)
 
 
+def outcome(action):
+    try:
+        action()
+    except ValueError as error:
+        return str(error)
+    return "ran"
+
+
+def hidden_shards(wrapper):
+    """What happens under the wrappers that hand an optimizer one rank's part."""
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    def make(**options):
+        model, _ = build()
+        options = {"lr": 0.1, "momentum": 0.9, "nesterov": True, **options}
+        if wrapper == "zero":
+            optimizer = ZeroRedundancyOptimizer(model.parameters(), SGD, **options)
+            return nn.parallel.DistributedDataParallel(model), optimizer, optimizer.optim
+        cpu = torch.device("cpu")
+        model = FullyShardedDataParallel(model, device_id=cpu, use_orig_params=wrapper == "views")
+        return model, *[SGD(model.parameters(), **options)] * 2
+
+    model, optimizer, inner = make()
+    model(torch.ones(2, 4, dtype=torch.float64)).sum().backward()
+    seen = {"plain": outcome(optimizer.step), "position": outcome(inner.at_position().__enter__)}
+    inner.track_statistics = True
+    seen |= {"statistics": outcome(inner.step), "restart": outcome(lambda: make(restart=True))}
+    return seen if wrapper == "zero" else {**seen, "muon": outcome(lambda: Muon(model))}
+
+
 def main(folder):
     dist.init_process_group("gloo")
     rows = slice(dist.get_rank(), None, 2)
-    results = {"ddp": train(*build(nn.parallel.DistributedDataParallel), range(STEPS), rows)}
-    for name, dtype in (("fsdp", torch.float64), ("fsdp-16", torch.bfloat16)):
-        results[name] = train(*build(sharded, dtype), range(STEPS), rows)
-        results[f"{name} resumed"] = interrupted(dtype, rows, folder / name)
+    results = {}
+    for muon, prefix in ((False, ""), (True, "muon ")):
+        ddp = build(nn.parallel.DistributedDataParallel, muon=muon)
+        results[f"{prefix}ddp"] = train(*ddp, range(STEPS), rows)
+        for name, dtype in ((f"{prefix}fsdp", torch.float64), (f"{prefix}fsdp-16", torch.bfloat16)):
+            results[name] = train(*build(sharded, dtype, muon), range(STEPS), rows)
+            results[f"{name} resumed"] = interrupted(dtype, rows, folder / name, muon)
+    results["hidden"] = [hidden_shards(wrapper) for wrapper in ("zero", "flat", "views")]
     torch.save(results, folder / f"rank{dist.get_rank()}.pt")
     dist.destroy_process_group()
 

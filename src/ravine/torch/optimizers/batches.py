@@ -5,11 +5,11 @@ with `map`, which takes half the time of a loop; only tensors that fail are look
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from operator import attrgetter, is_
+from operator import attrgetter, countOf, eq, is_
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
 from ravine.torch.optimizers import shards
 from ravine.torch.optimizers.settings import Group, check_distinct, describe
@@ -26,8 +26,8 @@ from ravine.torch.optimizers.state import (
 
 # A subclass may give its operations any meaning.
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
-_GRAD, _DTYPE, _DEVICE, _IS_CPU, _SHAPE = map(
-    attrgetter, ("grad", "dtype", "device", "is_cpu", "shape")
+_GRAD, _DTYPE, _DEVICE, _IS_CPU, _SHAPE, _NBYTES = map(
+    attrgetter, ("grad", "dtype", "device", "is_cpu", "shape", "nbytes")
 )
 
 
@@ -60,6 +60,8 @@ class Batch(NamedTuple):
     positions: list[int]
     """Where its parameters are in their group."""
     tensors: Tensors
+    lengths: Sequence[int] = ()
+    """The bytes of each of `tensors.flat()`, if they are dense and found in the CPU's memory."""
 
 
 def sort(group: Group, index: int, needs: Needs, state: State, new_state: State) -> list[Batch]:
@@ -67,15 +69,16 @@ def sort(group: Group, index: int, needs: Needs, state: State, new_state: State)
     check_distinct(group, index)
     params = group["params"]
     grads, entries = list(map(_GRAD, params)), _entries(state, params)
+    columns: tuple[list[Any], ...] = (params, grads, entries)
 
     def parts(cohort: list[int]) -> Iterator[Batch]:
         pending = [cohort]
         while pending:
             positions = pending.pop()
             own, their_grads, their_entries = (
-                (params, grads, entries)
+                columns
                 if len(positions) == len(params)
-                else ([column[i] for i in positions] for column in (params, grads, entries))
+                else ([column[i] for i in positions] for column in columns)
             )
             if found := _as_found(own, their_grads, their_entries, needs):
                 kind = Kind(own[0].device, own[0].dtype, torch.strided, True, False, None)
@@ -88,7 +91,10 @@ def sort(group: Group, index: int, needs: Needs, state: State, new_state: State)
                 kind, tensors = _examine(params[i], grads[i], entries[i], needs, new_state)
                 yield Batch(kind, positions, tensors)
 
-    return [batch for alike in _cohorts(params, grads, needs) for batch in _merged(parts(alike))]
+    merged = (
+        batch for alike in _cohorts(params, grads, needs) for batch in _merged([*parts(alike)])
+    )
+    return [Batch(*batch[:3], _lengths(batch, group, index)) for batch in merged]
 
 
 def _entries(state: State, params: list[Tensor]) -> list[dict[str, Any]]:
@@ -101,16 +107,19 @@ def _entries(state: State, params: list[Tensor]) -> list[dict[str, Any]]:
 def _cohorts(params: list[Tensor], grads: list[Tensor | None], needs: Needs) -> list[list[int]]:
     """The positions of the parameters that have a gradient, by type and label."""
     positions = [i for i, grad in enumerate(grads) if grad is not None]
-    dtypes = list(map(_DTYPE, params))
-    if positions and not needs.cohorts and dtypes.count(dtypes[0]) == len(dtypes):
+    if positions and not needs.cohorts and _all_equal(_DTYPE, params, params[0].dtype):
         return [positions]
     cohorts: dict[Hashable, list[int]] = {}
     for i in positions:
-        cohorts.setdefault((dtypes[i], needs.cohorts[i] if needs.cohorts else 0), []).append(i)
+        cohorts.setdefault((params[i].dtype, needs.cohorts[i] if needs.cohorts else 0), []).append(
+            i
+        )
     return list(cohorts.values())
 
 
-def _merged(parts: Iterator[Batch]) -> list[Batch]:
+def _merged(parts: list[Batch]) -> list[Batch]:
+    if len(parts) == 1:
+        return parts
     by_kind: dict[Kind, list[Batch]] = {}
     for part in parts:
         by_kind.setdefault(part.kind, []).append(part)
@@ -133,9 +142,9 @@ def _wanted(param: Tensor, needs: Needs) -> tuple[str, ...]:
 def _arranged(
     params: list[Tensor], grads: list[Tensor], state: list[list[Tensor]], needs: Needs
 ) -> Tensors:
-    moments = len(needs.moments)
-    buffers, squares, *_ = *state[:moments], [], []
-    return Tensors(params, grads, buffers, squares, state[-1] if len(state) > moments else [])
+    count = len(needs.moments)
+    buffers, squares = [*state[:count], [], []][:2]
+    return Tensors(params, grads, buffers, squares, state[-1] if len(state) > count else [])
 
 
 def _as_found(
@@ -162,7 +171,7 @@ def _are_dense(tensors: Tensors) -> bool:
                 if first.is_cpu
                 else _all_equal(_DEVICE, every, first.device)
             )
-            and list(map(_SHAPE, params)) * columns == list(map(_SHAPE, others))
+            and all(map(eq, list(map(_SHAPE, params)) * columns, map(_SHAPE, others)))
             and not any(map(Tensor.is_neg, every))
             and not (first.is_complex() and any(map(Tensor.is_conj, every)))
             and (all(map(Tensor.is_contiguous, every)) or _in_one_order(params, others, columns))
@@ -172,7 +181,7 @@ def _are_dense(tensors: Tensors) -> bool:
 
 
 def _all_equal(question: Callable[[Tensor], Any], tensors: list[Tensor], answer: Any) -> bool:
-    return list(map(question, tensors)).count(answer) == len(tensors)
+    return countOf(map(question, tensors), answer) == len(tensors)
 
 
 def _in_one_order(params: list[Tensor], others: list[Tensor], columns: int) -> bool:
@@ -233,6 +242,26 @@ def _stays_sparse(param: Tensor, grad: Tensor, buffer: Tensor | None) -> bool:
     if not grad.is_sparse or is_compensated(param):
         return False
     return buffer is None or (buffer.is_sparse and buffer.sparse_dim() == grad.sparse_dim())
+
+
+def _lengths(batch: Batch, group: Group, index: int) -> list[int]:
+    """Sharding libraries free a flat buffer while its views live on. Writing there would crash."""
+    params, every = batch.tensors.params, batch.tensors.flat()
+    if not (batch.kind.dense and params[0].is_cpu):
+        return []
+    sizes = list(map(_NBYTES, params))
+    wide = [2 * size for size in sizes] if batch.tensors.compensations else sizes
+    lengths = sizes * 2 + wide * (len(every) // len(sizes) - 2)
+    try:
+        capacities = list(map(UntypedStorage.nbytes, map(Tensor.untyped_storage, every)))
+    except RuntimeError:  # The tensors of `torch.func` have no storage.
+        return []
+    if capacities != lengths or any(map(Tensor.storage_offset, every)):
+        for i, (x, length, capacity) in enumerate(zip(every, lengths, capacities, strict=True)):
+            if length and x.storage_offset() * x.itemsize + length > capacity:
+                name = describe(group, index, batch.positions[i % len(sizes)])
+                raise ValueError(f"The memory of {name}, its gradient or its state has been freed.")
+    return lengths
 
 
 def note_writes(batch: Batch, group: Group) -> None:

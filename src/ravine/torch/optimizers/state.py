@@ -31,6 +31,9 @@ class Tensors(NamedTuple):
     """AdamW's averages of squared gradients."""
     compensations: list[Tensor]
 
+    def flat(self) -> list[Tensor]:
+        return self.params + self.grads + self.buffers + self.squares + self.compensations
+
     def rows(self, which: slice) -> "Tensors":
         return Tensors(*[column[which] for column in self])
 

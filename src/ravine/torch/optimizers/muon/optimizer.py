@@ -94,10 +94,9 @@ class Muon(CheckedOptimizer):
             for i, param in enumerate(group["params"]):
                 name = names[i] if names else describe(group, index, i)
                 row = self._assigned.get(param)
-                unchanged = row and row.algorithm == group["algorithm"]
-                rows[param] = (
-                    row if unchanged else Assignment(name, param, group["algorithm"], "chosen")
-                )
+                if row is None or row.algorithm != group["algorithm"]:
+                    row = Assignment(name, param, group["algorithm"], "chosen")
+                rows[param] = row
         in_order = [rows.pop(param) for param in self._assigned if param in rows]
         return Split([*in_order, *rows.values()])
 
@@ -114,7 +113,7 @@ class Muon(CheckedOptimizer):
             raise ValueError(
                 "Muon does not run under FSDP1 or ZeRO. Use FSDP2 (fully_shard) or DDP."
             )
-        _check_params(group, index, range(len(group["params"])))
+        _check_params(group, index)
 
     def _restored(self, saved: Group, state: dict[Any, Any], index: int) -> Group:
         found, current = _read(saved, index).algorithm, self.param_groups[index]
@@ -145,30 +144,17 @@ class Muon(CheckedOptimizer):
                 for batch in sorted_batches:
                     params = [group["params"][i] for i in batch.positions]
                     if now.algorithm == "muon":
-                        updates.muon(batch, params[0], now)
+                        updates.muon(batch, params, now)
                     else:
-                        updates.adamw(batch, list(map(self._count, params)), now)
+                        updates.adamw(batch, [self.state[param] for param in params], now)
                     batches.note_writes(batch, group)
         return loss
 
     def _plan(self, group: Group, index: int, new_state: State) -> tuple[Settings, list[Batch]]:
         now = _read(group, index)
-        if now.algorithm == "muon":
-            needs = Needs((BUFFER,), cohorts=[param.shape for param in group["params"]])
-        else:
-            needs = Needs(_AVERAGES)
-        found = batches.sort(group, index, needs, self.state, new_state)
-        _check_params(group, index, [batch.positions[0] for batch in found])
-        return now, found
-
-    def _count(self, param: Tensor) -> Tensor:
-        """AdamW's count of a parameter's steps, in the form that its fused step reads."""
-        entry = self.state[param]
-        entry["step"] = torch.as_tensor(
-            entry.get("step", 0), dtype=torch.float32, device=param.device
-        )
-        count: Tensor = entry["step"]
-        return count
+        needs = Needs((BUFFER,) if now.algorithm == "muon" else _AVERAGES)
+        _check_params(group, index)
+        return now, batches.sort(group, index, needs, self.state, new_state)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_beta1": self._beta1, "_assigned": self._assigned}
@@ -206,9 +192,8 @@ def _below_one(group: Group, name: str, index: int | None) -> float:
     return value
 
 
-def _check_params(group: Group, index: int, positions: Iterable[int]) -> None:
-    for i in positions:
-        param = group["params"][i]
+def _check_params(group: Group, index: int) -> None:
+    for i, param in enumerate(group["params"]):
         if param.layout != torch.strided:
             raise ValueError(
                 f"Muon needs dense parameters, but {describe(group, index, i)} is sparse."

@@ -1,5 +1,6 @@
 """Newton–Schulz iteration: drives a matrix's singular values towards 1, and keeps its vectors."""
 
+import math
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -13,20 +14,20 @@ from ravine.torch import private
 _A, _B, _C = 3.4445, -4.7750, 2.0315
 # A matrix with a smaller norm is not scaled up to 1, so a dying gradient gives a dying update.
 _SMALLEST_NORM = 1e-7
-# An iteration multiplies a Gram matrix's rounding errors by a² ≈ 12. float32 can take this many.
-_GRAM_STEPS = 5
-# On a CPU, a product in bfloat16 has a fixed cost that smaller matrices do not repay.
-_BFLOAT16_FROM = 96
+# An iteration multiplies a Gram matrix's rounding errors by a² ≈ 12, so it is good for only a few.
+_GRAM_STEPS, _ROUGH_GRAM_STEPS = 5, 2
+# On a CPU, a product in bfloat16 has a fixed cost that fewer multiplications do not repay.
+_BFLOAT16_FROM = 1 << 22
 
 
-def fastest_type(matrices: Tensor) -> torch.dtype:
-    """By shape and hardware, never by timing, so that a run repeats exactly."""
-    if matrices.is_cuda:
+def fastest_type(like: Tensor, shape: tuple[int, int, int]) -> torch.dtype:
+    """For a stack. By shape and hardware, never by timing, so that a run repeats exactly."""
+    if like.is_cuda:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        large = matrices.is_cpu and min(matrices.shape[1:]) >= _BFLOAT16_FROM
+        large = like.is_cpu and math.prod(shape) * min(shape[1:]) >= _BFLOAT16_FROM
         native = large and _processor_has_bfloat16() and private.onednn_allows_bfloat16()
-    return torch.bfloat16 if native and matrices.dtype == torch.float32 else matrices.dtype
+    return torch.bfloat16 if native and like.dtype == torch.float32 else like.dtype
 
 
 @cache
@@ -35,22 +36,24 @@ def _processor_has_bfloat16() -> bool:
     return any(features.get(name) for name in ("avx512bf16", "bf16"))
 
 
-def orthogonalised(matrices: Tensor, steps: int, dtype: torch.dtype) -> Tensor:
-    """For a stack of matrices, which is overwritten. The result is in `dtype`."""
-    if not matrices.numel():
-        return matrices
-    # The squares of huge values would overflow, and leave an update of 0.
-    peaks = (matrices.abs() if matrices.is_complex() else matrices).flatten(1)
-    peaks = torch.maximum(peaks.amax(1), -peaks.amin(1)).clamp_min_(1)
-    norms = torch.linalg.vector_norm(matrices.div_(peaks[:, None, None]), dim=(1, 2), keepdim=True)
-    x = matrices.div_(norms.clamp_min_(_SMALLEST_NORM)).to(dtype)
+def orthogonalised(x: Tensor, steps: int) -> Tensor:
+    """For a stack of matrices, which is overwritten."""
+    _normalise(x)
     short, long = sorted(x.shape[1:])
-    on_gram = long >= 2 * short and _multiplies_exactly(x)
-    while steps:
-        count = min(steps, _GRAM_STEPS) if on_gram else 1
-        x = _iterated(x, count)
-        steps -= count
+    most = _GRAM_STEPS if _multiplies_exactly(x) else _ROUGH_GRAM_STEPS
+    at_once = most if long >= 2 * short else 1
+    for done in range(0, steps, at_once):
+        x = _iterated(x, min(at_once, steps - done))
     return x
+
+
+def _normalise(x: Tensor) -> None:
+    norms = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+    # Huge values overflow as squares, and would leave an update of 0. A GPU is not waited for.
+    if not (x.is_cpu and math.isfinite(norms.max())):
+        x.div_(torch.linalg.vector_norm(x, math.inf, dim=(1, 2), keepdim=True).clamp_min_(1))
+        norms = torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True)
+    x.div_(norms.clamp_min_(_SMALLEST_NORM))
 
 
 def _iterated(x: Tensor, count: int) -> Tensor:
@@ -59,22 +62,25 @@ def _iterated(x: Tensor, count: int) -> Tensor:
     So is the product of several such factors, and x itself need only be touched at the end.
     """
     tall = x.shape[1] > x.shape[2]
-    gram = torch.bmm(x.mH, x) if tall else torch.bmm(x, x.mH)
-    product = None
-    for left in reversed(range(count)):
-        factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
-        if count == 1:  # Adding a·x afterwards keeps digits that bfloat16 would lose.
-            return torch.baddbmm(x, *((x, factor) if tall else (factor, x)), beta=_A)
-        factor.diagonal(dim1=1, dim2=2).add_(_A)
-        product = (
-            factor
-            if product is None
-            else torch.bmm(*((product, factor) if tall else (factor, product)))
-        )
-        if left:
-            gram = torch.bmm(torch.bmm(factor, gram), factor)
-    assert product is not None
-    return torch.bmm(x, product) if tall else torch.bmm(product, x)
+
+    def applied(factor: Tensor, to: Tensor) -> Tensor:
+        return torch.bmm(to, factor) if tall else torch.bmm(factor, to)
+
+    gram = applied(x, x.mH)
+    product = factor = _factor(gram)
+    for _ in range(count - 1):
+        gram = torch.bmm(torch.bmm(factor, gram), factor)
+        factor = _factor(gram)
+        product = applied(factor, product)
+    return applied(product, x)
+
+
+def _factor(gram: Tensor) -> Tensor:
+    factor = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+    # As a plain number, a would be rounded to bfloat16 first, which doubles the result's error.
+    wide = torch.promote_types(gram.dtype, torch.float32)
+    factor.diagonal(dim1=1, dim2=2).add_(gram.new_full((1,), _A, dtype=wide))
+    return factor
 
 
 def _multiplies_exactly(x: Tensor) -> bool:

@@ -68,6 +68,7 @@ def muon_split(
     """Hidden matrices and convolutions get Muon, and all else AdamW, unless chosen otherwise."""
     # A tied parameter has several names.
     names: dict[Tensor, list[str]] = {}
+    param: Tensor
     for name, param in model.named_parameters(remove_duplicate=False):
         if nn.parameter.is_lazy(param):
             raise ValueError(f"{name} has no shape yet. Run the model once before building Muon.")
@@ -130,7 +131,8 @@ def _outputs(model: nn.Module, reasons: dict[Tensor, str]) -> list[Tensor]:
     A model does not say what order it runs in, so "last" is in the order of definition.
     """
     heads: dict[str, Tensor] = {}
-    matrices, tied = [], False
+    matrices: list[Tensor] = []
+    tied = False
     unsure: dict[str, Tensor] = {}
     tables = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
     # Look through wrappers, such as DDP and `torch.compile`.

@@ -1,11 +1,10 @@
-"""The path for dense CPU tensors: checks their memory, then hands it to the kernel."""
+"""The path for dense CPU tensors: finds their memory, and hands it to the kernel."""
 
 from array import array
-from operator import attrgetter
 
 import numpy as np
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
 from ravine.torch.optimizers.batches import Batch
 from ravine.torch.optimizers.sgd import kernel, threads
@@ -24,11 +23,6 @@ _NAMES = {
     torch.complex64: "float32",
     torch.complex128: "float64",
 }
-_NBYTES = attrgetter("nbytes")
-
-
-class FreedError(Exception):
-    """A tensor's storage no longer holds all of its values. The argument is its row."""
 
 
 class Pass:
@@ -64,28 +58,14 @@ class Pass:
 
 def locate(batch: Batch) -> Pass | None:
     """The pass over a batch's memory as it is now, or None if the kernel cannot take it."""
-    kind, tensors = batch.kind, batch.tensors
-    if not (
-        kind.dense
-        and tensors.params[0].is_cpu
-        and kernel.supports(_NAMES.get(kind.dtype, ""))
-        and not torch.is_grad_enabled()
-    ):
+    lengths, dtype = list(batch.lengths), _NAMES.get(batch.kind.dtype, "")
+    if not lengths or not kernel.supports(dtype) or torch.is_grad_enabled():
         return None
-    every = tensors.params + tensors.grads + tensors.buffers + tensors.compensations
-    sizes = list(map(_NBYTES, tensors.params))
-    wide = [2 * size for size in sizes] if tensors.compensations else sizes
-    lengths = sizes * 2 + wide * (len(every) // len(sizes) - 2)
     try:
-        capacities = list(map(UntypedStorage.nbytes, map(Tensor.untyped_storage, every)))
-        if capacities != lengths or any(map(Tensor.storage_offset, every)):
-            for i, (x, length, capacity) in enumerate(zip(every, lengths, capacities, strict=True)):
-                if length and x.storage_offset() * x.itemsize + length > capacity:
-                    raise FreedError(i % len(sizes))
-        addresses = list(map(Tensor.data_ptr, every))
-    except RuntimeError:  # The tensors of `torch.func` have no storage.
+        addresses = list(map(Tensor.data_ptr, batch.tensors.flat()))
+    except RuntimeError:  # A tensor that is being traced.
         return None
     # Autograd's lazy zeros have a size but no memory.
     if not all(addresses) and any(n and not at for n, at in zip(lengths, addresses, strict=True)):
         return None
-    return Pass(tensors, lengths, addresses)
+    return Pass(batch.tensors, lengths, addresses)

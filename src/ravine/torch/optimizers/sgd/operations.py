@@ -23,7 +23,7 @@ def update(batch: Batch, coefficients: Coefficients, measure: bool) -> Tensor | 
         with lists.widened(tensors) as (values, grads):
             part = _update(tensors, values, grads, coefficients, measure)
         del values, grads  # Before the next part's are made.
-        sums = part if sums is None else sums + part
+        sums = part if sums is None or part is None else sums + part
     return sums
 
 
@@ -46,10 +46,12 @@ def _update(
 
     def combined(xs: list[Tensor], factor: Scalar, ys: list[Tensor], alpha: Scalar) -> list[Tensor]:
         """factor·x + alpha·y, written over x unless x is the user's or autograd needs it."""
-        if xs is tensors.grads or torch.is_grad_enabled():
+        if torch.is_grad_enabled() or (xs is tensors.grads and factor == 1):
             xs = _scaled(xs, factor)
             return _plus(xs, ys, alpha) if _counts(alpha) else xs
-        if factor != 1:
+        if xs is tensors.grads:
+            xs = _scaled(xs, factor)
+        elif factor != 1:
             torch._foreach_mul_(xs, factor)
         if alpha:
             _add(xs, ys, alpha)

@@ -191,14 +191,8 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
                     otherwise = 'a step with convention="torch"'
                     raise last_step.unknown('convention="paper"', name, otherwise)
                 last_lr, _ = known
-            try:
-                native_pass = native.locate(batch)
-            except native.FreedError as error:
-                name = describe(group, index, batch.positions[error.args[0]])
-                message = f"The memory of {name}, its gradient or its state has been freed."
-                raise ValueError(message) from None
             step = now.coefficients(last_lr, batch.kind.first, grad_scale)
-            moves.append(_Move(batch, native_pass, step, now.restart and now.buffered))
+            moves.append(_Move(batch, native.locate(batch), step, now.restart and now.buffered))
         return moves
 
     def _conclude(self, measured: list[tuple[_Move, Sums | Tensor]]) -> None:
@@ -277,7 +271,7 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
         self._need_lookahead("loading a checkpoint")
         # A checkpoint from torch knows nothing of Ravine's options, so they stay as they are.
         current = self.param_groups[index]
-        ours = {name: current[name] for name in ("convention", "restart") if name in current}
+        ours: Group = {name: current[name] for name in ("convention", "restart") if name in current}
         group: Group = {"nesterov": False, "maximize": False, **ours, **saved}
         coefficients.read(group, index)
         last_step.unseal(group, state)

@@ -16,7 +16,7 @@ import torch
 def _find_openmp() -> Any:
     """Looked up through torch's library, so it is the OpenMP runtime that torch itself uses."""
     for library in (Path(torch.__file__).parent / "lib").glob("libtorch_cpu.*"):
-        if parallel := getattr(ctypes.CDLL(library), "GOMP_parallel", None):
+        if parallel := getattr(ctypes.CDLL(str(library)), "GOMP_parallel", None):
             parallel.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
             parallel.restype = None
             return parallel
