@@ -34,12 +34,12 @@ class Waits(TorchFunctionMode):
 
     READS: ClassVar = {"item", "tolist", "__bool__", "__float__", "__int__", "cpu"}
 
-    def __init__(self, count):
+    def __init__(self, count, device="meta"):
         super().__init__()
-        self.count = count
+        self.count, self.device = count, device
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        if getattr(func, "__name__", "") in self.READS:
+        if getattr(func, "__name__", "") in self.READS and args[0].device.type == self.device:
             self.count.waits += 1
             args = (torch.ones(args[0].shape),) if args[0].is_meta else args
         return func(*args, **(kwargs or {}))

@@ -47,7 +47,7 @@ def test_grad_scaler_waits_once(fused):
     p, scaler = ones(3), torch.amp.GradScaler("cpu")
     optimizer = SGD([p], lr=0.25, fused=fused)
     scaler.scale(p.sum()).backward()
-    with Waits(count := Count()):
+    with Waits(count := Count(), "cpu"):
         scaler.step(optimizer)
     assert (count.waits, p.tolist()) == (1, [0.75] * 3)
 
