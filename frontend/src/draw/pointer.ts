@@ -16,6 +16,10 @@ export interface Grip {
   shift: boolean;
 }
 
+function isSideways(from: Point, to: Point): boolean {
+  return Math.abs(to[0] - from[0]) > Math.max(SLOP, 2 * Math.abs(to[1] - from[1]));
+}
+
 export function pointerAt(event: MouseEvent): Point {
   const { left, top } = (event.currentTarget as Element).getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];
@@ -49,15 +53,29 @@ export function useDrag(begin: (grip: Grip) => Move) {
       if (!from || !pointers.has(pointerId)) return;
       pointers.set(pointerId, [clientX, clientY]);
       const { at, span } = measure();
-      const [dx, dy] = [at[0] - from.at[0], at[1] - from.at[1]];
-      from.sure ||= Math.abs(dx) > Math.max(SLOP, 2 * Math.abs(dy));
-      if (from.sure) from.move([dx, dy], span / from.span || 1);
+      from.sure ||= isSideways(from.at, at);
+      if (from.sure) from.move([at[0] - from.at[0], at[1] - from.at[1]], span / from.span || 1);
     },
     onLostPointerCapture({ pointerId, target, currentTarget }: PointerEvent) {
       // A touch is first captured by the child under it, which loses it to this element.
       if (target === currentTarget && pointers.delete(pointerId)) drag.current = undefined;
     },
   };
+}
+
+/** Whether a finger is down that may yet scroll, for a control that the browser itself moves. */
+export function useUndecidedTouch() {
+  const from = useRef<Point>();
+  const at = ({ touches }: TouchEvent): Point => [touches[0].clientX, touches[0].clientY];
+  const decide = () => from.current = undefined;
+  const handlers = {
+    onTouchStart: (event: TouchEvent) => from.current = at(event),
+    onTouchMove: (event: TouchEvent) =>
+      from.current && isSideways(from.current, at(event)) && decide(),
+    onTouchEnd: decide,
+    onTouchCancel: decide,
+  };
+  return [() => !!from.current, handlers] as const;
 }
 
 /** Handlers for choosing a place: by a mouse's press and drag, or by a finger's tap. */
