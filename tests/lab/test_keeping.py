@@ -111,6 +111,24 @@ def test_a_tab_keeps_its_state_until_reset_and_the_theme_survives_a_reload(visit
     expect(page.locator(".lab")).to_have_attribute("data-theme", "dark")
 
 
+def test_a_file_and_a_formula_just_typed_are_there_on_return(explore):
+    page = explore("objective=x^2")
+    type_keys(field(page, "Formula"), "L(w,b) = (2w + b - 1)^2 + b^2", pause=0)
+    button(page, "Your table").click()
+    rows = "".join(f"{i % 5},{i % 7},{i % 5 - i % 7 + i % 3}\n" for i in range(40))
+    page.locator("input[type=file]").set_input_files(
+        {"name": "flats.csv", "mimeType": "text/csv", "buffer": f"rooms,age,rent\n{rows}".encode()}
+    )
+    page.get_by_role("combobox", name="Target").select_option("rent")
+    expect(page.locator(".as-read")).to_contain_text("rent")
+
+    button(page, "Explore").click()
+    expect(page.locator(".as-read")).to_contain_text("f(w, b) =")
+    button(page, "Your table").click()
+    expect(page.get_by_role("combobox", name="Target")).to_have_value("rent")
+    expect(page.locator(".picker")).to_contain_text("flats.csv")
+
+
 def test_the_best_setting_switches_no_method_on_and_yields_to_a_newer_one(explore):
     page = explore('objective=ravine&steps=30&methods=["heavy-ball"]')
     button(page, "Give each method its best setting").click()

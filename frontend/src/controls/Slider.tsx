@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
-import { useUndecidedTouch } from "../draw/pointer.ts";
+import { useScrollGuard } from "../draw/pointer.ts";
 import { linear, logarithmic } from "../draw/scale.ts";
 import type { SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
@@ -22,11 +22,9 @@ export function Slider({ label, symbol, range, step, value, children, ...box }: 
   const [low, high] = [Math.min(...reached), Math.max(...reached)];
   const share = (step ? linear : logarithmic)([low, high], [0, 1]);
   const notch = Math.max(0, Math.round(share(value) * LOG_NOTCHES));
-  const [mayBeScrolling, touching] = useUndecidedTouch();
+  const [withheld, touching] = useScrollGuard();
 
-  function slide(input: HTMLInputElement) {
-    if (mayBeScrolling()) return void (input.valueAsNumber = step ? value : notch);
-    const at = input.valueAsNumber;
+  function slide(at: number) {
     held.splice(0, 2, low, high);
     const to = step ? at : +share.invert(at / LOG_NOTCHES).toPrecision(3);
     change(box.patch(box.allowed?.whole ? Math.round(to) : to, scenario));
@@ -46,7 +44,11 @@ export function Slider({ label, symbol, range, step, value, children, ...box }: 
         {...step
           ? { min: low, max: high, step, value }
           : { min: 0, max: LOG_NOTCHES, step: 1, value: notch }}
-        onInput={({ currentTarget }) => slide(currentTarget)}
+        onInput={({ currentTarget: input }) => {
+          const at = input.valueAsNumber;
+          if (withheld(() => slide(at))) input.valueAsNumber = step ? value : notch;
+          else slide(at);
+        }}
         {...touching}
       />
     </div>

@@ -63,19 +63,32 @@ export function useDrag(begin: (grip: Grip) => Move) {
   };
 }
 
-/** Whether a finger is down that may yet scroll, for a control that the browser itself moves. */
-export function useUndecidedTouch() {
-  const from = useRef<Point>();
+/**
+ * For a control that the browser moves as soon as a finger lands on it. `withheld` is true while
+ * that finger may be scrolling, and its action is then done only if the touch ends as a tap.
+ */
+export function useScrollGuard() {
+  const touch = useRef<{ from: Point; gone?: boolean; onTap?(): void }>();
   const at = ({ touches }: TouchEvent): Point => [touches[0].clientX, touches[0].clientY];
-  const decide = () => from.current = undefined;
+  const withheld = (onTap: () => void) => !!touch.current && !!(touch.current.onTap = onTap);
   const handlers = {
-    onTouchStart: (event: TouchEvent) => from.current = at(event),
-    onTouchMove: (event: TouchEvent) =>
-      from.current && isSideways(from.current, at(event)) && decide(),
-    onTouchEnd: decide,
-    onTouchCancel: decide,
+    onTouchStart(event: TouchEvent) {
+      touch.current = { from: at(event) };
+    },
+    onTouchMove(event: TouchEvent) {
+      if (!touch.current) return;
+      touch.current.gone ||= distance(touch.current.from, at(event)) > SLOP;
+      if (isSideways(touch.current.from, at(event))) touch.current = undefined;
+    },
+    onTouchEnd() {
+      if (!touch.current?.gone) touch.current?.onTap?.();
+      touch.current = undefined;
+    },
+    onTouchCancel() {
+      touch.current = undefined;
+    },
   };
-  return [() => !!from.current, handlers] as const;
+  return [withheld, handlers] as const;
 }
 
 /** Handlers for choosing a place: by a mouse's press and drag, or by a finger's tap. */

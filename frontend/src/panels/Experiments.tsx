@@ -111,6 +111,9 @@ export function Finding({ trial, onTrial }: Required<Trying>) {
 
   return (
     <section class="finding" ref={element} tabIndex={-1} aria-label="The answer">
+      <p class="note">
+        <Prose text={trial.ask} />
+      </p>
       <p class="answer">
         <Prose text={trial.answer} />
       </p>

@@ -48,7 +48,9 @@ export function inSpace(places: number[][], pixel: (place: number[]) => Point): 
   }
   const last = places.at(-1)!;
   if (inBox(last)) return { line, stops, head: { at: pixel(last) } };
-  const at = pixel(last.map((value, i) => clamp(value, BOX[i][0], BOX[i][1])));
+  // The pointer stands where the path left the surface, or else at the nearest edge.
+  const at = line.findLast((point) => point !== GAP) ??
+    pixel(last.map((value, i) => clamp(value, BOX[i][0], BOX[i][1])));
   // An infinite place has no direction on screen.
   const [x, y] = pixel(last.map((value) => clamp(value, -1e6, 1e6)));
   return { line, stops, head: { at, degrees: Math.atan2(y - at[1], x - at[0]) * 180 / Math.PI } };
