@@ -105,21 +105,26 @@ LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' fo
         (",,,", True),
         ('1.5,,"3.125",NA', True),
         ("-7,2,1e3,d", True),
+        (',,3.125,"a,,b,NA,c"', True),
+        (",2,,", True),
         ('1.5,2,3.125, "d"', False),
         ('1.5,2,3.125,"d\ne"', False),
         ('1.5,2,3.125,"d', False),
         ("1.5,1.000,3.125,d", False),
+        ('1.5,"2,5",3.125,d', False),
         ("1.5,5+,3.125,d", False),
         ("1.5,99999999999999999999,3.125,d", True),
         ("2,3.125,d", False),
         ("y,n,x,kind", False),
     ],
 )
-@pytest.mark.parametrize("at", [220, 901])
-def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, monkeypatch):
+@pytest.mark.parametrize(("at", "marks"), [(220, ",."), (901, ",."), (500, ";,")])
+def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, marks, monkeypatch):
+    content = "\n".join([*LONG[:at], line, *LONG[at:]]).translate(str.maketrans(",.", marks))
+
     def outcome():
         try:
-            data = read("\n".join([*LONG[:at], line, *LONG[at:]]), "y")
+            data = read(content, "y")
         except ValueError as error:
             return str(error)
         return data.x.tolist(), data.y.tolist(), names(data), data.left_out(), data.notes
@@ -130,3 +135,9 @@ def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, monkeypatc
     monkeypatch.setattr(delimited, "_in_bulk", lambda *a: results.append(bulk(*a)) or results[0])
     assert outcome() == expected
     assert bool(results) == in_bulk
+
+
+@pytest.mark.parametrize("marks", [".,", ",."])
+def test_columns_read_in_bulk_still_show_the_tables_decimal_mark(marks):
+    content = "y;x\n" + "0.5;900\n1.25;1,100\n" * 600 + "2;1,200\n"
+    assert read(content.translate(str.maketrans(".,", marks)), "y").x[-1, 1] == 1200

@@ -214,8 +214,7 @@ def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[s
 
 
 def _check_magnitude(name: str, values: Floats) -> None:
-    largest = float(np.abs(values).max())
-    if not 1 / limits.MAX_MAGNITUDE <= largest <= limits.MAX_MAGNITUDE:
+    if not 1 / limits.MAX_MAGNITUDE <= (largest := np.abs(values).max()) <= limits.MAX_MAGNITUDE:
         allowed = f"between {1 / limits.MAX_MAGNITUDE:g} and {limits.MAX_MAGNITUDE:g}"
         raise ValueError(f"{quote(name)} reaches {largest:g}. Rescale the column to lie {allowed}.")
 
@@ -232,8 +231,8 @@ def _without_collinear(data: Dataset) -> Dataset:
     if len(names) - len(exact) >= data.rows:
         notes.append(f"With only {data.rows} rows, the fit passes through every one of them.")
     reasons = {names[j]: f"collinear with {listing(names[k] for k in exact[j])}" for j in exact}
-    features, left_out = [f for f in data.features if f.name not in reasons], data.columns_left_out
-    data = replace(data, features=(*features,), columns_left_out=left_out | reasons)
-    data = replace(data, notes=(*data.notes, *notes))
+    data.columns_left_out.update(reasons)
+    features = tuple(feature for feature in data.features if feature.name not in reasons)
+    data = replace(data, features=features, notes=(*data.notes, *notes))
     kept = [j for j in range(len(names)) if j not in exact]
     return data.with_values(data.x.take(kept, axis=1), data.y) if exact else data

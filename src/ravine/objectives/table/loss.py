@@ -105,8 +105,7 @@ class TableLoss(Objective):
 
     def hessians(self, points: Floats, spacing: float = 0) -> Floats:
         if not self.data.logistic:
-            hessian = 2 * self.root.T @ self.root
-            return np.broadcast_to(hessian, (points.shape[1], *hessian.shape))
+            return np.broadcast_to(2 * self.root.T @ self.root, (points.shape[1], *self.root.shape))
         roots = map(self._hessian_root, points.T)
         return np.array([r.T @ r for r in roots]).reshape(-1, *self.root.shape)
 

@@ -45,7 +45,7 @@ def floats(text: bytes, gaps: Iterable[str], mark: str = ".", unit: str = "") ->
 
 def plain_type(text: bytes) -> type:
     """The type that reads a column as it is meant, if it goes on as it begins."""
-    counts = forms(text)
+    counts = Counter({cell: n for cell, n in forms(text).items() if cell not in ("", "NA")})
     if not counts or not all(re.fullmatch(r" *-?\d+(\.\d+)?([eE][-+]?\d+)? *", c) for c in counts):
         return object
     points = sum(n for c, n in counts.items() if (f := cells.number(c.strip())) and f.mark == ".")
@@ -87,15 +87,12 @@ class Style:
     def of(cls, sheet: Sheet, decimal: str | None) -> "Style":
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {decimal!r:.60}.")
-        shown = set()
-        for raw in sheet.columns.values():
-            if isinstance(raw, bytearray):
-                numbers = in_one_unit(counts := forms(bytes(raw[:2_000])))
-                words = (n for c, n in counts.items() if c not in numbers and not cells.is_gap(c))
-                if sum(map(counts.__getitem__, numbers)) > sum(words):
-                    shown |= _proven_marks(numbers, counts)
-            elif sheet.separator and (raw[:1_000] > np.floor(raw[:1_000])).any():
-                shown.add(".")
+        shown = set(sheet.marks)
+        for raw in (each for each in sheet.columns.values() if isinstance(each, bytearray)):
+            numbers = in_one_unit(counts := forms(bytes(raw[:2_000])))
+            words = (n for c, n in counts.items() if c not in numbers and not cells.is_gap(c))
+            if sum(map(counts.__getitem__, numbers)) > sum(words):
+                shown |= _proven_marks(numbers, counts)
         return cls(decimal, shown, sheet.separator)
 
     def mark(self, name: str, numbers: Numbers, counts: Counter[str]) -> tuple[str, list[str]]:

@@ -77,8 +77,7 @@ def _unusable_text(levels: tuple[str, ...], filled: int) -> str | None:
     few = len(levels) <= min(MAX_CATEGORIES, max(filled / 2, min(filled - 2, 5), 2))
     amounts = sum(map(cells.is_amount, sample) if few else map(bool, map(cells.number, sample)))
     if 2 * amounts > len(sample) and (amounts > FEW_NUMBERS or not few):
-        examples = listing((levels[0], levels[-1]))
-        return f"numbers mixed with text or in several units, such as {examples}"
+        return f"numbers with text or in several units, such as {listing([levels[0], levels[-1]])}"
     if few or sum(level.count(" ") for level in sample) >= 3 * len(sample):
         return None if few else "free text"
     kind = "identifier" if 2 * len(levels) > filled else "too many categories"

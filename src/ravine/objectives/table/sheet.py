@@ -34,15 +34,14 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     categorical: set[str] = field(default_factory=set)
     """Columns that a data frame declares to be categories, even if they look like numbers."""
-    sheets: list[str] = field(default_factory=list)
-    """The titles of all the sheets, if it comes from a workbook."""
+    sheets: list[str] = field(default_factory=list)  # A workbook's titles.
+    marks: set[str] = field(default_factory=set)  # The decimal marks of columns read as numbers.
 
     def find(self, name: object) -> str:
         """The column with this name, in any case and with any spacing. `3` is `column 3`."""
         wanted = cells.clean(str(name))
         keys = name_key(wanted), name_key(f"column {wanted}")
-        found = [wanted] if wanted in self.columns else []
-        found = found or [column for column in self.columns if name_key(column) in keys]
+        found = [*{wanted} & {*self.columns}] or [c for c in self.columns if name_key(c) in keys]
         found += [f"{column} (2)" for column in found if f"{column} (2)" in self.columns]
         if len(found) == 1:
             return found[0]
@@ -76,8 +75,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 
 def pack(texts: Sequence[str]) -> bytes:
-    lines = "\n".join(texts)
-    if lines.count("\n") != len(texts) - 1:
+    if (lines := "\n".join(texts)).count("\n") != len(texts) - 1:
         lines = "\n".join(text.replace("\n", " ") for text in texts)
     return lines.encode(errors="replace") + b"\n"
 
