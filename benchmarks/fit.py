@@ -1,6 +1,8 @@
-"""An epoch against PyTorch and scikit-learn, and how a whole fit grows with the table."""
+"""The command against pandas and scikit-learn, an epoch against PyTorch and scikit-learn, and how
+a whole fit grows with the table. `commands` or `epochs` as the argument runs that part alone."""
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -17,12 +19,26 @@ from ravine.engine.fit.training import Batches, Course, Settings, descend
 COLUMNS = 50
 ROWS = 100_000
 REPEATS = 5
+PEER = """
+import json, sys
+import numpy as np, pandas as pd
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+table = pd.read_csv(sys.argv[1], sep=sys.argv[2], decimal=sys.argv[3]).dropna()
+y, x = table.pop("y"), pd.get_dummies(table, drop_first=True, dtype=float)
+if y.dtype == float:
+    loss = np.mean((LinearRegression().fit(x, y).predict(x) - y) ** 2)
+else:
+    scores = LogisticRegression(C=np.inf).fit(x, y).decision_function(x)
+    loss = np.logaddexp(0, np.where(y == "yes", -scores, scores)).mean()
+print(json.dumps({"loss": loss}))
+"""
 
 
-def make_table(rows):
+def make_table(rows, columns=COLUMNS):
     random = np.random.default_rng(0)
-    table = {f"x{j}": random.normal(size=rows) for j in range(COLUMNS)}
-    table["y"] = sum(table.values()) / COLUMNS**0.5 + random.normal(size=rows)
+    table = {f"x{j}": random.normal(size=rows) for j in range(columns)}
+    table["y"] = sum(table.values()) / columns**0.5 + random.normal(size=rows)
     return table
 
 
@@ -130,13 +146,67 @@ def growth():
                 )
 
 
+def csv_files():
+    """Each case's name, table, separator and decimal mark."""
+    import pandas as pd
+
+    random = np.random.default_rng(1)
+    exact = pd.DataFrame(make_table(300_000, 30))
+    table = exact.round(5)
+    yield "300,000 × 31", table, ",", "."
+    yield "  a yes/no target", table.assign(y=np.where(table.y > 0, "yes", "no")), ",", "."
+    text = {f"x{j}": random.choice(["gas", "oil", "wood, split"], len(table)) for j in range(3)}
+    yield "  3 quoted text columns", table.assign(**text), ",", "."
+    yield "  gaps in every column", table.mask(random.random(table.shape) < 0.002), ",", "."
+    yield "  decimal commas", table, ";", ","
+    yield "  17 digits a cell", exact, ",", "."
+    yield "10,000 × 901", pd.DataFrame(make_table(10_000, 900)).round(5), ",", "."
+
+
+def whole_process(*arguments):
+    """Seconds on the clock and on the processor, and the loss that the process prints."""
+    before = os.times()
+    printed = subprocess.check_output([sys.executable, *map(str, arguments)])
+    after = os.times()
+    return (
+        after.elapsed - before.elapsed,
+        sum(after[2:4]) - sum(before[2:4]),
+        json.loads(printed)["loss"],
+    )
+
+
+def commands(repeats=3):
+    print(f"`ravine fit` against pandas and scikit-learn, whole processes, the best of {repeats}")
+    print(f"{'CSV':26}{'Ravine':>8}{'peer':>9}{'ratio':>8}{'by CPU':>8}   losses")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        for name, table, separator, mark in csv_files():
+            table.to_csv(path, sep=separator, decimal=mark, index=False)
+            calls = (
+                ("-m", "ravine", "fit", path, "--target", "y", "--json"),
+                ("-c", PEER, path, separator, mark),
+            )
+            rounds = [[whole_process(*call) for call in calls] for _ in range(repeats)]
+            ours, theirs = np.min(rounds, axis=0)
+            clock, processor, _ = ours / theirs
+            print(
+                f"{name:26}{ours[0]:6.2f} s{theirs[0]:7.2f} s{clock:7.2f}×{processor:7.2f}×"
+                f"   {ours[2]:.6f} and {theirs[2]:.6f}",
+                flush=True,
+            )
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case [kind, rows, path]:
             (save_table if kind == "save" else measure_fit)(kind, int(rows), path)
         case ["epochs"]:
             epochs()
+        case ["commands"]:
+            commands()
         case _:
             growth()  # First: a child process inherits its parent's peak.
+            print()
+            commands()
             print()
             epochs()
