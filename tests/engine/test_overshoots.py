@@ -23,6 +23,15 @@ def test_ringing_across_a_valley_counts_however_the_valley_lies(loss, start):
     assert ravine.run(loss, start=start, **RINGING).overshoots == crossings(across) > 4
 
 
+def test_ringing_in_one_direction_of_many_counts():
+    across = ravine.run("2y^2", start=-2, **RINGING).positions[:, 0]
+    turn, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((300, 300)))
+    hessian = turn * [4, *[0.2, 0.4, 0.6] * 99, 0.1, 0.1] @ turn.T
+    bowl = ravine.Objective(lambda x: x @ hessian @ x / 2, lambda x: hessian @ x)
+    run = ravine.run(bowl, start=turn @ np.full(300, -2), **RINGING)
+    assert run.overshoots == crossings(across)
+
+
 @pytest.mark.parametrize("loss", ["rosenbrock", "beale", "himmelblau", "saddle"])
 def test_following_a_bend_in_small_steps_is_no_overshoot(loss):
     assert ravine.run(loss, method="gd", lr=2e-4, steps=3000).overshoots == 0

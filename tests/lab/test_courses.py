@@ -169,6 +169,7 @@ def test_a_mistake_in_the_course_exits_2_with_one_message(written, ravine_comman
         (r"$\frac{\eta}{1-\mu}$ and $\frac12 x^2$", "η/(1 − μ) and (1/2)x^2"),
         (r"$\frac{a}{b}^2$, $\frac{1}{2a}$", "(a/b)^2, 1/(2a)"),
         (r"$\frac{\sqrt\kappa - 1}{\sqrt{\kappa + 1}}$", "(√κ − 1)/(√(κ + 1))"),
+        (r"$\frac{2(1+\mu)}{a}$, $\sqrt{x} y$", "2(1 + μ)/a, √(x)y"),
         (r"$x_{k+1} = -e^{-x}$", "x_(k+1) = −e^(−x)"),
         (r"$ \beta $, $$\beta$$ or \(\beta\)", "β, β or β"),
         ("$\beta \theta \nabla \frac{1}{2} \rho$", "βθ∇(1/2)ρ"),

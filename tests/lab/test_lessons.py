@@ -91,6 +91,8 @@ def lesson(visit):
     def opened(name):
         page = visit(f"lesson={name}")
         page.emulate_media(reduced_motion="reduce")  # "Run it" then goes straight to the end.
+        # No fact lives only in a tooltip: the only ones are the names of buttons that show an icon.
+        expect(page.locator(".lab :is([title]:not(button.icon), title)")).to_have_count(0)
         screens.append(Screen(page, LESSONS[name]))
         return screens[0]
 
@@ -103,6 +105,11 @@ def test_every_lesson_is_read_and_hides_no_number_in_words():
         texts = [one.text, one.claim, *(e.ask + e.answer for e in one.experiments)]
         assert not re.search(SPELT_OUT, " ".join(texts))
         assert not numbers(" ".join(texts)) or f"test_{name.replace('-', '_')}" in globals()
+
+
+@pytest.mark.parametrize("name", ["explore", "table"])
+def test_the_free_pages_quote_no_number_and_have_no_tooltip(lesson, name):
+    lesson(name)
 
 
 def test_lookahead(lesson):

@@ -59,8 +59,9 @@ def test_each_kind_of_failure_is_named(ask, settings, method, words):
 
 
 def test_the_reason_for_an_outcome_is_on_the_screen(visit):
+    page = visit("lesson=saddle&start=[1.5,0]&steps=400&updates=400")
+    expect(page.locator(".legend [data-method=gd]")).to_contain_text("the slope is zero")
     page = visit("lesson=local-minima")
-    expect(page.locator(".legend [data-method=gd]")).to_contain_text("a local minimum, x = 5.96")
     expect(page.locator(".key li").first).to_have_text("at 0, loss 0")
 
 

@@ -1,4 +1,4 @@
-import { number, shorten } from "../draw/format.ts";
+import { number } from "../draw/format.ts";
 import type { Weight } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -19,8 +19,8 @@ export function Weights() {
           courses
         ).map((weight) => (
           <div key={weight.name}>
-            <h3 title={weight.name}>
-              {shorten(weight.name, 30)}
+            <h3>
+              {weight.name}
               {(weight.share ?? 1) < 0.9 && <small>in {rows(weight)} of rows</small>}
               {weight.best !== null && <small>dashed: best fit, {number(weight.best, 4)}</small>}
             </h3>

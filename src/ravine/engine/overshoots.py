@@ -5,6 +5,8 @@ import numpy as np
 from ravine.engine.curvature import size, spectra
 from ravine.objectives.objective import Floats, Objective
 
+_MAX_DIRECTIONS = 30
+
 
 @np.errstate(all="ignore")
 def overshoots(objective: Objective, positions: Floats, losses: Floats) -> int:
@@ -15,8 +17,8 @@ def overshoots(objective: Objective, positions: Floats, losses: Floats) -> int:
     """
     x = positions.T
     lowest = np.argmin(np.nan_to_num(losses, nan=np.inf))
-    _, (directions,) = spectra(objective, x[:, [lowest]])
     moves = np.diff(x)
+    directions = _principal_directions(objective, x[:, [lowest]], moves)
     along, slopes = directions.T @ moves, directions.T @ objective.gradients(x)
     heading = np.sign(along)
     turned = (heading * slopes[:, :-1] <= 0) & (heading * slopes[:, 1:] > 0)
@@ -30,3 +32,18 @@ def overshoots(objective: Objective, positions: Floats, losses: Floats) -> int:
     across, lengths = directions[:, which], along[which, steps]
     beyond = (across * objective.gradients(x[:, steps] + across * lengths)).sum(axis=0)
     return int(np.sum(np.sign(lengths) * beyond > 0))
+
+
+def _principal_directions(objective: Objective, point: Floats, moves: Floats) -> Floats:
+    """In many dimensions, those within the span of a sample of the moves, to keep the cost low."""
+    moves = moves[:, np.isfinite(moves).all(axis=0) & moves.any(axis=0)]
+    if len(point) <= _MAX_DIRECTIONS or not moves.size:
+        directions: Floats = spectra(objective, point)[1][0]
+        return directions
+    sample = moves[:, :: -(-moves.shape[1] // _MAX_DIRECTIONS)]
+    basis, lengths, _ = np.linalg.svd(sample / size(sample), full_matrices=False)
+    basis = basis[:, lengths > 1e-9 * lengths[0]]
+    h = 1e-6 * max(1, np.abs(point).max())
+    ahead, behind = np.hsplit(objective.gradients(point + h * np.hstack([basis, -basis])), 2)
+    directions = basis @ np.linalg.eigh(np.nan_to_num(basis.T @ (ahead - behind)))[1]
+    return directions

@@ -162,13 +162,13 @@ def _atom(tokens: deque[str], depth: int, tight: bool) -> list[Node]:
     if name in _FUNCTIONS:
         return [name + " " * (not tight and bool(tokens) and tokens[0] == " ")]
     if name in _FRACTIONS:
-        above, below = _bracketed(argument()), _bracketed(argument())
-        # Written on one line, 1/2 x could be read as 1/(2x).
-        after = next((token for token in tokens if not token.isspace()), ".")
-        apart = after in ".,;)]}" or after == r"\right" or after.removeprefix("\\") in _OPERATORS
-        return [*above, "/", *below] if apart else ["(", *above, "/", *below, ")"]
+        above, below = argument(), _bracketed(argument())
+        if re.search(r"[+−±/ ]", re.sub(r"\([^()]*\)", "", _flat(above))):
+            above = ["(", *above, ")"]
+        return [*above, "/", *below] if _ends_term(tokens) else ["(", *above, "/", *below, ")"]
     if name == "sqrt" and not (tokens and tokens[0] == "["):
-        return ["√", *_bracketed(argument())]
+        under = argument()
+        return ["√", *(_bracketed(under) if _ends_term(tokens) else ["(", *under, ")"])]
     if name in _ACCENTS:
         return [("variable", [_flat(argument()) + _ACCENTS[name]])]
     if name in _UPRIGHT and tokens and tokens[0] == "{" and "}" in tokens:
@@ -181,6 +181,12 @@ def _atom(tokens: deque[str], depth: int, tight: bool) -> list[Node]:
     raise ValueError(
         f"The maths has no command {token:.40} in this form.{guess or ' Type the sign itself.'}"
     )
+
+
+def _ends_term(tokens: deque[str]) -> bool:
+    """If not, brackets are needed: on one line, 1/2 x reads as 1/(2x), and √x y as √(xy)."""
+    after = next((token for token in tokens if not token.isspace()), ".").removeprefix("\\")
+    return after in (*".,;)]}", "right", *_OPERATORS)
 
 
 def _bracketed(parts: list[Node]) -> list[Node]:

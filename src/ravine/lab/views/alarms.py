@@ -12,6 +12,8 @@ from ravine.lab.scenario import Scenario
 from ravine.lab.typeset import number
 from ravine.theory import stability_bound
 
+# In more, finding the curvature would hold up a slider, so it is done only for a run that diverged.
+_WATCHED_COORDINATES = 30
 _FAILURES = {
     Outcome.DIVERGED: "diverges",
     Outcome.UNDEFINED: "leaves the loss's domain",
@@ -29,10 +31,11 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     rule, setting = rules.get(run.method), scenario.setting(run.method)
     limit = float(stability_bound(rule, np.array([setting.momentum]))[0])
     plain = failure(rule.label, run.outcome, run.reason)
-    if limit == math.inf or rule.adaptive:
+    thrown = run.outcome is Outcome.DIVERGED
+    watched = thrown or len(scenario.start) <= _WATCHED_COORDINATES
+    if limit == math.inf or rule.adaptive or not watched:
         return {"alarm": plain, "max_lr": None}
     # A run that is thrown out was undone where it began, or else at the lowest point it reached.
-    thrown = run.outcome is Outcome.DIVERGED
     later = int(np.argmin(np.nan_to_num(run.losses, nan=np.inf))) if thrown else -1
     points = run.positions[[0, later]].T
     curvatures, directions = spectra(run.objective, points)
