@@ -119,6 +119,9 @@ def question(change):
         (BOWL.replace('objective = "x^2 + 30y^2",', ""), "scenario", "Add one, as in objective"),
         (BOWL.replace("x^2 + 30y^2", "rosenbrok"), "scenario", "Did you mean 'rosenbrock'?"),
         (BOWL.replace("[-4, 1]", "[1, 2, 3]"), "scenario", "start"),
+        (BOWL.replace("x^2", "ln(x)"), "scenario", "undefined at the start. Move `start`"),
+        (BOWL + "[[experiments]]\nask = '?'", "experiments", "[[bowl.experiments]]"),
+        (BOWL + "[scenario]\nlr = 1", "scenario", "[bowl.scenario]"),
         (BOWL + "lr = 0.1", "lr", "Move it into `scenario`"),
         (BOWL + 'course = "Mine"', "course", "top of the file"),
         (BOWL + "questions = []", "questions", "Did you mean 'experiments'?"),
@@ -151,10 +154,11 @@ def test_a_mistake_gets_its_file_lesson_and_field_and_a_way_out(written, text, f
         ('lessons = ["saddle"]\n' + BOWL, "lessons: The list leaves out 'bowl'"),
         ('[course]\nname = "Mine"\n' + BOWL, "write course = … above the first lesson"),
         (BOWL.replace("[bowl]", "[explore]"), "This name is taken"),
+        (BOWL.replace("[bowl]", "[[lesson]]"), "its own name in brackets"),
         (BOWL + BOWL, "line 5.* Give each lesson and field once"),
         ("#" * 1_000_001, "may have 1 MB"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_mistake_in_the_course_exits_2_with_one_message(written, ravine_command, text, message):
     status, _, error = ravine_command("lab", "--no-browser", "--lessons", written(text))

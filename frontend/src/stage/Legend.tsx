@@ -28,7 +28,8 @@ function Standing({ run }: { run: Run }) {
   const ended = update === run.steps && run.outcome !== "unfinished";
   const badge = theme.palette.outcomes[run.outcome];
   // The reason for "converged" is the position and the loss, which this line has already.
-  const explained = run.alarm || run.outcome === "converged" || [...lesson.beside, ...lesson.below].includes("outcomes");
+  const explained = run.alarm || run.outcome === "converged" ||
+    [...lesson.beside, ...lesson.below].includes("outcomes");
   return (
     <li data-method={run.method}>
       <span class="swatch" style={{ background: theme.line(run.method) }} />

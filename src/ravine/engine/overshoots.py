@@ -45,5 +45,4 @@ def _principal_directions(objective: Objective, point: Floats, moves: Floats) ->
     basis = basis[:, lengths > 1e-9 * lengths[0]]
     h = 1e-6 * max(1, np.abs(point).max())
     ahead, behind = np.hsplit(objective.gradients(point + h * np.hstack([basis, -basis])), 2)
-    directions = basis @ np.linalg.eigh(np.nan_to_num(basis.T @ (ahead - behind)))[1]
-    return directions
+    return np.asarray(basis @ np.linalg.eigh(np.nan_to_num(basis.T @ (ahead - behind)))[1])

@@ -50,7 +50,10 @@ def tried(lesson: Lesson, file: str, losses: Losses) -> Lesson:
         if draft.table and draft.table.file != HOUSES:
             raise ValueError(f'A lesson holds no data. The one table is file = "{HOUSES}".')
         scenario = complete({"lesson": lesson.name, **change}, losses, course)
-        return Scene(scenario, losses.of(scenario))
+        scene = Scene(scenario, losses.of(scenario))
+        if not math.isfinite(scene.objective.value(scenario.start)):
+            raise ValueError("The loss is undefined at the start. Move `start`, or leave it out.")
+        return scene
 
     with located(file, lesson.name, "scenario"):
         scene = scene_of({})

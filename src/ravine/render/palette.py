@@ -121,7 +121,7 @@ def _readable(colour: str, dark: bool) -> str:
 
 
 def _rgb(colour: str) -> NDArray[np.float64]:
-    return np.array([*bytes.fromhex(colour[1:])]) / 255
+    return np.array([byte / 255 for byte in bytes.fromhex(colour[1:])])
 
 
 def _hex(rgb: Sequence[float]) -> str:

@@ -94,6 +94,7 @@ def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
                 f"Upgrade Ravine, or write version = {VERSION}."
             )
     tables = {name: value for name, value in data.items() if isinstance(value, dict)}
+    _check_brackets(data, file)
     heading = _validated(Heading, {k: v for k, v in data.items() if k not in tables}, file)
     with located(file):
         if not (tables or heading.lessons):
@@ -145,6 +146,21 @@ def _parsed(text: str, file: str) -> dict[str, Any]:
         advice = "Text needs quotes, a number a decimal point, and { … } must stay on one line."
     with located(file, lesson, "" if lines[-1].lstrip().startswith("[") else field):
         raise ValueError(f"{message}. {advice}")
+
+
+def _check_brackets(data: Mapping[str, Any], file: str) -> None:
+    """In TOML, a part whose brackets omit its lesson's name belongs to no lesson."""
+    lesson = ""
+    for name, value in data.items():
+        listed = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+        if lesson and name in ("scenario", *_PARTS):
+            brackets = f"[[{lesson}.{name}]]" if listed else f"[{lesson}.{name}]"
+            with located(file, lesson, name):
+                raise ValueError(f"Put the lesson's name in the brackets: {brackets}.")
+        if listed and name not in _PARTS:
+            with located(file, field=name):
+                raise ValueError("Begin each lesson with its own name in brackets, as in [bowl].")
+        lesson = name if isinstance(value, dict) else lesson
 
 
 def _validated(model: type[Model], data: object, file: str, lesson: str = "") -> Any:
