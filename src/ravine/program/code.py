@@ -6,6 +6,7 @@ user typed reaches it.
 
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
+from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,11 +17,7 @@ from ravine.program.expression import Node, in_order, lift
 from ravine.program.functions import EXPANSIONS
 from ravine.program.symbols import Symbol, Value, apply, nodes_of, total
 
-LIBRARY = (
-    *("exp", "log", "log2", "log10", "log1p"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
-)
-"""The C library's functions. `sin_where(c, a, b)` is sin(a) in the rare case c, or else b."""
+_LIBRARY = ("sin", "cos", "tan", "log", "log2", "log10", "log1p")
 
 _OPERATORS = {
     "add": "{0} + {1}",
@@ -36,15 +33,17 @@ _SCALAR_SYNTAX = _OPERATORS | {
     "where": "{1} if {0} else {2}",
     "logical_and": "bool({0} and {1})",
     "floor": "{0} // 1.0",
-    **{f"{name}_where": f"{name}({{1}}) if {{0}} else {{2}}" for name in LIBRARY},
+    "power_of_two": "2.0 ** {0}",
+    "exponent": "frexp({0})[1] - 1.0 if 1e-307 < {0} < inf else 1022.0",
+    "power_where": "power({1}, {2}) if {0} else {3}",
+    **{f"{name}_where": f"{name}({{1}}) if {{0}} else {{2}}" for name in _LIBRARY},
 }
 _ARRAY_SYNTAX = _OPERATORS | {
-    "sigmoid": "1.0 / (1.0 + exp(-{0}))",
-    "softplus": "logaddexp({0}, 0.0)",
     "largest": "broadcast_to({0}, {1}.shape).max(axis=0)",
-    **{f"{name}_where": f"where({{0}}, {name}({{1}}), {{2}})" for name in LIBRARY},
+    "power_of_two": "ldexp(1.0, int32({0}))",
+    "exponent": "where(({0} > 1e-307) & ({0} < inf), frexp({0})[1] - 1.0, 1022.0)",
 }
-_ON_FLOATS = {name: getattr(math, name) for name in (*LIBRARY, "sqrt")} | {"power": math.pow}
+_ON_FLOATS = {name: getattr(math, name) for name in (*_LIBRARY, "sqrt")} | {"power": math.pow}
 _ON_ARRAYS = vars(np) | {"sum": total}
 # Whole powers up to this are multiplied out: faster than pow, and the same bits everywhere.
 _SMALL_POWER = 32
@@ -81,8 +80,10 @@ class Program:
             return args[1]
         if node.op == "power" and node.args[1].is_constant:
             exponent = node.args[1].value
-            if exponent % 1 == 0 and 1 <= exponent <= _SMALL_POWER:
-                return self._multiplied_out(args[0], int(exponent))
+            if exponent % 1 == 0 and 1 <= abs(exponent) <= _SMALL_POWER:
+                product = self._multiplied_out(args[0], abs(int(exponent)))
+                one = self._emit("constant", [], Fraction(1)) if exponent < 0 else None
+                return product if one is None else self._emit("divide", [one, product])
         return self._emit(node.op, args, node.value)
 
     def _multiplied_out(self, base: int, exponent: int) -> int:
@@ -145,7 +146,7 @@ class Program:
     @cached_property
     def expanded(self) -> "Program":
         """With functions written out as arithmetic, which gives every back end the same bits."""
-        return self.rewritten(None, _expand)
+        return self.rewritten(None, partial(_expand, EXPANSIONS))
 
     def __call__(self, *inputs: Value) -> Sequence[Value]:
         """On arrays, under `np.errstate`, or on symbols. Coordinates run along the first axis."""
@@ -155,7 +156,11 @@ class Program:
 
     @cached_property
     def _on_arrays(self) -> Callable[..., Sequence[Any]]:
-        return self._define(_ARRAY_SYNTAX, _ON_ARRAYS)
+        """With NumPy's own functions, where it has them."""
+        lacking = {op for op, _, _ in self.instructions} & (EXPANSIONS.keys() - _ON_ARRAYS.keys())
+        program = self.rewritten(None, partial(_expand, lacking)) if lacking else self
+        rare = {f"{name}_where": partial(_mended, name) for name in _ON_FLOATS}
+        return program._define(_ARRAY_SYNTAX, _ON_ARRAYS | rare)
 
     @cached_property
     def on_floats(self) -> Callable[..., Sequence[float]]:
@@ -176,7 +181,8 @@ class Program:
     def _without_raising(self) -> Callable[..., Sequence[Any]]:
         """For NumPy scalars. NumPy's own functions differ from a sweep's in the last bit."""
         functions = {name: partial(_quietly, name) for name in _ON_FLOATS}
-        return self.expanded._define(_SCALAR_SYNTAX | {"divide": "divide({0}, {1})"}, functions)
+        syntax = _SCALAR_SYNTAX | {"divide": "divide({0}, {1})"}
+        return self.expanded._define(syntax, functions)
 
     def _define(
         self, syntax: dict[str, str], names: dict[str, Any]
@@ -189,7 +195,13 @@ class Program:
             if op != "variable":
                 lines.append(f"    t{slot} = {call if args else repr(float(value))}")
         lines.append(f"    return ({''.join(f't{slot}, ' for slot in self.outputs)})")
-        namespace = {"inf": math.inf, "nan": math.nan, "divide": np.divide, **names}
+        namespace = {
+            "inf": math.inf,
+            "nan": math.nan,
+            "frexp": math.frexp,
+            "divide": np.divide,
+            **names,
+        }
         exec("\n".join(lines), namespace)
         function: Callable[..., Sequence[Any]] = namespace["program"]
         return function
@@ -199,9 +211,12 @@ def _symbol(value: Number) -> Symbol:
     return Symbol(lift(value))
 
 
-def _expand(op: str, *args: Value) -> Value:
-    if op not in EXPANSIONS:
+def _expand(wanted: Container[str], op: str, *args: Value) -> Value:
+    if op not in wanted:
         return apply(op, *args)
+    if op in _ON_ARRAYS and all(arg.nodes.is_constant for arg in args):
+        with np.errstate(all="ignore"):
+            return _symbol(float(_ON_ARRAYS[op](*(float(arg.nodes.value) for arg in args))))
     return EXPANSIONS[op](*args)
 
 
@@ -210,3 +225,9 @@ def _quietly(name: str, *arguments: float) -> Any:
         return np.float64(_ON_FLOATS[name](*arguments))
     except (ArithmeticError, ValueError):
         return _ON_ARRAYS[name](*arguments)
+
+
+def _mended(name: str, rare: Value, *args: Value) -> Value:
+    if not np.any(rare):
+        return args[-1]
+    return np.vectorize(lambda c, *a: _quietly(name, *a[:-1]) if c else a[-1], [float])(rare, *args)

@@ -170,9 +170,24 @@ class Function:
                 return self.emit(flag, f"and {a}, {others[0].name}")
             case "where":
                 return self.emit(kind, f"select {a}, {others[0]}, {others[1]}")
-        if op.endswith("_where"):
-            return self._rarely(op.removesuffix("_where"), *args)
-        return self._library("pow" if op == "power" else op, *args)
+            case "power_of_two":
+                biased = self._bits(self.operate("add", a, self.constant(2**52 + 1023)))
+                return self._bits(self._on_bits("shl", biased, 52))
+            case "exponent":
+                biased = self._on_bits("or", self._on_bits("lshr", self._bits(a), 52), 0x433 << 52)
+                return self.operate("subtract", self._bits(biased), self.constant(2**52 + 1023))
+        name = op.removesuffix("_where")
+        return self._rarely("pow" if name == "power" else name, a, others[:-1], others[-1])
+
+    def _bits(self, value: Register) -> Register:
+        """A float's bits as an integer, or back."""
+        old, new = ("double", "i64") if "double" in value.type else ("i64", "double")
+        kind = value.type.replace(old, new)
+        return self.emit(kind, f"bitcast {value} to {kind}")
+
+    def _on_bits(self, op: str, value: Register, number: int) -> Register:
+        operand = f"splat (i64 {number})" if value.type.startswith("<") else number
+        return self.emit(value.type, f"{op} {value}, {operand}")
 
     def _library(self, name: str, *args: Register) -> Register:
         if args[0].type == "double":
@@ -188,13 +203,13 @@ class Function:
         self.loop((0, self.lanes, 1), one)
         return self.load(self.vector, buffers[0], 0)
 
-    def _rarely(self, name: str, condition: Register, a: Register, usual: Register) -> Register:
+    def _rarely(self, name: str, condition: Register, args: Registers, usual: Register) -> Register:
         some = condition
         if condition.type == self.mask:
             some = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", condition)
         before, (rare, after) = self._block, self._labels(2)
         self._start(rare, f"br {some}, label %{rare}, label %{after}, !prof !0")
-        result = self._library(name, self.operate("where", condition, a, self.constant(0)))
+        result = self._library(name, *args)
         mended, source = self.operate("where", condition, result, usual), self._block
         self._start(after, f"br label %{after}")
         choices = f"[{usual.name}, %{before}], [{mended.name}, %{source}]"
@@ -202,19 +217,10 @@ class Function:
 
     def compile(self) -> Callable[..., None]:
         """It takes contiguous arrays, and lets go of the interpreter's lock while it runs."""
-        from llvmlite import binding
-
         head = f"define void @run({', '.join(map(str, self.arguments))}) nounwind {{"
         rare = '!0 = !{!"branch_weights", i32 1, i32 10000}'
         text = "\n".join([*self._declarations, head, *self._lines, "ret void", "}", rare])
-        with _compiling:
-            cpu, features = _processor()
-            target = binding.Target.from_default_triple()
-            machine = target.create_target_machine(cpu, features, opt=1, jit=True)
-            # A context of its own, so that all its memory goes when the function does.
-            module = binding.parse_assembly(text, binding.create_context())
-            engine = binding.create_mcjit_compiler(module, machine)
-            address = engine.get_function_address("run")
+        address, engine = machine_code(text, "run")
         kinds = (ctypes.c_void_p if a.type == "ptr" else ctypes.c_int64 for a in self.arguments)
         function = ctypes.CFUNCTYPE(None, *kinds)(address)
 
@@ -222,3 +228,17 @@ class Function:
             function(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in args))
 
         return run
+
+
+def machine_code(text: str, name: str) -> tuple[int, object]:
+    """The address of a function, which is valid for as long as the second result is kept."""
+    from llvmlite import binding
+
+    with _compiling:
+        cpu, features = _processor()
+        target = binding.Target.from_default_triple()
+        machine = target.create_target_machine(cpu, features, opt=1, jit=True)
+        # A context of its own, so that all its memory goes when the function does.
+        module = binding.parse_assembly(text, binding.create_context())
+        engine = binding.create_mcjit_compiler(module, machine)
+        return engine.get_function_address(name), engine

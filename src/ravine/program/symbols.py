@@ -77,6 +77,8 @@ def nodes_of(value: Value) -> Any:
 
 def apply(op: str, *args: Value) -> Symbol:
     """Record one operation, on each coordinate."""
+    if op == "multiply" and isinstance(args[1], int | float) and args[1] == 1:
+        return Symbol(nodes_of(args[0]))
     nodes = [nodes_of(arg) for arg in args]
     if op in REDUCTIONS and np.ndim(nodes[1]):
         each = np.broadcast_to(nodes[0], nodes[1].shape)

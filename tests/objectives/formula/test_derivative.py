@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 import sympy
 from hypothesis import given
@@ -72,13 +71,3 @@ def test_kinks_and_plateaus():
 )
 def test_nothing_is_simplified_out_of_its_domain(text):
     assert math.isnan(Formula(text).value(-1))
-
-
-def test_sine_is_within_two_units_in_the_last_place():
-    random = np.random.default_rng(0)
-    angles = random.uniform(-1, 1, 20_000) * 10 ** random.uniform(-5, 8, 20_000)
-    program = Formula("sin x + cos y").symbolic.gradient_program
-    for angle in [*angles.tolist(), *(k * math.pi / 2 for k in range(-50, 50)), 1e22]:
-        expected = math.cos(angle), -math.sin(angle)
-        for ours, exact in zip(program.on_floats(angle, angle), expected, strict=True):
-            assert abs(ours - exact) <= 2 * math.ulp(exact)

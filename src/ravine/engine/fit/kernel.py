@@ -178,7 +178,9 @@ class _Writer:
         if self.logistic:
             one = f.constant(1)
             guess = f.operate(
-                "divide", one, f.operate("add", one, f.operate("exp", f.operate("negate", guess)))
+                "divide",
+                one,
+                f.operate("add", one, f.call("double", "exp", f.operate("negate", guess))),
             )
         miss = f.operate("subtract", guess, f.load("double", self.y, now))
         slope = f.spread(miss if self.logistic else f.operate("add", miss, miss))

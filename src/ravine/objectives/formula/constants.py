@@ -3,6 +3,8 @@
 import math
 from fractions import Fraction
 
+import numpy as np
+
 from ravine.checks import Number
 from ravine.program.code import Program
 from ravine.program.expression import Node, lift
@@ -31,4 +33,5 @@ def fold(node: Node) -> Node:
             return lift(base ** int(exponent))
     inputs = [Node("variable") for _ in values]
     program = Program(inputs, [Node(node.op, tuple(inputs))])
-    return lift(program.on_floats(*map(float, values))[0])
+    with np.errstate(all="ignore"):
+        return lift(float(program(*np.array(values, dtype=float))[0]))

@@ -1,0 +1,91 @@
+"""The circular functions and their inverses."""
+
+import math
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+
+from ravine.program.functions.series import economised, parts, polynomial, rounded, tangent_excess
+from ravine.program.symbols import Value, apply
+
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+_HIGH, _MIDDLE, _LOW = parts(_HALF_PI, 32, 65)
+_RIGHT_ANGLE, _RIGHT_ANGLE_REST = parts(_HALF_PI, 52)
+# The largest angle whose quarter turns fit the 20 bits that `_HIGH` and `_MIDDLE` leave free.
+_REACH = 1e6
+# Taylor's coefficients, enough for full precision within ±π/4.
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)]
+_COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(9)]
+
+
+def _reduced(angle: Value) -> tuple[Value, Value, Value]:
+    """The nearest whole number of quarter turns, the angle that is left, and its rounding error."""
+    quarters = rounded(angle * (2 / math.pi))
+    rough, middle, low = angle - quarters * _HIGH, quarters * _MIDDLE, quarters * _LOW
+    r = (rough - middle) - low
+    return quarters, r, ((rough - r) - middle) - low
+
+
+def sine(name: str, shift: int, angle: Value) -> Value:
+    """sin(angle + shift·π/2)."""
+    quarters, r, _ = _reduced(angle)
+    quarters = quarters + shift if shift else quarters
+    quadrant = quarters - 4 * rounded(quarters * 0.25 - 0.375)
+    z, odd = r * r, abs(quadrant - 2) == 1
+    # One chain serves either series, with its coefficients chosen for each lane.
+    chosen = (np.where(odd, c, s) for c, s in zip(_COSINE[:0:-1], _SINE[::-1], strict=True))
+    tail, first = reduce(lambda rest, c: c + z * rest, chosen), np.where(odd, 1, r)
+    value = first + first * z * tail
+    near = np.where(quadrant > 1.5, -value, value)
+    return apply(f"{name}_where", abs(angle) > _REACH, angle, near)
+
+
+def tan(angle: Value) -> Value:
+    quarters, r, error = _reduced(angle)
+    above, below = tangent_excess(r * r)
+    value = r + (r * above / below + error * (1 + r * r))
+    odd = rounded(quarters / 2) * 2 != quarters
+    near = np.where(odd, -1 / np.where(odd, value, 1), value)
+    return apply("tan_where", abs(angle) > _REACH, angle, near)
+
+
+def _arcsine_term(k: int) -> Fraction:
+    return Fraction(math.comb(2 * k + 2, k + 1), 4 ** (k + 1) * (2 * k + 3))
+
+
+def _arcsine(x: Value) -> tuple[Value, Value, Value]:
+    """Whether |x| > ½, and in two parts asin|x|, or in that case half of acos|x|."""
+    far = abs(x) > 0.5
+    z = np.where(far, (1 - abs(x)) * 0.5, x * x)
+    root = np.where(far, np.sqrt(z), abs(x))
+    return far, root, root * z * polynomial(z, economised(_arcsine_term, 0, 0.25, 13))
+
+
+def asin(x: Value) -> Value:
+    far, root, rest = _arcsine(x)
+    past_an_eighth = (_RIGHT_ANGLE / 2 - 2 * root) + (_RIGHT_ANGLE_REST - 2 * rest)
+    value = np.where(far, _RIGHT_ANGLE / 2 + past_an_eighth, root + rest)
+    return np.where(x < 0, -value, value)
+
+
+def acos(x: Value) -> Value:
+    far, root, rest = _arcsine(x)
+    factor = np.where(x < 0, 1, -1) * np.where(far, -2, 1)
+    turns = np.where(far, np.where(x < 0, 2, 0), 1)
+    return (turns * _RIGHT_ANGLE + factor * root) + (turns * _RIGHT_ANGLE_REST + factor * rest)
+
+
+def _arctangent_term(k: int) -> Fraction:
+    return Fraction((-1) ** (k + 1), 2 * k + 3)
+
+
+def atan(x: Value) -> Value:
+    """From the nearest of 0, π/4 and π/2."""
+    a = abs(x)
+    near, far = a < 0.55, a > 2
+    t = np.where(near, a, np.where(far, -1, a - 1)) / np.where(near, 1, np.where(far, a, a + 1))
+    turns, z = np.where(near, 0, np.where(far, 1, 0.5)), t * t
+    rest = t * z * polynomial(z, economised(_arctangent_term, 0, 0.303, 14))
+    value = (turns * _RIGHT_ANGLE + t) + (turns * _RIGHT_ANGLE_REST + rest)
+    return np.where(x < 0, -value, value)

@@ -1,0 +1,66 @@
+"""Every function against mpmath's, and every back end against the others."""
+
+import itertools
+import math
+
+import mpmath
+import numpy as np
+import pytest
+
+from ravine.program import llvm
+from ravine.program.code import Program
+from ravine.program.scan import scan
+from ravine.program.symbols import Symbol, apply
+
+ORACLES = {
+    **{
+        name: getattr(mpmath, name)
+        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "sinh", "cosh", "tanh")
+    },
+    **{name: getattr(mpmath, name) for name in ("log", "log10", "log1p", "sigmoid", "power")},
+    "log2": lambda x: mpmath.log(x, 2),
+    "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
+}
+AT_THE_EDGES = vars(np) | {
+    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "softplus": lambda x: np.logaddexp(x, 0),
+}
+EDGES = [0, 0.5, 1, 2, 3, 5e-324, 1e-310, 709.7, 710.4, 745, 1e22, 1.7e308, math.inf, math.nan]
+
+
+def on_every_back_end(name, points, monkeypatch):
+    inputs = [Symbol.unknown() for _ in points]
+    program, once = Program.of(inputs, [apply(name, *inputs)]), np.zeros((1, 0))
+    compiled = scan(program, points, once)[0]
+    monkeypatch.setattr(llvm, "AVAILABLE", False)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(scan(program, points, once)[0], compiled)
+    np.testing.assert_array_equal([program.on_floats(*at)[0] for at in points.T.tolist()], compiled)
+    return compiled
+
+
+@pytest.mark.parametrize("name", ORACLES)
+def test_within_two_units_in_the_last_place(name, monkeypatch):
+    random = np.random.default_rng(0)
+    sizes = np.repeat([[1, 1, 4, 40, 700, 1e-9]], 400)
+    points = random.uniform(-1, 1, (2, len(sizes))) * [sizes, random.permutation(sizes)]
+    points[1, ::3] = points[1, ::3].round()
+    points = points[: 1 + (name == "power")]
+    for at, value in zip(points.T, on_every_back_end(name, points, monkeypatch), strict=True):
+        with mpmath.workdps(40):
+            exact = ORACLES[name](*map(mpmath.mpf, at))
+            if exact.imag:
+                assert math.isnan(value), at
+            elif value != float(exact.real):
+                assert abs(value - exact.real) <= 2 * math.ulp(float(exact.real)), at
+
+
+@pytest.mark.parametrize("name", ORACLES)
+def test_zeros_infinities_and_the_ends_of_the_range(name, monkeypatch):
+    edges = [*EDGES, *np.negative(EDGES)]
+    points = np.transpose([*itertools.product(edges, repeat=1 + (name == "power"))])
+    with np.errstate(all="ignore"):
+        expected = AT_THE_EDGES[name](*points)
+    np.testing.assert_allclose(
+        on_every_back_end(name, points, monkeypatch), expected, 1e-15, 1e-322
+    )
