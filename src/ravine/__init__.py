@@ -10,6 +10,7 @@ from ravine.engine.run import Run, run
 from ravine.engine.sweep import Sweep, sweep
 from ravine.objectives import Objective
 from ravine.objectives.formula import FormulaError
+from ravine.objectives.quadratic import quadratic
 from ravine.rules import Rule, rule
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ __all__ = [
     "Sweep",
     "compare",
     "fit",
+    "quadratic",
     "rule",
     "run",
     "sweep",

@@ -1,0 +1,95 @@
+"""The loss ½·xᵀAx, on which every direction of curvature is a parabola of its own."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ravine.objectives.objective import Floats, Mask, Objective, Preset, default_names
+
+MAX_EIGENVALUES = 100_000
+MAX_MATRIX_SIDE = 2_000
+_ROUNDING = 1e-12
+
+
+class Quadratic(Objective):
+    """Its start is 1 away from the origin along each eigenvector."""
+
+    def __init__(self, given: Floats) -> None:
+        self._matrix = self._vectors = None
+        self.eigenvalues = given
+        """In the order given, or ascending for a matrix."""
+        start = np.ones(len(given))
+        if given.ndim == 2:
+            self._matrix = given / 2 + given.T / 2
+            values, vectors = np.linalg.eigh(self._matrix)
+            self.eigenvalues = np.where(np.abs(values) > _ROUNDING * abs(values).max(), values, 0)
+            # LAPACK leaves the signs open, and the start should not depend on it.
+            leading = (np.abs(vectors) > 1e-8).argmax(axis=0)
+            self._vectors = vectors * np.sign(vectors[leading, range(len(given))])
+            start = self._vectors @ start
+        low, high = self.eigenvalues.min(), self.eigenvalues.max()
+        super().__init__(
+            lambda x: self.values(x[:, None]),
+            lambda x: self.gradients(x[:, None]),
+            name="quadratic",
+            coordinates=default_names(len(given)),
+            preset=Preset(
+                start=tuple(start.tolist()), minima=((0.0,) * len(given),) if low >= 0 else None
+            ),
+        )
+        self.reading = f"quadratic ½·xᵀAx, with curvatures from {low:.6g} to {high:.6g}"
+
+    @property
+    def condition_number(self) -> float:
+        """κ, the largest curvature ÷ the smallest. Infinite unless all are positive."""
+        low, high = float(self.eigenvalues.min()), float(self.eigenvalues.max())
+        return high / low if low > 0 else np.inf
+
+    def components(self, positions: ArrayLike) -> Floats:
+        """A position, or each row of a run's, along each eigenvector: the error there."""
+        positions = np.array(positions, dtype=float)
+        return positions if self._vectors is None else positions @ self._vectors
+
+    @np.errstate(all="ignore")
+    def values(self, points: Floats) -> Floats:
+        return np.asarray((points * self.gradients(points)).sum(axis=0) / 2)
+
+    @np.errstate(all="ignore")
+    def gradients(self, points: Floats) -> Floats:
+        if len(points) != len(self.eigenvalues):
+            raise ValueError(
+                f"This loss has {len(self.eigenvalues)} coordinates, not {len(points)}."
+            )
+        return self.eigenvalues[:, None] * points if self._matrix is None else self._matrix @ points
+
+    def hessians(self, points: Floats, spacing: float = 0) -> Floats:
+        matrix = np.diag(self.eigenvalues) if self._matrix is None else self._matrix
+        return np.broadcast_to(matrix, (points.shape[1], *matrix.shape))
+
+    def undefined_at(self, points: Floats) -> Mask:
+        return np.zeros(points.shape[1], dtype=bool)
+
+
+def quadratic(curvature: ArrayLike) -> Quadratic:
+    """The loss ½·xᵀAx, from a symmetric matrix A or from a list of its eigenvalues.
+
+    >>> quadratic([1, 100]).condition_number
+    100.0
+    >>> quadratic([[2, 1], [1, 2]]).value([1, 0])
+    1.0
+    """
+    try:
+        given = np.array(curvature, ndmin=1)
+        given = np.empty(0) if given.dtype.kind in "cUS" else given.astype(float)
+    except (TypeError, ValueError, OverflowError):
+        given = np.empty(0)
+    if not given.size or given.shape not in (given.shape[:1], given.shape[:1] * 2):
+        raise ValueError("A quadratic takes a list of real eigenvalues, or a square matrix.")
+    most = MAX_EIGENVALUES if given.ndim == 1 else MAX_MATRIX_SIDE
+    if len(given) > most:
+        raise ValueError(f"This quadratic may have {most:,} coordinates, not {len(given):,}.")
+    if not np.isfinite(given).all():
+        raise ValueError("A quadratic's curvatures must be finite numbers.")
+    # Loose enough for a matrix that was multiplied out in single precision.
+    if np.abs(given - given.T).max() > 1e-6 * np.abs(given).max():
+        raise ValueError("The matrix must be symmetric. (A + A.T) / 2 gives the same loss.")
+    return Quadratic(given)
