@@ -60,6 +60,7 @@ function Workbench(
   }
 
   const error = runs.error ?? landscape.error;
+  useEffect(() => void (runs.lostFile && session.lose(latest(), runs.error!)), [runs.lostFile]);
   const banner = error && <p class="banner" role="alert">{error}</p>;
   if (!shown.current) {
     return (
@@ -74,10 +75,14 @@ function Workbench(
   const drawn = shown.current.scenario;
   const now = session.scenarioOf(drawn.lesson)!;
   const scenario = identity(now) === identity(drawn) ? now : { ...now, ...pick(drawn, SHAPE) };
+  const waiting = runs.waiting || landscape.waiting || session.pending > 0;
   const lab: Lab = {
     ...{ host, catalog, theme, latest, open, revise, visit, reset, restore, play, playing, moves },
     ...shown.current,
     scenario,
+    waiting,
+    error,
+    lost: session.lost,
     lesson: catalog.lessons.find(({ name }) => name === scenario.lesson)!,
     memory: session.memoryOf(scenario.lesson),
     change(patch, seen = scenario) {
@@ -86,12 +91,11 @@ function Workbench(
       else session.change(patch, seen);
     },
   };
-  const waiting = runs.waiting || landscape.waiting || session.pending > 0;
   return (
     <LabContext.Provider value={lab}>
       {banner}
       <Header />
-      <LessonPage key={scenario.lesson} waiting={waiting} />
+      <LessonPage key={scenario.lesson} />
     </LabContext.Provider>
   );
 }

@@ -16,9 +16,9 @@ function stageInputs({ runs, landscape, theme, scenario }: Lab): unknown[] {
 }
 
 /** Every lesson has this shape: a picture with its sliders, and panels beside and below. */
-export function LessonPage({ waiting }: { waiting: boolean }) {
+export function LessonPage() {
   const lab = useLab();
-  const { host, lesson } = lab;
+  const { host, lesson, waiting } = lab;
   const [trial, onTrial] = useUntilMove<Trial>();
 
   const stage = useMemo(

@@ -22,8 +22,8 @@ function mount(element: HTMLElement, host: Host): () => void {
 /** On a page of its own the lab is this element. A saved file puts its replies inside it. */
 class LabElement extends HTMLElement {
   connectedCallback() {
-    const replies = this.querySelector("script")?.textContent;
-    mount(this, replies ? replayHost(JSON.parse(replies)) : serverHost());
+    const saved = this.querySelector("script")?.textContent;
+    mount(this, saved ? replayHost(JSON.parse(saved)) : serverHost());
   }
 }
 

@@ -77,7 +77,7 @@ def ask(workbench):
         return reply["answer"]
 
     def ask(kind, **settings):
-        direct = kind in ("open", "file", "catalog")
+        direct = kind in ("open", "file", "columns", "catalog")
         return send(kind, settings if direct else send("open", settings))
 
     return ask

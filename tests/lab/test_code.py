@@ -1,54 +1,150 @@
-"""The code that the lab offers to copy, run."""
+"""The code that the lab offers to copy: every program is run, and prints the legend's numbers."""
+
+import base64
+import json
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-import torch
 
-from ravine.rules import RULES
+import ravine
+from ravine.lab.lessons import LESSONS
+
+IN_EVERY_LIBRARY = [
+    "gd",
+    "heavy-ball",
+    "nesterov",
+    "nesterov-restart",
+    "adagrad",
+    "rmsprop",
+    "adam",
+]
+
+# A process of its own, since the programs set the libraries' global precision.
+RUNNER = """
+import contextlib, io, json, sys, traceback
+for line in sys.stdin:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        try:
+            exec(json.loads(line), {})
+        except Exception:
+            print(traceback.format_exc())
+    print(json.dumps(printed.getvalue()), flush=True)
+"""
 
 
-@pytest.fixture(autouse=True)
-def default_dtype_restored():
-    before = torch.get_default_dtype()
-    yield
-    torch.set_default_dtype(before)
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("programs")
 
 
-def executed(code):
-    names = {}
-    exec(code, names)
-    return names
+@pytest.fixture(scope="module")
+def output_of(folder):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", RUNNER], cwd=folder, **pipes) as process:
+
+        def output_of(program):
+            print(json.dumps(program), file=process.stdin, flush=True)
+            printed = json.loads(process.stdout.readline())
+            assert "Traceback" not in printed, program + printed
+            return printed
+
+        yield output_of
+
+
+def numbers(printed, label):
+    return np.array(re.search(rf"^{label} \[?([^]\n]*)", printed, re.M)[1].split(","), dtype=float)
+
+
+@pytest.fixture
+def check(ask, output_of):
+    def check(**settings):
+        scenario, snippets = ask("open", **settings), ask("code", **settings)
+        for run in ask("runs", **settings):
+            row = min(scenario["updates"], run["steps"])
+            assert list(snippets[run["method"]]) == ["Ravine", "PyTorch", "optax", "Keras"]
+            for pieces in snippets[run["method"]].values():
+                program = str(scenario["updates"]).join(pieces)
+                printed = output_of(program)
+                rtol = 1e-3 if "optimizers.Adam(" in program else 1e-5  # As that program says.
+                close = {"rtol": rtol, "atol": 1e-15, "err_msg": program}
+                np.testing.assert_allclose(numbers(printed, "loss"), run["losses"][row], **close)
+                if not scenario["table"]:
+                    position = numbers(printed, "position")[scenario["axes"]]
+                    np.testing.assert_allclose(
+                        position, np.array(run["positions"])[:, row], **close
+                    )
+
+    return check
+
+
+@pytest.mark.parametrize("lesson", LESSONS)
+def test_every_page_as_it_opens(check, lesson):
+    check(lesson=lesson)
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"lesson": "lookahead"},
-        {"lesson": "lookahead", "momentum": 0},
-        {"lesson": "limit-cycle"},
-        {"objective": "beale", "methods": list(RULES), "noise": 0.3, "seed": 7},
-        {"objective": "(-x)^2 - (y - x)/(2 + a) - -y^2/(3*a) + 2^-x + (x^2)^a", "start": [1, 2]},
-        {"objective": "|x| + max(y, 0.3, x) + sin(a)*softplus(x) + sigmoid(y) + ln(1 + e^(x*y))"},
-        {"objective": "lambda*theta^2 + sqrt(1 + x_1^2) + cos(π*theta)/9"},
+        {"lesson": "lookahead", "momentum": 0, "updates": 3},
+        {"objective": "beale", "methods": IN_EVERY_LIBRARY, "noise": 0.3, "seed": 7, "steps": 40},
+        {"lesson": "overshoot", "methods": "nesterov-restart", "updates": 40},
+        {"lesson": "rare-features", "methods": "adam", "updates": 0},
+        {"objective": "x^2", "start": 1, "methods": "gd", "lr": 1e6, "steps": 100},
     ],
 )
-def test_pytorch_and_ravine_code_reproduce_the_path(ask, settings):
-    snippets = ask("code", steps=40, **settings)
-    for run in ask("runs", steps=40, **settings):
-        code, path = snippets[run["method"]], np.transpose(run["positions"])
-        np.testing.assert_array_equal(executed(code["Ravine"])["run"].positions, path)
-        in_torch = torch.stack(executed(code["PyTorch"])["path"])
-        np.testing.assert_allclose(in_torch, path, rtol=1e-7, atol=1e-10)
+def test_every_method_and_any_update(check, settings):
+    check(**settings)
 
 
-def test_optax_and_keras_code_state_the_setting(ask):
-    code = ask("code", lesson="lookahead")["nesterov"]
-    assert "optax.sgd(0.25, momentum=0.5, nesterov=True)" in code["optax"]
-    assert "keras.optimizers.SGD(0.25, momentum=0.5, nesterov=True)" in code["Keras"]
-    for snippet in code.values():
-        compile(snippet, "snippet", "exec")
+@pytest.mark.parametrize(
+    ("formula", "start"),
+    [
+        ("(-x)^2 - (y - x)/(2 + a) - -y^2/(3*a) + 2^-x + (x^2)^a", [1, 2]),
+        ("|x| + max(y, 0.3, x) + sin(a)*softplus(x) + sigmoid(y) + ln(1 + e^(x*y))", [0, 1]),
+        ("lambda*theta^2 + sqrt(1 + x_1^2) + cos(π*theta)/9", [1, 1]),
+    ],
+)
+def test_a_typed_formula(check, formula, start):
+    check(objective=formula, start=start, methods="nesterov", steps=10)
 
 
-def test_the_code_for_a_table_fits_that_table(ask):
-    code = ask("code", lesson="rare-features", steps=50)["adagrad"]["Ravine"]
-    assert executed(code)["fit"].coefficients["area"] == pytest.approx(1500, rel=0.2)
+@pytest.mark.parametrize(("target", "batch_size"), [("price", 500), ("sold", 16)])
+def test_a_dropped_file_with_its_reading(ask, check, output_of, folder, target, batch_size):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{1 + a:.3f};{'NE'[i % 3 > 0]};{-200 if i % 9 == 0 else i % 7};{a + b:.2f};{int(a > c)}\n"
+        for i, (a, b, c) in enumerate(random.random((90, 3)))
+    ]
+    data = ("area;side;age;price;sold\n" + "".join(rows)).replace(".", ",").encode()
+    name = "it's {mine}.csv"
+    (folder / name).write_bytes(data)
+    file = ask("file", name=name, base64=base64.b64encode(data).decode())
+    table = {"file": file, "target": target, "decimal": ",", "missing": ["-200"]}
+    settings = {"table": table, "batch_size": batch_size, "seed": 3, "steps": 350}
+    check(**settings, updates=30, methods=["nesterov-restart", "adagrad"])
+
+    report = ask("report", **settings)
+    printed = " ".join(output_of("350".join(ask("code", **settings)["gd"]["Ravine"])).split())
+    for sentence in (report["goal"], report["soonest"], report["verdict"], *report["notes"]):
+        assert sentence in printed
+
+
+def test_a_python_function_is_named_and_not_copied(output_of):
+    made = "ravine.Objective(lambda x: x @ x, lambda x: 2 * x)"
+    lab = ravine.Lab(eval(made), start=[1, 2], lr=0.1, steps=5, methods="nesterov")
+    _, reply = lab._workbench.reply("code", json.dumps(lab.scenario))
+    for pieces in json.loads(reply)["answer"]["nesterov"].values():
+        printed = output_of(f"import ravine\nobjective = {made}\n" + "5".join(pieces))
+        assert numbers(printed, "loss") == pytest.approx(lab.runs["nesterov"].losses[-1])
+
+
+def test_keras_says_that_its_epsilon_is_another(ask):
+    assert "different quantity" in "".join(ask("code", methods="adam")["adam"]["Keras"])
+
+
+def test_no_other_optimizer_stands_in_for_a_rule(ask):
+    for pieces in ask("code", methods="lion")["lion"].values():
+        assert "sgd" not in "".join(pieces).lower()

@@ -5,7 +5,6 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-import ravine
 from tests.lab.driving import box, button, drag, linked, position, running_lab, settled, slider
 
 
@@ -217,30 +216,3 @@ def test_text_from_a_link_stays_text(visit):
         expect(page.get_by_role("alert")).to_contain_text("could not be opened")
         expect(page.locator("img")).to_have_count(0)
         expect(position(page, "nesterov")).to_have_text("2")
-
-
-def test_dropping_in_a_table(visit):
-    page = visit("lesson=table")
-    text = "<b>rooms</b>,age,Rent\n" + "".join(
-        f"{i % 5},{i % 7},{300 + 50 * (i % 5) - 4 * (i % 7) + i % 3}\n" for i in range(70)
-    )
-    transfer = page.evaluate_handle(
-        """text => {
-          const transfer = new DataTransfer();
-          transfer.items.add(new File([text], "flats.csv"));
-          return transfer;
-        }""",
-        text,
-    )
-    page.locator(".picture").dispatch_event("drop", {"dataTransfer": transfer})
-    page.get_by_role("combobox", name="Target").select_option("Rent")
-    expect(page.locator(".multiples h3").first).to_contain_text("<b>rooms</b>")
-    rows = [line.split(",") for line in text.splitlines()]
-    table = {name: [float(cell) for cell in cells] for name, *cells in zip(*rows, strict=True)}
-    slope = ravine.fit(table, "Rent", methods="gd", quick=True).coefficients["age"]
-    expect(page.locator(".multiples")).to_contain_text(f"−{-slope:.4g}")
-
-    page.locator("input[type=file]").set_input_files(
-        {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""}
-    )
-    expect(page.locator(".picker .refusal")).to_contain_text("empty.csv is empty")

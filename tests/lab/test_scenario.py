@@ -128,7 +128,7 @@ def test_a_name_stays_a_slider_or_a_coordinate_through_an_edit(ask):
         ({"view": [[1, 1], [0, 1]]}, "from a lower number"),
         ({"objective": "9^9^9^9 + x"}, "at most 10,000"),
         ({"objective": "python:1"}, "Python function"),
-        ({"table": {"file": "/etc/hosts", "target": "a"}}, "Drop the file in again"),
+        ({"table": {"file": "/etc/hosts", "target": "a"}}, "Drop the file on this page"),
         ({"objective": "rastrigin", "start": [1] * 100, "steps": 20_000}, "steps × coordinates"),
         ({"methods": "adam", "own": {}, "momentum": 1}, "below 1 for Adam"),
         ({"version": 2}, "format"),

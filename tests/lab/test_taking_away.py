@@ -1,15 +1,19 @@
 """Links, downloads and the replay."""
 
+import base64
 import csv
+import io
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, button, position, settled, slider
+from tests.lab.driving import box, button, linked, position, settled, slider
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -74,7 +78,6 @@ def test_a_replay_needs_no_python(visit, tmp_path):
     settled(page)
     expect(position(page, "nesterov")).to_have_text("2.99")
     expect(page.get_by_role("img", name="Map of basins")).to_contain_text("20% end in the deepest")
-    expect(slider(page, "Momentum")).to_be_disabled()
     slider(page, "Updates").press("Home")
     expect(position(page, "nesterov")).to_have_text("7.5")
 
@@ -87,3 +90,64 @@ def test_text_in_a_replay_stays_text(page, tmp_path):
     settled(page)
     expect(page.locator(".picture")).to_contain_text("</script><script>")
     assert page.title() == "Explore any loss · Ravine"
+
+
+def test_a_tables_figure_has_its_whole_caption_and_its_contours(visit):
+    page = visit("lesson=table&seed=7&batch_size=16")
+    page.set_viewport_size({"width": 390, "height": 800})
+    settled(page)
+    on_screen = imread(io.BytesIO(page.locator(".picture").screenshot()), format="png")[..., :3]
+    button(page, "Take away").click()
+    saved = imread(download(page, "Figure (PNG)").path(), format="png")[..., :3]
+    svg = download(page, "Figure (SVG)").path().read_text()
+
+    def inked(pixels):
+        """How far the lines dip below the ground on both sides, along the top of the picture."""
+        grey = pixels[25:90, 100:-20].mean(axis=2)
+        return np.maximum(np.minimum(grey[:, :-4], grey[:, 4:]) - grey[:, 2:-2], 0).sum()
+
+    shrunk = saved.reshape(len(saved) // 3, 3, -1, 3, 3).mean(axis=(1, 3))
+    assert inked(shrunk) > 0.75 * inked(on_screen) > 0
+    page.set_content(svg)
+    lines = page.locator("svg > text")
+    assert "batches of 16, seed 7, after 600 updates" in " ".join(lines.all_text_contents())
+    assert max(line.bounding_box()["width"] for line in lines.all()) < on_screen.shape[1] - 9
+
+
+@pytest.mark.late
+def test_a_refused_run_is_not_saved(page, visit, address):
+    rows = np.random.default_rng(0).integers(2, size=(6000, 2))
+    data = "a,y\n" + "".join(f"{a},{y}\n" for a, y in rows)
+    upload = {"name": "long.csv", "base64": base64.b64encode(data.encode()).decode()}
+    file = page.request.post(f"{address}api/file", data=upload).json()["answer"]
+    visit(f'table={{"file":"{file}","target":"y"}}&steps=5')
+    box(page, "Updates").fill("20000")
+    button(page, "Take away").click()
+    expect(page.get_by_role("dialog")).to_contain_text("There is nothing to take away")
+    expect(page.get_by_role("button", name="Figure (PNG)")).to_have_count(0)
+    assert page.request.post(f"{address}api/replay", data=linked(page)).status == 400
+
+
+@pytest.mark.phone
+def test_a_replay_runs_its_questions_and_its_code_follows_updates(page, tmp_path, ask):
+    ravine.Lab(lesson="flat", momentum=0.5).save(tmp_path / "replay.html")
+    page.goto((tmp_path / "replay.html").as_uri())
+    settled(page)
+    saved = position(page, "heavy-ball").text_content()
+    expect(slider(page, "Momentum")).to_have_count(0)
+
+    page.emulate_media(reduced_motion="reduce")
+    (lesson,) = (lesson for lesson in ask("catalog")["lessons"] if lesson["name"] == "flat")
+    for experiment in lesson["experiments"]:
+        button(page, "Run it").first.tap()
+        settings = {"lesson": "flat", **experiment["change"]}
+        (ball,) = (run for run in ask("runs", **settings) if run["method"] == "heavy-ball")
+        row = experiment["change"].get("updates", -1)
+        expect(position(page, "heavy-ball")).to_have_attribute(
+            "value", re.compile(f"{ball['positions'][0][row]:.6f}"[:-1].rstrip("0."))
+        )
+    button(page, "Reset").tap()
+    expect(position(page, "heavy-ball")).to_have_text(saved)
+    box(page, "Updates").fill("3")
+    button(page, "Take away").tap()
+    expect(page.get_by_role("group", name="Code")).to_contain_text("updates = 3\n")

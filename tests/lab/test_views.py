@@ -1,7 +1,3 @@
-import base64
-import csv
-import io
-
 import numpy as np
 import pytest
 import torch
@@ -90,36 +86,3 @@ def test_the_weights_of_past_gradients_add_up_to_the_speed(ask):
     ball = ask("runs", lesson="terminal-velocity")[1]
     np.testing.assert_allclose(0.1 * memory["sums"], ball["speeds"])
     assert (memory["total"], memory["terminal_speed"]) == pytest.approx((10, 1))
-
-
-def dropped(ask, text):
-    return ask("file", name="mine.csv", base64=base64.b64encode(text.encode()).decode())
-
-
-def test_a_dropped_table_trains_to_the_least_squares_answer(ask):
-    x = np.random.default_rng(0).normal(size=(60, 3)) * [1, 100, 5]
-    text = "=cmd();size;y\n" + "".join(f"{a};{b};{c}\n".replace(".", ",") for a, b, c in x)
-    file = dropped(ask, text)
-    assert file["columns"] == ["=cmd()", "size", "y"]
-    settings = {"table": {"file": file["file"], "target": "y"}, "batch_size": 60}
-    expected = np.linalg.lstsq(np.c_[np.ones(60), x[:, :2]], x[:, 2])[0]
-
-    weights = {w["name"]: w["last"]["heavy-ball"] for w in ask("weights", **settings)["weights"]}
-    assert [weights[name] for name in ("intercept", "=cmd()", "size")] == pytest.approx(expected)
-    header, *rows = csv.reader(io.StringIO(ask("csv", **settings)))
-    assert header[3:] == ["intercept", "'=cmd()", "size"]
-    assert len(rows) == 3 * 601
-
-
-def test_a_two_valued_target_trains_a_logistic_model(ask):
-    random = np.random.default_rng(1)
-    x = random.normal(size=200)
-    labels = np.where(x + random.normal(size=200) > 0, "yes", "no")
-    file = dropped(ask, "x,sold\n" + "".join(map("{},{}\n".format, x, labels)))
-    settings = {"table": {"file": file["file"], "target": "sold"}}
-    for run in ask("runs", **settings):
-        assert "log loss" in run["reason"]
-        assert run["excess"][-1] < 0.02 * run["excess"][0]
-    assert ask("landscape", **settings)["losses"].min() == pytest.approx(
-        run["losses"][-1], rel=0.02
-    )

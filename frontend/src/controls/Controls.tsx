@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
-import type { Catalog, SliderSpec } from "../model/answers.ts";
-import { useLab } from "../model/lab.ts";
+import type { SliderSpec } from "../model/answers.ts";
+import { useLab, useSetting } from "../model/lab.ts";
 import { identity, numberAt, type Range, type Scenario, withNumber } from "../model/scenario.ts";
 import { IconButton } from "./IconButton.tsx";
 import type { Allowed } from "./NumberBox.tsx";
@@ -31,15 +31,28 @@ function freeSliders({ parameters, lr }: Scenario): SliderSpec[] {
   ];
 }
 
-function tableSliders({ methods, own }: Scenario, catalog: Catalog): SliderSpec[] {
-  return [
-    ...methods.map((method) => ({
-      label: `${catalog.methods[method].label}'s step`,
-      setting: ["own", method, "lr"],
-      range: around(own[method].lr),
-    })),
-    { label: "Batch size", setting: ["batch_size"], range: [1, 4096] },
-  ];
+const BATCH_SIZE: SliderSpec = { label: "Batch size", setting: ["batch_size"], range: [1, 4096] };
+
+/** On a table each method has its own step size, which follows the tuning until it is moved. */
+function StepSlider({ method }: { method: string }) {
+  const { catalog, scenario, memory } = useLab();
+  const { setting, owning } = useSetting(method);
+  const range = useMemo(() => setting && around(setting.lr), [
+    identity(scenario),
+    memory,
+    !setting,
+  ]);
+  if (!setting) return null;
+  return (
+    <Slider
+      label={`${catalog.methods[method].label}'s step`}
+      symbol={SYMBOLS.lr}
+      range={range!}
+      value={setting.lr}
+      allowed={ALLOWED.lr}
+      patch={(lr, from) => owning({ lr }, from)}
+    />
+  );
 }
 
 export function Controls() {
@@ -47,8 +60,8 @@ export function Controls() {
   const { table, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
-    return table ? tableSliders(scenario, catalog) : freeSliders(scenario);
-  }, [identity(scenario), memory, table && methods.join()]);
+    return table ? [BATCH_SIZE] : freeSliders(scenario);
+  }, [identity(scenario), memory]);
   const own = methods.filter((method) => method in scenario.own);
   const [only] = own.length === 1 ? own : [];
   const who = only
@@ -58,6 +71,7 @@ export function Controls() {
     : "Each method";
   return (
     <div class="controls">
+      {table && methods.map((method) => <StepSlider key={method} method={method} />)}
       {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
       <Updates />
       {host.live && !table && own.length > 0 && (
@@ -65,6 +79,14 @@ export function Controls() {
           {who} has its own setting, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={() => change({ own: {} })}>
             Share one setting
+          </button>
+        </p>
+      )}
+      {host.live && table && own.length > 0 && (
+        <p class="note">
+          A step size that you have set is not tuned again.{" "}
+          <button type="button" class="link" onClick={() => change({ own: {} })}>
+            Tune them all
           </button>
         </p>
       )}

@@ -18,9 +18,10 @@ export interface Host {
   onSilence?: (reason: string) => void;
 }
 
-/** Python said no. For a formula, `span` is the place it points at. */
+/** Python said no. For a formula, `span` is the place it points at. `file` is the digest of a
+ * dropped file that Python no longer has. */
 export class Refusal extends Error {
-  constructor(message: string, readonly span?: [number, number]) {
+  constructor(message: string, readonly span?: [number, number], readonly file?: string) {
     super(message);
   }
 }
@@ -34,6 +35,6 @@ export function decode<T>(text: string): T {
       Uint8Array.from(atob(value.float64), (character) => character.charCodeAt(0));
     return new Float64Array(bytes.buffer);
   });
-  if ("error" in reply) throw new Refusal(reply.error, reply.span);
+  if ("error" in reply) throw new Refusal(reply.error, reply.span, reply.file);
   return reply.answer;
 }

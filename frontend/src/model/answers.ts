@@ -152,9 +152,18 @@ export interface Basins {
 }
 
 export interface TableFile {
-  file: string;
   name: string;
   columns: string[];
+  sheets: string[];
+}
+
+export interface Report {
+  model: string;
+  goal: string;
+  methods: { method: string; lr: number; origin: string; steps: string }[];
+  soonest: string;
+  verdict: string;
+  notes: string[];
 }
 
 export interface Weight {
@@ -176,10 +185,13 @@ export interface Answers {
   basins: Basins;
   seeds: { method: string; losses: Column; median: number | null; wins: number }[];
   memory: { weights: Column; sums: Column; total: number | null; terminal_speed: number | null };
-  code: Record<string, Record<string, string>>;
-  file: TableFile;
+  /** By method and library: the pieces that the number of updates joins into a program. */
+  code: Record<string, Record<string, string[]>>;
+  /** Its digest. */
+  file: string;
   columns: TableFile;
-  weights: { summary: string; notes: string[]; weights: Weight[] };
+  weights: Weight[];
+  report: Report;
   csv: string;
   replay: string;
 }

@@ -3,13 +3,13 @@ import { useContext, useState } from "preact/hooks";
 import type { Theme } from "../draw/theme.ts";
 import type { Host } from "../hosts/host.ts";
 import type { Catalog, Landscape, Lesson, Run } from "./answers.ts";
-import type { Scenario } from "./scenario.ts";
+import { type Scenario, type Setting, settingOf } from "./scenario.ts";
 import type { Session } from "./session.ts";
 
 type Actions = "change" | "revise" | "open" | "visit" | "reset" | "restore" | "play" | "latest";
 
 /** Everything a part of the page may read or do. */
-export interface Lab extends Pick<Session, Actions | "playing" | "moves"> {
+export interface Lab extends Pick<Session, Actions | "playing" | "moves" | "lost"> {
   host: Host;
   catalog: Catalog;
   theme: Theme;
@@ -18,6 +18,9 @@ export interface Lab extends Pick<Session, Actions | "playing" | "moves"> {
   scenario: Scenario;
   runs: Run[];
   landscape: Landscape;
+  /** Whether the picture is behind the scenario, and Python's reason if it cannot catch up. */
+  waiting: boolean;
+  error?: string;
   memory: Map<string, unknown>;
 }
 
@@ -49,6 +52,22 @@ export function useUntilMove<T>(): [T | undefined, (value?: T) => void] {
 /** The course's lessons, in its order. */
 export function tabsOf({ course, lessons }: Catalog): Lesson[] {
   return course.order.map((name) => lessons.find((lesson) => lesson.name === name)!);
+}
+
+/** A method's setting in use, and the patch that makes a part of it the user's own. On a table,
+ * what is not the user's own is tuned by Python, and so is unknown until it has run. */
+export function useSetting(method: string) {
+  const { scenario, runs } = useLab();
+  const within = (one: Scenario): Setting | undefined =>
+    one.table && !(method in one.own)
+      ? runs.find((run) => run.method === method)
+      : settingOf(one, method);
+  const setting = within(scenario);
+  const owning = (part: Partial<Setting>, from: Scenario) => {
+    const { lr, momentum } = within(from) ?? setting!;
+    return { own: { ...from.own, [method]: { lr, momentum, ...part } } };
+  };
+  return { setting, owning };
 }
 
 /** The update on screen. A run that stopped being finite stays at its last row. */

@@ -10,7 +10,11 @@ export interface Setting {
 
 export interface TableChoice {
   file: string;
+  name: string;
   target: string;
+  sheet: string | null;
+  decimal: string | null;
+  missing: string[];
 }
 
 export interface Scenario extends Setting {
@@ -52,6 +56,9 @@ export function identity({ lesson, objective, table, parameters, start, axes }: 
 
 /** The fields that mean something only beside their own loss. */
 export const SHAPE = ["objective", "table", "parameters", "start", "axes", "view"] as const;
+
+/** How the picture is looked at. No answer depends on these. */
+export const LOOKS = ["surface", "camera", "torch"] as const;
 
 export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): Patch {
   return Object.fromEntries(fields.map((field) => [field, scenario[field]]));

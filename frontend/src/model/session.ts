@@ -15,6 +15,9 @@ export class Session {
   /** How many scenarios Python is completing. */
   pending = 0;
 
+  /** A scenario whose file Python has forgotten. Your table opens it when the file is back. */
+  lost?: Scenario;
+
   private lesson = "";
   private move = 0;
   private pages = new Map<string, { scenario: Scenario; move: number }>();
@@ -101,10 +104,17 @@ export class Session {
 
   /** Goes to the scenario that the host has stored. */
   restore = () =>
-    this.go(this.host.stored, async ({ message }) => {
+    this.go(this.host.stored, async ({ message, file }) => {
+      if (file) return this.lose(this.host.stored() as Scenario, message);
       if (!this.scenarioOf()) await this.go(() => ({}), () => {});
       this.tell({ message: `This scenario could not be opened. ${message}` });
     });
+
+  /** Goes to where a file can be dropped, and leaves the link as it is. */
+  lose = async (scenario: Scenario, message: string) => {
+    this.lost = scenario;
+    if (await this.go(() => ({ lesson: "table" }), this.tell)) this.tell({ message });
+  };
 
   /** Playing is no step in the history: only the update where it stops is stored, in place. */
   play = (playing: boolean) => {
@@ -152,6 +162,7 @@ export class Session {
         scenario = { ...scenario, ...this.sinceMove };
       }
       this.halt();
+      if (scenario.table?.file === this.lost?.table?.file) this.lost = undefined;
       this.lesson = scenario.lesson;
       this.put(scenario, move);
       return scenario;

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Host } from "../hosts/host.ts";
+import type { Host, Refusal } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
 import { fieldOf, identity, type Scenario } from "./scenario.ts";
@@ -9,6 +9,8 @@ export interface Answered<T> {
   value?: T;
   scenario?: Scenario;
   error?: string;
+  /** Whether that error is a dropped file that Python no longer has. */
+  lostFile?: boolean;
   waiting: boolean;
 }
 
@@ -41,7 +43,8 @@ export function useAnswerFor<K extends Kind>(
     try {
       setState({ ...request, value: await host.ask(kind, request.scenario, signal) });
     } catch (error) {
-      const failed = { key: request.key, error: (error as Error).message };
+      const { message, file } = error as Refusal;
+      const failed = { key: request.key, error: message, lostFile: !!file };
       if (!signal.aborted) setState((last) => ({ ...last, ...failed }));
     }
     out.current = undefined;
@@ -60,7 +63,8 @@ export function useAnswerFor<K extends Kind>(
 
   const waiting = state.key !== key;
   const usable = state.scenario && identity(state.scenario) === loss;
-  return { ...usable && state, waiting, error: waiting ? undefined : state.error };
+  const { error, lostFile } = waiting ? {} : state;
+  return { ...usable && state, waiting, error, lostFile };
 }
 
 export function useAnswer<K extends Kind>(kind: K): Answered<Answers[K]> {

@@ -3,7 +3,7 @@ import { Prose } from "../draw/Prose.tsx";
 import { hasNavigation } from "../hosts/link.ts";
 import type { Experiment } from "../model/answers.ts";
 import { tabsOf, useKept, useLab } from "../model/lab.ts";
-import { pick } from "../model/scenario.ts";
+import { LOOKS, pick } from "../model/scenario.ts";
 
 /** An experiment that has been run, and the button that ran it. */
 export interface Trial extends Experiment {
@@ -37,22 +37,19 @@ export function Experiments(trying: Trying) {
             </p>
           </>
         )}
-        {host.live && (
-          <div class="switches">
-            <button type="button" onClick={fromTheTop(reset)}>Reset</button>
-            {next && hasNavigation(host) && (!lesson.free || !next.free) && (
-              <button
-                type="button"
-                onClick={fromTheTop(() => visit(next.name))}
-              >
-                Next: {next.tab} →
-              </button>
-            )}
-          </div>
-        )}
+        <div class="switches">
+          <button type="button" onClick={fromTheTop(reset)}>Reset</button>
+          {host.live && next && hasNavigation(host) && (!lesson.free || !next.free) && (
+            <button
+              type="button"
+              onClick={fromTheTop(() => visit(next.name))}
+            >
+              Next: {next.tab} →
+            </button>
+          )}
+        </div>
       </section>
-      {host.live &&
-        lesson.experiments.map((one, i) => <Question key={i} experiment={one} {...trying} />)}
+      {lesson.experiments.map((one, i) => <Question key={i} experiment={one} {...trying} />)}
     </div>
   );
 }
@@ -63,7 +60,7 @@ function Question({ experiment, trial, onTrial }: Trying & { experiment: Experim
   const [revealed, reveal] = useKept(`question ${lesson.experiments.indexOf(experiment)}`, false);
 
   async function run({ currentTarget }: Event) {
-    const looks = pick(latest(), ["surface", "camera", "torch"]);
+    const looks = pick(latest(), LOOKS);
     const opened = await open({ lesson: lesson.name, ...looks, ...experiment.change });
     if (!opened) return;
     reveal(true);

@@ -9,9 +9,8 @@ const WEIGHTS_SHOWN = 3;
 export function Learnt() {
   const { scenario, catalog, theme } = useLab();
   const { value, error, waiting } = useAnswer("weights");
-  const weights = (value?.weights ?? []).filter(({ courses, best, share }) =>
-    courses && best && share
-  ).toSorted((a, b) => a.share! - b.share!).slice(0, WEIGHTS_SHOWN);
+  const weights = (value ?? []).filter(({ courses, best, share }) => courses && best && share)
+    .toSorted((a, b) => a.share! - b.share!).slice(0, WEIGHTS_SHOWN);
   const methods = Object.keys(weights[0]?.courses ?? {});
   return (
     <Panel

@@ -1,20 +1,19 @@
 import { ALLOWED } from "../controls/Controls.tsx";
 import { NumberBox } from "../controls/NumberBox.tsx";
-import { useLab } from "../model/lab.ts";
-import { omit, type Scenario, type Setting, settingOf } from "../model/scenario.ts";
+import { useLab, useSetting } from "../model/lab.ts";
+import { omit, type Setting } from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
 
 /** Which methods run, with what settings, for how long and under what noise. */
 export function Methods() {
-  const { host, scenario, catalog, theme, landscape, change, revise } = useLab();
+  const { host, scenario, catalog, theme, landscape, change } = useLab();
   const { methods, steps, start } = scenario;
 
   function toggle(name: string) {
     const all = Object.keys(catalog.methods);
     const next = { methods: all.filter((other) => methods.includes(other) !== (other === name)) };
     // On a table, Python tunes the newcomer. Elsewhere only an adaptive one needs its own setting.
-    if (scenario.table) return revise((now) => ({ ...now, ...next }));
-    const lr = catalog.methods[name].adaptive_lr;
+    const lr = !scenario.table && catalog.methods[name].adaptive_lr;
     change(lr ? { ...next, own: { [name]: { lr, momentum: 0.9 }, ...scenario.own } } : next);
   }
 
@@ -84,11 +83,9 @@ export function Methods() {
 function OwnSetting({ name }: { name: string }) {
   const { host, scenario, catalog, theme, change } = useLab();
   const { label, uses_momentum } = catalog.methods[name];
-  const setting = settingOf(scenario, name);
+  const { setting, owning } = useSetting(name);
   const own = name in scenario.own;
-  const owning = (part: Partial<Setting>, from: Scenario) => ({
-    own: { ...from.own, [name]: { ...settingOf(from, name), ...part } },
-  });
+  if (!setting) return null;
   const box = (symbol: string, title: string, key: keyof Setting) => (
     <span>
       <i>{symbol}</i>
@@ -107,7 +104,7 @@ function OwnSetting({ name }: { name: string }) {
           type="checkbox"
           aria-label={`${label} has its own setting`}
           checked={own}
-          disabled={!host.live || !!scenario.table}
+          disabled={!host.live}
           onChange={() => change(own ? { own: omit(scenario.own, name) } : owning({}, scenario))}
         />
         {label}

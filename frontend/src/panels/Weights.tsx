@@ -11,13 +11,16 @@ const rows = ({ share }: Weight) => share === null ? "" : `${number(100 * share,
 export function Weights() {
   const { catalog, theme } = useLab();
   const { value, error, waiting } = useAnswer("weights");
-  const methods = Object.keys(value?.weights[0].last ?? {});
+  const methods = Object.keys(value?.[0].last ?? {});
   return (
-    <Panel title="Weights" tools={<small>{value?.summary}</small>} error={error} waiting={waiting}>
+    <Panel
+      title="Weights"
+      tools={<small>per 1 of each column's own units</small>}
+      error={error}
+      waiting={waiting}
+    >
       <div class="multiples">
-        {value?.weights.filter(({ courses }) =>
-          courses
-        ).map((weight) => (
+        {value?.filter(({ courses }) => courses).map((weight) => (
           <div key={weight.name}>
             <h3>
               {weight.name}
@@ -35,9 +38,8 @@ export function Weights() {
           </div>
         ))}
       </div>
-      <div>{value?.notes.map((note) => <p key={note} class="note">{note}</p>)}</div>
       <details>
-        <summary>All {value?.weights.length} weights, after the last update</summary>
+        <summary>All {value?.length} weights, after the last update</summary>
         <div class="scroller" tabIndex={0} role="group" aria-label="All weights">
           <table class="steps">
             <thead>
@@ -53,7 +55,7 @@ export function Weights() {
               </tr>
             </thead>
             <tbody>
-              {value?.weights.map((weight) => (
+              {value?.map((weight) => (
                 <tr key={weight.name}>
                   <th scope="row">{weight.name}</th>
                   <td>{rows(weight)}</td>

@@ -6,6 +6,7 @@ import { Learnt } from "./Learnt.tsx";
 import { Maps } from "./Maps.tsx";
 import { Memory } from "./Memory.tsx";
 import { Methods } from "./Methods.tsx";
+import { Report } from "./Report.tsx";
 import { Seeds } from "./Seeds.tsx";
 import { StepTable } from "./StepTable.tsx";
 import { Weights } from "./Weights.tsx";
@@ -21,6 +22,7 @@ export const PANELS: Record<string, FunctionComponent> = {
   methods: Methods,
   outcomes: Outcomes,
   position: Position,
+  report: Report,
   seeds: Seeds,
   speed: Speed,
   steps: StepTable,

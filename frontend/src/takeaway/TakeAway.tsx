@@ -4,7 +4,10 @@ import { number, plural, point, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
-import { figureSvg, rasterised } from "./figure.ts";
+import { figurePng, figureSvg } from "./figure.ts";
+
+/** A formula that a person typed fits. A built-in one in hundreds of dimensions does not. */
+const LONGEST_READING = 2000;
 
 function download(name: string, blob: Blob) {
   const href = URL.createObjectURL(blob);
@@ -13,13 +16,15 @@ function download(name: string, blob: Blob) {
 }
 
 function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
-  const noise = scenario.noise ? [`noise ${number(scenario.noise)}, seed ${scenario.seed}`] : [];
-  const start = scenario.table || scenario.start.length > 4 ? "" : ` from ${point(scenario.start)}`;
+  const { table, batch_size, noise, seed, updates, start } = scenario;
+  const chance = table ? `batches of ${batch_size}` : noise ? `noise ${number(noise)}` : "";
   return [
     [
-      shorten(landscape.reading, 90),
-      ...noise,
-      `after ${plural(scenario.updates, "update")}${start}`,
+      shorten(landscape.reading, LONGEST_READING),
+      ...chance ? [chance, `seed ${seed}`] : [],
+      `after ${plural(updates, "update")}${
+        table || start.length > 4 ? "" : ` from ${point(start)}`
+      }`,
     ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],
     ...runs.map(({ method, lr, momentum }) => {
@@ -32,7 +37,9 @@ function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
 export function TakeAway() {
   const dialog = useRef<HTMLDialogElement>(null);
   const [shown, show] = useState(false);
+  const { error, play } = useLab();
   const open = () => {
+    play(false);
     show(true);
     dialog.current!.showModal();
   };
@@ -44,15 +51,17 @@ export function TakeAway() {
           <h2>Take it away</h2>
           <IconButton icon="close" label="Close" onClick={() => dialog.current!.close()} />
         </div>
-        {shown && <Exports picture={dialog.current!.closest(".lab")!.querySelector(".picture")!} />}
+        {shown && (error
+          ? <p class="refusal">There is nothing to take away from these settings. {error}</p>
+          : <Exports dialog={dialog.current!} />)}
       </dialog>
     </>
   );
 }
 
-function Exports({ picture }: { picture: HTMLElement }) {
+function Exports({ dialog }: { dialog: HTMLElement }) {
   const lab = useLab();
-  const { host, scenario } = lab;
+  const { host, scenario, waiting } = lab;
   const [status, setStatus] = useState("");
 
   const report = (done: string, work: () => Promise<unknown>) => async () => {
@@ -68,13 +77,14 @@ function Exports({ picture }: { picture: HTMLElement }) {
     const name = `ravine-${scenario.lesson}.${extension}`;
     return report(`Saved ${name}.`, async () => download(name, await make()));
   };
-  const svg = () => figureSvg(picture, captionOf(lab));
+  const figure = (draw: typeof figureSvg | typeof figurePng) => () =>
+    draw(dialog.closest(".lab")!.querySelector(".picture")!, captionOf(lab));
   const answer = (kind: "csv" | "replay") => async () => new Blob([await host.ask(kind, scenario)]);
   const link = new URL(fragmentOf(scenario), location.href).href;
 
   const choices = [
-    ["Figure (PNG)", "for a slide", save("png", () => rasterised(svg())), true],
-    ["Figure (SVG)", "for print, or to edit", save("svg", svg), true],
+    ["Figure (PNG)", "for a slide", save("png", figure(figurePng)), true],
+    ["Figure (SVG)", "for print, or to edit", save("svg", figure(figureSvg)), true],
     ["Table (CSV)", "every update, every digit", save("csv", answer("csv")), true],
     ["Replay (HTML)", "one file, needs no Python", save("html", answer("replay")), host.live],
     ["Copy link", "the whole scenario", copy(link), host.live && host.ownsPage],
@@ -83,7 +93,7 @@ function Exports({ picture }: { picture: HTMLElement }) {
     <>
       <div class="exports">
         {choices.filter((choice) => choice[3]).map(([title, hint, act]) => (
-          <button key={title} type="button" onClick={act}>
+          <button key={title} type="button" disabled={waiting} onClick={act}>
             <b>{title}</b>
             <small>{hint}</small>
           </button>
@@ -97,21 +107,23 @@ function Exports({ picture }: { picture: HTMLElement }) {
 
 function Code({ copy }: { copy(text: string): () => void }) {
   const { scenario, catalog } = useLab();
-  const { value, error } = useAnswer("code");
-  const [method, setMethod] = useState(scenario.methods.at(-1)!);
-  const [library, setLibrary] = useState("Ravine");
-  if (!value) return <p class="placeholder">{error}</p>;
-  const code = value[method][library];
+  const { value, error, waiting } = useAnswer("code");
+  const [chosen, choose] = useState({ method: "", library: "" });
+  if (!value || waiting || error) return <p class="placeholder">{error}</p>;
+  const method = chosen.method in value ? chosen.method : scenario.methods.at(-1)!;
+  const libraries = Object.keys(value[method]);
+  const library = libraries.includes(chosen.library) ? chosen.library : libraries[0];
+  const code = value[method][library].join(String(scenario.updates));
   return (
     <>
       <div class="panel-head">
         <span class="chips">
-          {Object.keys(value[method]).map((name) => (
+          {libraries.map((name) => (
             <button
               key={name}
               type="button"
               aria-pressed={name === library}
-              onClick={() => setLibrary(name)}
+              onClick={() => choose({ method, library: name })}
             >
               {name}
             </button>
@@ -121,7 +133,7 @@ function Code({ copy }: { copy(text: string): () => void }) {
           <select
             aria-label="Method"
             value={method}
-            onChange={({ currentTarget }) => setMethod(currentTarget.value)}
+            onChange={({ currentTarget }) => choose({ method: currentTarget.value, library })}
           >
             {scenario.methods.map((name) => (
               <option key={name} value={name}>{catalog.methods[name].label}</option>

@@ -2,6 +2,8 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const CAPTION_LINE = 18;
+const MARGIN = 9;
+const FONT = { "font-family": "sans-serif", "font-size": 12 };
 const PROPERTIES = `fill fill-opacity opacity paint-order stroke stroke-dasharray stroke-linecap
   stroke-linejoin stroke-opacity stroke-width vector-effect`.split(/\s+/);
 const TEXT_PROPERTIES = ["font-family", "font-size", "font-style", "font-weight", "text-anchor"];
@@ -12,7 +14,7 @@ function create(tag: string, attributes: Record<string, string | number>): SVGEl
   return element;
 }
 
-function standalone(layer: Element): Element {
+function standalone(layer: Element, scale: number): Element {
   const { clientWidth: width, clientHeight: height } = layer;
   if (layer instanceof HTMLCanvasElement) {
     return create("image", { href: layer.toDataURL(), width, height });
@@ -24,32 +26,51 @@ function standalone(layer: Element): Element {
     for (const name of [...PROPERTIES, ...original.tagName === "text" ? TEXT_PROPERTIES : []]) {
       copies[i].setAttribute(name, style.getPropertyValue(name));
     }
+    // Such a line, as the contours are, would stay one pixel wide in an enlarged picture.
+    if (style.vectorEffect === "non-scaling-stroke") {
+      copies[i].setAttribute("stroke-width", `${scale * parseFloat(style.strokeWidth)}`);
+    }
   });
   return copy;
 }
 
-export function figureSvg(picture: HTMLElement, caption: string[]): Blob {
+/** A sentence as lines that fit `width`, broken at spaces where it has any. */
+function wrapped(sentence: string, width: number): string[] {
+  const ruler = new OffscreenCanvas(0, 0).getContext("2d")!;
+  ruler.font = `${FONT["font-size"]}px ${FONT["font-family"]}`;
+  const fits = (text: string) => ruler.measureText(text).width <= width;
+  const lines = [""];
+  for (const piece of sentence.split(/(?= )/).flatMap((word) => fits(word) ? [word] : [...word])) {
+    if (fits(lines.at(-1) + piece)) lines.push(lines.pop() + piece);
+    else lines.push(piece.trimStart());
+  }
+  return lines;
+}
+
+export function figureSvg(picture: HTMLElement, caption: string[], scale = 1): Blob {
   const { clientWidth: width, clientHeight: top } = picture;
-  const height = top + CAPTION_LINE * caption.length + 14;
+  // With room to spare, for a reader whose sans-serif is wider.
+  const lines = caption.flatMap((sentence) => wrapped(sentence, 0.94 * (width - 2 * MARGIN)));
+  const height = top + CAPTION_LINE * lines.length + 14;
   const { backgroundColor, color } = getComputedStyle(picture);
-  const figure = create("svg", { width, height, viewBox: `0 0 ${width} ${height}` });
+  const size = { width: scale * width, height: scale * height };
+  const figure = create("svg", { ...size, viewBox: `0 0 ${width} ${height}` });
   figure.append(create("rect", { width, height, fill: backgroundColor }));
-  figure.append(...[...picture.querySelectorAll(".layer")].map(standalone));
-  caption.forEach((line, i) => {
-    const font = { "font-family": "sans-serif", "font-size": 12, fill: color };
-    figure.appendChild(create("text", { x: 9, y: top + CAPTION_LINE * (i + 1) + 2, ...font }))
-      .textContent = line;
+  figure.append(...[...picture.querySelectorAll(".layer")].map((one) => standalone(one, scale)));
+  lines.forEach((line, i) => {
+    const place = { x: MARGIN, y: top + CAPTION_LINE * (i + 1) + 2 };
+    figure.appendChild(create("text", { ...place, ...FONT, fill: color })).textContent = line;
   });
   return new Blob([new XMLSerializer().serializeToString(figure)], { type: "image/svg+xml" });
 }
 
 /** Three pixels to one, which is sharp on a slide. */
-export async function rasterised(svg: Blob): Promise<Blob> {
+export async function figurePng(picture: HTMLElement, caption: string[]): Promise<Blob> {
   const image = new Image();
-  image.src = URL.createObjectURL(svg);
+  image.src = URL.createObjectURL(figureSvg(picture, caption, 3));
   await image.decode();
-  const canvas = new OffscreenCanvas(3 * image.width, 3 * image.height);
-  canvas.getContext("2d")!.drawImage(image, 0, 0, canvas.width, canvas.height);
+  const canvas = new OffscreenCanvas(image.width, image.height);
+  canvas.getContext("2d")!.drawImage(image, 0, 0);
   URL.revokeObjectURL(image.src);
   return canvas.convertToBlob();
 }

@@ -4,14 +4,23 @@ import hashlib
 from functools import lru_cache
 from threading import Lock
 
-from ravine.lab.scenario import Draft, TableChoice
+from ravine.lab.scenario import Draft, TableChoice, TableFile
 from ravine.objectives import BUILT_IN, Formula, Objective, resolve
-from ravine.objectives.table import Scaling, Sheet, TableLoss, Upload, load, synthetic_houses
+from ravine.objectives.table import Sheet, TableLoss, Upload, read, synthetic_houses, table
 
 HOUSES = "houses"
 PYTHON_PREFIX = "python:"
 MAX_FILE_BYTES = 20_000_000
 FILES_KEPT = 20
+
+
+class MissingFile(ValueError):
+    def __init__(self, file: TableFile) -> None:
+        super().__init__(
+            "A link holds no data, and the lab forgets files when it stops. Drop "
+            f"{file.name or 'the file'} on this page again, and it will carry on."
+        )
+        self.digest = file.file
 
 
 class Losses:
@@ -53,17 +62,24 @@ class Losses:
             self._files[digest] = upload
             if len(self._files) > FILES_KEPT:
                 del self._files[next(iter(self._files))]
+                self.table.cache_clear()
         return digest
 
-    def source(self, file: str) -> Sheet | Upload:
-        if file == HOUSES:
+    def columns(self, file: TableFile) -> dict[str, object]:
+        """What there is to choose from in a file."""
+        sheet = read(self._source(file), sheet=file.sheet)
+        return {
+            "name": sheet.name,
+            "columns": list(sheet.columns),
+            "sheets": sheet.sheets,
+        }
+
+    def _source(self, file: TableFile) -> Sheet | Upload:
+        if file.file == HOUSES:
             return synthetic_houses()
-        if upload := self._files.get(file):
-            return upload
-        raise ValueError(
-            "A link holds no data, and the lab forgets files when it stops. Drop the file in "
-            "again under Your table, and the link will work."
-        )
+        if upload := self._files.get(file.file):
+            return Upload(file.name or upload.name, upload.data)
+        raise MissingFile(file)
 
     def _table(self, choice: TableChoice) -> TableLoss:
-        return TableLoss(load(self.source(choice.file), choice.target), Scaling.KEEP_RARITY)
+        return table(self._source(choice), choice.target, standardize="common", **choice.reading)

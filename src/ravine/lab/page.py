@@ -40,11 +40,11 @@ def served() -> str:
     return _PAGE.format(title="Ravine lab", scripts="'self'", connections="'self'", body=body)
 
 
-def replay(title: str, replies: Mapping[str, str]) -> str:
+def replay(title: str, saved: Mapping[str, object]) -> str:
     """One file. Its policy lets only the bundle run, and lets nothing be fetched."""
     script = bundle()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    data = json.dumps(replies).replace("<", "\\u003c")
+    data = json.dumps(saved).replace("<", "\\u003c")
     body = (
         f'<ravine-lab><script type="application/json">{data}</script></ravine-lab>\n'
         f'<script type="module">{script}</script>'

@@ -76,10 +76,23 @@ class Setting(Model):
     momentum: Momentum
 
 
-class TableChoice(Model):
+class TableFile(Model):
     file: str
     """`houses`, or the digest of a file that was dropped in."""
+    name: Annotated[str, Field(max_length=255)] = ""
+    sheet: str | None = None
+
+
+class TableChoice(TableFile):
     target: str
+    decimal: Literal[".", ","] | None = None
+    missing: tuple[str, ...] = ()
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords of `ravine.fit` that say how the file is read."""
+        fields = {"sheet", "decimal", "missing"}
+        return self.model_dump(mode="json", include=fields, exclude_defaults=True)
 
 
 class Draft(Model):

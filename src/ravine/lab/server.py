@@ -4,6 +4,7 @@ import asyncio
 import errno
 import socket
 import sys
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -58,8 +59,9 @@ def create_app(course: Course = BUILT_IN_COURSE) -> Starlette:
         job = Job(workbench, request.path_params["kind"], await request.body())
         # Once the body is read, all that can still arrive is word that the page has hung up.
         replied, hung_up = asyncio.wrap_future(job.reply), asyncio.ensure_future(request.receive())
+        either: list[asyncio.Future[Any]] = [replied, hung_up]
         try:
-            await asyncio.wait([replied, hung_up], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             hung_up.cancel()
             replied.cancel()

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from pydantic import BaseModel
 
+from ravine.lab.losses import MissingFile
 from ravine.objectives.formula import FormulaError
 
 
@@ -32,4 +33,6 @@ def answer(value: object) -> str:
 def refusal(error: Exception) -> str:
     if isinstance(error, FormulaError):
         return json.dumps({"error": error.summary, "span": [error.start, error.end]})
+    if isinstance(error, MissingFile):
+        return json.dumps({"error": str(error), "file": error.digest})
     return json.dumps({"error": str(error)})

@@ -13,9 +13,9 @@ from ravine.lab.editing import edited
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.opening import complete
-from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario
+from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
 from ravine.lab.scene import Scene, unheard
-from ravine.lab.views import SLOW, VIEWS, tables
+from ravine.lab.views import SLOW, VIEWS, paths
 from ravine.objectives import BUILT_IN
 from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
@@ -81,15 +81,32 @@ class Workbench:
     def scene(self, scenario: Scenario, progress: Progress = unheard) -> Scene:
         return Scene(scenario, self.losses.of(scenario), progress)
 
-    def replay(self, scenario: Scenario, progress: Progress = unheard) -> str:
+    def saved(self, scenario: Scenario, progress: Progress = unheard) -> dict[str, object]:
+        """All that a page needs for this scenario and its lesson's questions, with no Python."""
+        paths.runs(self.scene(scenario, progress))  # A run that is refused leaves nothing to save.
         lesson = self.course.get(scenario.lesson)
         kinds = {*_ALWAYS_REPLAYED, *lesson.views}
         kinds |= set() if scenario.table else {"steps"}
-        # With the parts, which a reader may switch on.
-        request = scenario.model_copy(update={"parts": True}).model_dump_json()
-        replies = {kind: self.reply(kind, request, progress)[1] for kind in sorted(kinds)}
-        replies |= {"catalog": wire.answer(catalog(self.course)), "open": wire.answer(scenario)}
-        return page.replay(lesson.title, replies)
+        questions = [{"lesson": lesson.name, **one.change} for one in lesson.experiments]
+        texts: dict[str, int] = {}  # Most replies recur from one scene to the next.
+
+        def scene(asked: dict[str, Any]) -> dict[str, object]:
+            opened = complete(asked, self.losses, self.course) if asked else scenario
+            # With the parts, which a reader may switch on.
+            request = opened.model_copy(update={"parts": True}).model_dump_json()
+            replies = {kind: self.reply(kind, request, progress)[1] for kind in sorted(kinds)}
+            places = {kind: texts.setdefault(text, len(texts)) for kind, text in replies.items()}
+            return {"asked": asked, "scenario": opened.model_dump(mode="json"), "replies": places}
+
+        scenes = [scene(asked) for asked in [{}, *questions]]
+        return {
+            "catalog": wire.answer(catalog(self.course)),
+            "scenes": scenes,
+            "texts": list(texts),
+        }
+
+    def replay(self, scenario: Scenario, progress: Progress = unheard) -> str:
+        return page.replay(self.course.get(scenario.lesson).title, self.saved(scenario, progress))
 
     def _answer(self, kind: str, request: dict[str, Any], progress: Progress) -> object:
         match kind:
@@ -102,13 +119,9 @@ class Workbench:
             case "file":
                 dropped = DroppedFile.read(request)
                 upload = Upload(dropped.name, base64.b64decode(dropped.base64, validate=True))
-                return {"file": self.losses.add_file(upload), **tables.columns(upload)}
+                return self.losses.add_file(upload)
             case "columns":
-                table = Scenario.read(request).table
-                return table and {
-                    "file": table.file,
-                    **tables.columns(self.losses.source(table.file)),
-                }
+                return self.losses.columns(TableFile.read(request))
             case "replay":
                 return self.replay(Scenario.read(request), progress)
         if kind not in VIEWS:

@@ -41,6 +41,7 @@ PANELS = {
     "methods": Panel(),
     "outcomes": Panel(),
     "position": Panel(),
+    "report": Panel("report", "a table"),
     "seeds": Panel("seeds", "a formula"),
     "speed": Panel(),
     "steps": Panel("steps", "a formula"),

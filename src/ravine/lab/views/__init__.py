@@ -34,6 +34,7 @@ VIEWS = {
     "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
     "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
     "weights": View(tables.weights, (*_RUNS, "axes")),
+    "report": View(tables.report, _RUNS),
     "code": View(code.snippets, _RUNS),
 }
 # The requests that can take seconds. They give way to the others, and the page abandons one as

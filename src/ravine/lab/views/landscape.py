@@ -4,6 +4,7 @@ import numpy as np
 
 from ravine.lab import typeset
 from ravine.lab.scene import Scene
+from ravine.lab.views import tables
 from ravine.objectives import BUILT_IN, Formula, Objective
 from ravine.objectives.table import TableLoss
 
@@ -27,17 +28,19 @@ def landscape(scene: Scene) -> dict[str, object]:
     grid = np.meshgrid(np.linspace(*across, columns), np.linspace(*up, rows))
     points = np.repeat(held[:, None], columns * rows, axis=1)
     points[axes] = np.reshape(grid, (2, -1))[: len(axes)]
+    table = objective if isinstance(objective, TableLoss) and scenario.table else None
+    remarks = [_slice_label(scene, held, bool(minima))] if len(held) > 2 else []
+    remarks += tables.units(table, axes) if table else []
     return {
-        # A table's slice label says which of its columns are standardised.
         "reading": _reading(scene),
-        "coordinates": scene.coordinates,
+        "coordinates": tables.trained_names(table) if table else scene.coordinates,
         "is_formula": isinstance(objective, Formula) and scenario.objective not in BUILT_IN,
         "view": scenario.view,
         "columns": columns,
         "rows": rows,
         "losses": objective.values(points),
         "minima": [[minimum[axis] for axis in axes] for minimum in minima],
-        "slice": _slice_label(scene, held, bool(minima)) if len(held) > 2 else None,
+        "slice": " ".join(remarks) or None,
     }
 
 
@@ -59,5 +62,4 @@ def _slice_label(scene: Scene, held: np.ndarray, at_minimum: bool) -> str:
     else:
         noun = "weights" if scene.scenario.table else "coordinates"
         where = f"the other {noun} held at the {'minimum' if at_minimum else 'start'}"
-    units = " Common numeric features are standardised here." if scene.scenario.table else ""
-    return f"A slice with {where}; the paths are projected onto it.{units}"
+    return f"A slice with {where}; the paths are projected onto it."

@@ -52,7 +52,7 @@ def best(scene: Scene) -> dict[str, Setting]:
     """Each method's best setting, from searches of equal size."""
     scenario = scene.scenario
     if scenario.table:
-        return tables.tuned(scenario, scene.objective, scenario.methods, scenario.steps)
+        return {method: tables.tuned(scene, method) for method in scenario.methods}
     cells = {method: _sweep(scene, method).best for method in scenario.methods}
     if not any(cells.values()):
         raise ValueError("No setting on the map stays finite.")

@@ -1,46 +1,45 @@
-"""Scenarios on a table: minibatch runs, fair settings, and how each weight gets on."""
+"""Scenarios on a table. They are tuned, run, judged and worded by the code of `ravine fit`."""
 
-from collections.abc import Iterable
+from threading import Lock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ravine import rules
 from ravine.engine import limits
-from ravine.engine.fit import tuning
-from ravine.engine.fit.training import Batches, Course, History, Settings, descend
-from ravine.engine.outcome import Outcome
+from ravine.engine.fit import FitRun, tuning, verdict
+from ravine.engine.fit.race import Race
+from ravine.engine.fit.training import Batches, Course
 from ravine.lab.scenario import Draft, Setting
 from ravine.lab.scene import Scene
-from ravine.objectives import Objective
-from ravine.objectives.table import Sheet, TableLoss, Upload, read
+from ravine.objectives.table import TableLoss
+from ravine.render import fit_wording
 from ravine.render.data import csv_text
+from ravine.wording import number
 
 METHODS = ["gd", "heavy-ball", "adagrad"]
 STEPS = 600
 WEIGHTS_PLOTTED = 6
 MAX_CELLS_READ = 2 * 10**9
 _TUNING_WORK = 3e6
-_REDUCTION = 1e-6
-_RUNAWAY = 1e6
+
+# Several views want the same search at the same moment: one makes it, and the others wait.
+_TUNED: "WeakKeyDictionary[TableLoss, tuple[Lock, dict[object, Setting]]]" = WeakKeyDictionary()
 
 
-def columns(source: Sheet | Upload) -> dict[str, object]:
-    sheet = read(source)
-    return {"name": sheet.name, "columns": list(sheet.columns)}
-
-
-def _table(objective: Objective) -> TableLoss:
-    if not isinstance(objective, TableLoss):
+def loss_of(scene: Scene) -> TableLoss:
+    if not isinstance(scene.objective, TableLoss):
         raise ValueError("This view is for a table.")
-    return objective
+    return scene.objective
 
 
-def _course(scenario: Draft, loss: TableLoss, steps: int) -> Course:
+def _race(scene: Scene) -> Race:
+    scenario, loss = scene.scenario, loss_of(scene)
     whole = scenario.batch_size >= loss.data.rows
     course = Course.of(loss, None if whole else Batches(scenario.batch_size, scenario.seed))
     advice = "Take fewer steps, or use `ravine fit`."
-    limits.check("cells to read", steps * _step_cost(course), MAX_CELLS_READ, advice)
-    return course
+    limits.check("cells to read", scenario.steps * _step_cost(course), MAX_CELLS_READ, advice)
+    return Race(course, scenario.steps, _TUNING_WORK)
 
 
 def _step_cost(course: Course) -> int:
@@ -60,115 +59,152 @@ def _by_rarity(loss: TableLoss) -> list[int]:
 
 
 def completed(draft: Draft, loss: TableLoss) -> Draft:
-    """Every method gets tuned settings. The view pairs a common feature with a rare one."""
+    """The view pairs a common feature with a rare one."""
     affordable = MAX_CELLS_READ // 10 // _step_cost(Course.of(loss))
-    steps = draft.steps or max(20, min(STEPS, affordable), draft.updates or 0)
-    methods = draft.methods if "methods" in draft.model_fields_set else METHODS
-    own = draft.own or {}
-    own = own | tuned(draft, loss, [method for method in methods if method not in own], steps)
     order = _by_rarity(loss)
     common = [j for j in order[1:] if j == 0 or not loss.data.features[j - 1].rare]
     chosen = {
-        "steps": steps,
-        "methods": methods,
-        "own": own,
+        "steps": draft.steps or max(20, min(STEPS, affordable), draft.updates or 0),
+        "methods": draft.methods if "methods" in draft.model_fields_set else METHODS,
+        "own": draft.own or {},
         "axes": draft.axes or [common[0], order[0]],
     }
     fixed = {"objective": "", "start": loss.start.tolist(), "noise": 0, "parts": False}
     return draft.model_copy(update=chosen | fixed | {"parameters": {}})
 
 
-def tuned(
-    scenario: Draft, objective: Objective, methods: Iterable[str], steps: int
-) -> dict[str, Setting]:
+def tuned(scene: Scene, method: str) -> Setting:
     """The same search for each method. Momentum is held, or it could tune itself away."""
-    course = _course(scenario, _table(objective), steps)
-    found = {
-        method: tuning.tune(
-            course,
-            rules.get(method),
-            lr=None,
-            momentum=tuning.USUAL_MOMENTUM,
-            steps=steps,
-            reduction=_REDUCTION,
-            work=_TUNING_WORK,
-        )
-        for method in methods
+    race = _race(scene)
+    lock, known = _TUNED.setdefault(race.course.loss, (Lock(), {}))
+    key = (method, race.course.batches, race.steps)
+    with lock:
+        if key not in known:
+            scene.progress(0, 1)
+            lr, momentum = race.tune(rules.get(method), momentum=tuning.USUAL_MOMENTUM)
+            known[key] = Setting(lr=float(f"{lr:.3g}"), momentum=momentum)
+        return known[key]
+
+
+def settings(scene: Scene) -> dict[str, Setting]:
+    """The user's own, and for the other methods those tuned for this batch size, seed and length.
+    Tuned settings are never stored, so none can outlive what it was tuned for."""
+    return {m: scene.scenario.own.get(m) or tuned(scene, m) for m in scene.scenario.methods}
+
+
+def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
+    race = _race(scene)
+    return {
+        method: race.run(rules.get(method), setting.lr, setting.momentum, every_step=every_step)
+        for method, setting in settings(scene).items()
     }
-    return {m: Setting(lr=float(f"{lr:.3g}"), momentum=mu) for m, (lr, mu) in found.items()}
-
-
-def traces(scene: Scene) -> dict[str, History]:
-    scenario = scene.scenario
-    course = _course(scenario, _table(scene.objective), scenario.steps)
-
-    def trace(method: str) -> History:
-        settings = Settings(**scenario.setting(method).model_dump())
-        return descend(course, rules.get(method), settings, scenario.steps, 0, every_step=True)
-
-    return {method: trace(method) for method in scenario.methods}
 
 
 @np.errstate(all="ignore")
 def runs(scene: Scene) -> list[dict[str, object]]:
-    loss = _table(scene.objective)
-
-    def described(method: str, trace: History) -> dict[str, object]:
-        last, lowest = loss.lowest_loss + trace.excess[-1], loss.lowest_loss
-        ran_away = trace.overflowed or trace.excess[-1] > _RUNAWAY * trace.excess[0]
-        outcome = Outcome.DIVERGED if ran_away else Outcome.UNFINISHED
-        moves = np.linalg.norm(np.diff(trace.weights, axis=0), axis=1)
-        return {
-            "method": method,
-            **scene.scenario.setting(method).model_dump(),
-            "steps": len(moves),
-            "outcome": Outcome.CONVERGED if loss.agrees(trace.weights[-1], 1e-6) else outcome,
-            "reason": f"Its {loss.measure} is {last:.6g}, and a direct solver's is {lowest:.6g}.",
-            "positions": trace.weights.T[scene.scenario.axes],
-            "losses": lowest + trace.excess,
-            "excess": trace.excess,
-            "speeds": np.append(0, moves),
+    return [
+        {
+            "method": run.method,
+            "lr": run.lr,
+            "momentum": run.momentum,
+            "steps": run.steps,
+            "outcome": run.outcome,
+            "reason": verdict.of_ending(loss_of(scene), run),
+            "positions": run.weights.T[scene.scenario.axes],
+            "losses": run.losses,
+            "excess": run.excess,
+            "speeds": np.append(0, np.linalg.norm(np.diff(run.weights, axis=0), axis=1)),
             "overshoots": 0,
             "restarts": [],
         }
+        for run in traces(scene).values()
+    ]
 
-    return [described(*pair) for pair in traces(scene).items()]
 
+def report(scene: Scene) -> dict[str, object]:
+    race, data = _race(scene), loss_of(scene).data
+    # On the steps that `fit` records, so that the two cannot name different winners.
+    standings = race.standings(traces(scene, every_step=False))
 
-def weights(scene: Scene) -> dict[str, object]:
-    """Every coefficient in its column's own units, with the course of the first few."""
-    loss = _table(scene.objective)
-    data, best = loss.data, loss.coefficients(loss.best)
-    courses = {
-        method: loss.coefficients(trace.weights).T for method, trace in traces(scene).items()
+    def origin(method: str) -> str:
+        if method in scene.scenario.own:
+            return "yours"
+        return "tuned" if race.can_tune(rules.get(method)) else "untuned, from the curvature"
+
+    classes = [f"“{label}” counts as {value}" for value, label in enumerate(data.classes)]
+    return {
+        "model": f"{fit_wording.title(data)}: {fit_wording.size(data)}."
+        + f" {', and '.join(reversed(classes))}." * data.logistic,
+        "goal": fit_wording.goal(standings.target_loss, race.batch_size),
+        "methods": [
+            {
+                "method": method,
+                "lr": run.lr,
+                "origin": origin(method),
+                "steps": fit_wording.steps_to_goal(run),
+            }
+            for method, run in standings.runs.items()
+        ],
+        "soonest": fit_wording.soonest(standings.runs.values()),
+        "verdict": verdict.of_run(race.course, standings.best),
+        "notes": [*loss_of(scene).notes, *fit_wording.references(data)],
     }
+
+
+def trained_names(loss: TableLoss) -> list[str]:
+    """Each weight as it is trained, with its unit where that is not the column's."""
+    intercept, *features = loss.coordinates
+    return [
+        f"{intercept}, centred" if loss.centre.any() else intercept,
+        *(
+            name if scale == 1 else f"{name}, per {number(scale, 4)}"
+            for name, scale in zip(features, loss.scale[1:].tolist(), strict=True)
+        ),
+    ]
+
+
+def units(loss: TableLoss, axes: list[int]) -> list[str]:
+    """Why the picture has other numbers for these weights than the Weights panel has."""
+    sentences = []
+    for j in axes:
+        name, scale = loss.coordinates[j], float(loss.scale[j])
+        if j == 0 and loss.centre.any():
+            sentences.append("The intercept here is at the scaled columns' means, not at 0.")
+        elif scale != 1:
+            sentences.append(
+                f"The weight of {name} is trained per {number(scale, 4)} of its units; "
+                "under Weights it is per 1."
+            )
+    return sentences
+
+
+def weights(scene: Scene) -> list[dict[str, object]]:
+    """Every coefficient in its column's own units, with the course of the first few."""
+    loss = loss_of(scene)
+    best = loss.coefficients(loss.best)
+    courses = {method: run.coefficients.T for method, run in traces(scene).items()}
     order = _by_rarity(loss)
     plotted = list(dict.fromkeys([*scene.scenario.axes, *order]))[:WEIGHTS_PLOTTED]
-    return {
-        "summary": f"{loss.name}: {data.rows:,} rows, {len(data.features)} features.",
-        "notes": loss.notes,
-        "weights": [
-            {
-                "name": loss.coordinates[j],
-                "share": data.features[j - 1].share if j else None,
-                "best": None if loss.separable else best[j],
-                "last": {method: course[j, -1] for method, course in courses.items()},
-                "courses": {m: course[j] for m, course in courses.items()}
-                if j in plotted
-                else None,
-            }
-            for j in order
-        ],
-    }
+    return [
+        {
+            "name": loss.coordinates[j],
+            "share": loss.data.features[j - 1].share if j else None,
+            "best": None if loss.separable else best[j],
+            "last": {method: course[j, -1] for method, course in courses.items()},
+            "courses": {m: course[j] for m, course in courses.items()} if j in plotted else None,
+        }
+        for j in order
+    ]
 
 
 def csv(scene: Scene) -> str:
-    loss = _table(scene.objective)
+    # With a prefix, since a column may well be called step, loss or intercept.
+    names = [f"weight_{feature.name}" for feature in loss_of(scene).data.features]
     rows = [
-        [method, step, loss.lowest_loss + excess, *coefficients]
-        for method, trace in traces(scene).items()
-        for step, (excess, coefficients) in enumerate(
-            zip(trace.excess.tolist(), loss.coefficients(trace.weights).tolist(), strict=True)
+        [method, step, loss, *coefficients]
+        for method, run in traces(scene).items()
+        for step, (loss, coefficients) in enumerate(
+            zip(run.losses.tolist(), run.coefficients.tolist(), strict=True)
         )
     ]
-    return csv_text([["method", "step", "loss", *loss.coordinates], *rows])
+    return csv_text([["method", "step", "loss", "intercept", *names], *rows])

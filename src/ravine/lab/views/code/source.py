@@ -19,9 +19,14 @@ _OPERATORS = {
 }
 _ELSEWHERE = {
     "torch": {"softplus": "torch.nn.functional.softplus"},
-    "jnp": {"softplus": "jax.nn.softplus", "sigmoid": "jax.nn.sigmoid"},
+    "jnp": {"softplus": "jax.nn.softplus", "sigmoid": "jax.nn.sigmoid", "abs": "absolute"},
 }
-_RESERVED = {"torch", "jax", "jnp"}
+_RESERVED = {"torch", "jax", "jnp", "absolute"}
+_ABSOLUTE = """def absolute(x):
+    return x * jnp.sign(x)  # Its slope at 0 is 0, where that of jnp.abs is 1.
+
+
+"""
 
 
 class Code(NamedTuple):
@@ -55,7 +60,8 @@ def function(formula: Formula, module: str) -> str:
         *(f"{names[name]} = {float(value)!r}" for name, value in formula.parameters.items()),
         f"return {written[parsed.value].text}",
     ]
-    return "\n    ".join(["def loss(p):", *lines])
+    helper = _ABSOLUTE * (module == "jnp" and any(node.op == "abs" for node in written))
+    return helper + "\n    ".join(["def loss(p):", *lines])
 
 
 def _written(node: Node, args: list[Code], module: str) -> Code:
