@@ -82,6 +82,10 @@ def test_a_formula_typed_slowly_arrives_whole_and_keeps_what_was_set(explore):
     expect(box(page, "Momentum")).to_be_focused()
     assert linked(page) == typed | {"objective": f"( {text[1:]}", "momentum": 0.35}
 
+    page.go_back()
+    expect(box(page, "Momentum")).not_to_have_value("0.35")
+    page.go_forward()
+    expect(box(page, "Momentum")).to_have_value("0.35")
     button(page, "Slider for y").click()
     expect(box(page, "y")).to_have_value("2")
     assert [linked(page)[name] for name in ("lr", "momentum", "steps")] == [0.0007, 0.35, 77]

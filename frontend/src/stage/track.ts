@@ -48,10 +48,12 @@ export function inSpace(places: number[][], pixel: (place: number[]) => Point): 
   }
   const last = places.at(-1)!;
   if (inBox(last)) return { line, stops, head: { at: pixel(last) } };
-  // The pointer stands where the path left the surface, or else at the nearest edge.
-  const at = line.findLast((point) => point !== GAP) ??
-    pixel(last.map((value, i) => clamp(value, BOX[i][0], BOX[i][1])));
-  // An infinite place has no direction on screen.
-  const [x, y] = pixel(last.map((value) => clamp(value, -1e6, 1e6)));
-  return { line, stops, head: { at, degrees: Math.atan2(y - at[1], x - at[0]) * 180 / Math.PI } };
+  // The pointer carries on the last stretch in view. Without one, it stands at the nearest edge.
+  const end = line.findLastIndex((point) => point !== GAP);
+  const nearest = pixel(last.map((value, i) => clamp(value, BOX[i][0], BOX[i][1])));
+  const [from, to] = end > 0 && line[end - 1] !== GAP
+    ? [line[end - 1], line[end]]
+    : [pixel([0, 0, 0.5]), nearest];
+  const degrees = Math.atan2(to[1] - from[1], to[0] - from[0]) * 180 / Math.PI;
+  return { line, stops, head: { at: to, degrees } };
 }

@@ -19,12 +19,14 @@ def edited(previous: Scenario, changes: Mapping[str, Any], losses: Losses) -> Sc
     """`changes` has the new `objective`, and `parameters` if the user chose the sliders."""
     request = previous.model_dump(include=_ANY_LOSS) | dict(changes)
     old, draft = losses.of(previous), Draft.read(request)
-    typed = isinstance(old, Formula) and previous.objective not in BUILT_IN
+    if not isinstance(old, Formula):
+        return complete(request, losses)
+    typed = previous.objective not in BUILT_IN
     if typed and draft.objective not in BUILT_IN and draft.parameters is None:
         request["parameters"] = _parameters(old, draft.objective or "")
     opened = complete(request, losses)
     new = losses.of(opened)
-    if opened.objective in BUILT_IN or not isinstance(old, Formula):
+    if opened.objective in BUILT_IN:
         return opened
 
     choices = [] if typed and old.name == new.name else _choices(previous, losses)
