@@ -143,6 +143,8 @@ export interface StabilityMap {
   losses: Column;
   edge: Column | null;
   best: (Setting & { steps_to_settle: number | null; loss: number }) | null;
+  /** What the best setting does, or why there is none. */
+  advice: string;
 }
 
 export interface Basins {

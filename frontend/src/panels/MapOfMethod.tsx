@@ -74,9 +74,9 @@ export function MapOfMethod(
       (Number.isNaN(map.losses[hover])
         ? "diverges"
         : result(map.steps_to_settle[hover], map.losses[hover]))
-    : best &&
-      `best: ${cell(best)}, ` +
-        result(best.steps_to_settle, best.loss);
+    : best
+    ? `best: ${cell(best)}, ${result(best.steps_to_settle, best.loss)}`
+    : map.advice;
   const label = catalog.methods[method].label;
   const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];
   return (

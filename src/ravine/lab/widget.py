@@ -10,6 +10,7 @@ import traitlets
 
 from ravine.engine.compare import Comparison
 from ravine.engine.run import Run
+from ravine.files import replacing
 from ravine.lab import page, teaching, wire
 from ravine.lab.jobs import Job
 from ravine.lab.lessons import LESSONS
@@ -95,7 +96,8 @@ class Lab(anywidget.AnyWidget):
     def save(self, path: str | Path) -> None:
         """Write one HTML file that replays this scenario with no Python."""
         replay = self._workbench.replay(Scenario.read(self.scenario))
-        Path(path).write_text(replay, encoding="utf-8")
+        with replacing(path) as draft:
+            draft.write_text(replay, encoding="utf-8")
 
     def __getattr__(self, name: str) -> Any:
         if name not in Scenario.model_fields:

@@ -45,6 +45,7 @@ def _described(grid: Sweep) -> dict[str, object]:
         "losses": np.where(grid.failed, np.nan, grid.losses).ravel(),
         "edge": grid.edge,
         "best": grid.best and grid.best._asdict(),
+        "advice": grid.advice,
     }
 
 
@@ -53,7 +54,8 @@ def best(scene: Scene) -> dict[str, Setting]:
     scenario = scene.scenario
     if scenario.table:
         return {method: tables.tuned(scene, method) for method in scenario.methods}
-    cells = {method: _sweep(scene, method).best for method in scenario.methods}
+    grids = [_sweep(scene, method) for method in scenario.methods]
+    cells = {grid.method: grid.best for grid in grids}
     if not any(cells.values()):
-        raise ValueError("No setting on the map stays finite.")
+        raise ValueError(grids[0].advice)
     return {m: Setting(lr=cell.lr, momentum=cell.momentum) for m, cell in cells.items() if cell}
