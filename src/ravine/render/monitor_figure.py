@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ravine.render import style
 from ravine.render.loss_axes import BLUE, GREEN, PINK, RED, drawable, log_if_wide
+from ravine.wording import counted
 
 if TYPE_CHECKING:
     from ravine.torch.monitor import Monitor
@@ -19,26 +20,31 @@ if TYPE_CHECKING:
 
 def monitor_figure(monitor: "Monitor", path: str | Path | None = None) -> Figure:
     history, report = monitor.history, monitor.report()
-    first = report.verdicts[0].message if report.verdicts else "Nothing stands out"
+    first = report.verdicts[0].message if report.verdicts else report.summary
     title, _, detail = first.partition(": ")
     detail = textwrap.shorten(detail[:1].upper() + detail[1:], 125, placeholder=" …")
     columns = {name: drawable(values) for name, values in history.items()}
-    with style.slide(title, detail or f"After {report.steps:,} steps.") as figure:
+    with style.slide(title, detail or f"After {counted(report.steps, 'step')}.") as figure:
         losses, norms, directions, edge = figure.subplots(2, 2, sharex=True).flat
         lines = (
-            (losses, "loss", "", BLUE),
+            (losses, "loss", "training", BLUE),
             (norms, "gradient_norm", "gradient", RED),
             (norms, "velocity_norm", "velocity", BLUE),
             (directions, "cosine", "cosine of velocity and downhill", GREEN),
             (directions, "terminal_share", "share of terminal velocity", PINK),
         )
         for axes, column, label, colour in lines:
-            axes.plot(columns["step"], columns[column], color=colour, lw=1, label=label)
+            if not np.isnan(columns[column]).all():
+                axes.plot(columns["step"], columns[column], color=colour, lw=1, label=label)
+        held_out = columns["validation_loss"]
+        if (known := ~np.isnan(held_out)).any():
+            steps = columns["step"][known]
+            losses.plot(steps, held_out[known], "o-", color=RED, lw=1.3, ms=3, label="held out")
         losses.set_title("Loss")
         norms.set_title("Norms")
         directions.set(title="Direction and speed", xlabel="step")
         directions.axhline(0, color=style.FAINT, lw=1, zorder=0)
-        if np.isnan(columns["loss"]).all():
+        if not losses.lines:
             losses.text(
                 0.5,
                 0.5,
@@ -47,10 +53,12 @@ def monitor_figure(monitor: "Monitor", path: str | Path | None = None) -> Figure
                 transform=losses.transAxes,
                 color=style.MUTED,
             )
-        log_if_wide(losses, columns["loss"])
+        log_if_wide(losses, np.concatenate([columns["loss"], held_out]))
         log_if_wide(norms, np.concatenate([columns["gradient_norm"], columns["velocity_norm"]]))
         _draw_edge(edge, columns)
-        for axes in (norms, directions):
+        for axes in (losses, norms, directions):
+            if not axes.get_legend_handles_labels()[0]:
+                continue
             # Headroom, so that the legend hides no spike.
             axes.set_ymargin(0.2)
             axes.legend(fontsize=11, loc="upper right", ncols=2, borderaxespad=0)
@@ -72,7 +80,8 @@ def _draw_edge(axes: Axes, columns: Mapping[str, NDArray[np.float64]]) -> None:
     steps, sharpness = columns["step"][measured], columns["sharpness"][measured]
     bound = columns["stability_bound"][measured]
     # The markers show a lone measurement, which has no line.
-    axes.plot(steps, bound, "_--", color=style.INK, lw=1.2, label="stability bound")
+    if not np.isnan(bound).all():
+        axes.plot(steps, bound, "_--", color=style.INK, lw=1.2, label="stability bound")
     axes.plot(steps, sharpness, "o-", color=BLUE, lw=1.3, ms=3, label="sharpness")
     axes.set_title("Sharpness")
     log_if_wide(axes, np.concatenate([sharpness, bound]))

@@ -1,6 +1,7 @@
 """Whether a training run has blown up, judged from its losses, for the tuner and the monitor."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ravine.torch.loss_spikes import SpikeDetector
@@ -21,12 +22,13 @@ def has_exploded(loss: float, usual: float, scale: float = 0.0, times: float = 9
     return not loss <= usual + times * max(abs(usual), scale)
 
 
+@dataclass
 class FailureWatch:
     """Takes every step's loss, finite or not, and keeps a fixed amount of state."""
 
-    def __init__(self, scale: float = 0.0) -> None:
-        self.scale, self.spikes = scale, SpikeDetector()
-        self.blow_up: Failure | None = None
+    scale: float = 0.0
+    spikes: SpikeDetector = field(default_factory=SpikeDetector)
+    blow_up: Failure | None = None
 
     @property
     def failure(self) -> Failure | None:

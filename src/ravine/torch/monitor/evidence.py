@@ -1,91 +1,195 @@
-"""What the monitor has seen, worked out some steps at a time.
-
-A training step evicts the monitor's code from the caches, so it runs several times faster in a
-loop of its own. Until `settle` is called, the latest steps are only noted.
-"""
+"""All that the monitor has seen, in plain numbers, and the verdicts that follow from it."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-import numpy as np
-from torch import Tensor
-
-from ravine.torch.loss_spikes import SpikeDetector
-from ravine.torch.monitor import signals
+from ravine.torch.monitor import losses, motion
 from ravine.torch.monitor.history import Row, Thinned
-from ravine.torch.monitor.signals import Motion, Part
-from ravine.torch.monitor.verdicts import AlignmentWatch
-from ravine.torch.optimizers.statistics import Statistics
+from ravine.torch.monitor.losses import LossWatch, ValidationWatch
+from ravine.torch.monitor.motion import AlignmentWatch, EdgeWatch, MomentumWatch, StillnessWatch
+from ravine.torch.monitor.schedule import ScheduleWatch
+from ravine.torch.monitor.signals import Reading
+from ravine.torch.monitor.verdicts import Report, Verdict
 
-# At most so many steps wait, with about so many copied numbers.
-_MOST_STEPS, _MOST_NUMBERS = 32, 1 << 18
+COLUMNS = (
+    "step",
+    "lr",
+    "loss",
+    "gradient_norm",
+    "velocity_norm",
+    "cosine",
+    "terminal_share",
+    "sharpness",
+    "stability_bound",
+    "validation_loss",
+)
 
 
+@dataclass
 class Evidence:
-    def __init__(self, max_rows: int) -> None:
-        self.rows = Thinned(max_rows)
-        self.alignment, self.collapse = AlignmentWatch(), SpikeDetector()
-        self.bad_gradient: tuple[int, list[Tensor]] | None = None
-        """The first step with non-finite gradients, and their parameters."""
-        self.bad_loss: tuple[int, float] | None = None
-        self.steps = 0
-        self._latest: Row | None = None
-        self._waiting: list[tuple[Row, list[Motion], list[Part] | None, Statistics | None]] = []
-        self._losses: list[tuple[int, float]] = []
-        self._numbers_held = 0
-        self._peak_lr = 0.0
+    """Its fields are a stored format: see `stored.py`."""
+
+    rows: Thinned
+    sharpness_rows: Thinned
+    validation_rows: Thinned
+    steps: int = 0
+    loss_step: int = 0
+    """The latest step that has its loss."""
+    maximizes: bool = False
+    bad_gradient: Verdict | None = None
+    leftovers_at: list[int] = field(default_factory=list)
+    """The first two steps whose gradient was added to the one before."""
+    said: dict[str, int] = field(default_factory=dict)
+    """Each kind of verdict that has held, and the step at which it first did."""
+    loss: LossWatch = field(default_factory=LossWatch)
+    validation: ValidationWatch = field(default_factory=ValidationWatch)
+    schedule: ScheduleWatch = field(default_factory=ScheduleWatch)
+    stillness: StillnessWatch = field(default_factory=StillnessWatch)
+    alignment: AlignmentWatch = field(default_factory=AlignmentWatch)
+    momentum: MomentumWatch = field(default_factory=MomentumWatch)
+    edge: EdgeWatch = field(default_factory=EdgeWatch)
+
+    @classmethod
+    def empty(cls, max_rows: int) -> Self:
+        extra = max(max_rows // 8, 2)
+        return cls(Thinned(max_rows - 2 * extra), Thinned(extra), Thinned(extra))
 
     def add_step(
-        self, motions: list[Motion], parts: list[Part] | None, exact: Statistics | None
-    ) -> None:
-        self.steps += 1
-        self._latest = {"step": self.steps}
-        self._waiting.append((self._latest, motions, parts, exact))
-        for part in parts or ():
-            self._numbers_held += part.products.numbers_held
-        if len(self._waiting) >= _MOST_STEPS or self._numbers_held > _MOST_NUMBERS:
-            self.settle()
-
-    def add_loss(self, loss: float) -> None:
-        """Of the latest step, unless that has one."""
-        if self._latest is not None and "loss" not in self._latest:
-            self._latest["loss"] = loss
-            self._losses.append((self.steps, loss))
-
-    def add_bad_gradient(self, step: int, parameters: list[Tensor]) -> None:
-        # A norm may only have overflowed, and then there are no parameters.
-        if parameters and (self.bad_gradient is None or step < self.bad_gradient[0]):
-            self.bad_gradient = step, parameters
-
-    def settle(self) -> None:
-        steps, losses = self._waiting, self._losses
-        self._waiting, self._losses, self._numbers_held = [], [], 0
-        with np.errstate(all="ignore"):
-            for waiting in steps:
-                self._settle_step(*waiting)
-        for step, loss in losses:
-            if math.isfinite(loss):
-                self.collapse.add(step, loss)
-            elif self.bad_loss is None:
-                self.bad_loss = step, loss
-
-    def _settle_step(
-        self, row: Row, motions: list[Motion], parts: list[Part] | None, exact: Statistics | None
-    ) -> None:
-        row["lr"] = lr = max(motions)[0]
-        seen = None
-        if parts is not None:
-            seen = signals.from_parts(parts, motions)
-            if not (math.isfinite(seen.statistics.gradient_norm) or self.bad_gradient):
-                broken = [p for part in parts for p in part.products.non_finite()]
-                self.add_bad_gradient(int(row["step"]), broken)
-            seen = seen._replace(statistics=exact) if exact else seen
-        elif exact:
-            seen = signals.from_statistics(exact, motions[0])
-        if seen:
-            row["gradient_norm"], row["velocity_norm"], row["cosine"] = seen.statistics[:3]
-            row["terminal_share"] = seen.terminal_share
-            # Warm-up and decay are small on purpose.
-            if self._peak_lr / 2 <= lr <= self._peak_lr and math.isfinite(seen.alignment):
-                self.alignment.add(seen.alignment, row["gradient_norm"])
-        self._peak_lr = max(self._peak_lr, lr)
+        self, reading: Reading, broken: Sequence[str], has_leftovers: bool, maximizes: bool
+    ) -> Row:
+        """This and the other `add` methods return what they put into the history."""
+        step = self.steps = self.steps + 1
+        self.maximizes = maximizes
+        row = {
+            "step": float(step),
+            "lr": reading.lr,
+            "gradient_norm": reading.gradient_norm,
+            "velocity_norm": reading.velocity_norm,
+            "cosine": reading.cosine,
+            "terminal_share": reading.terminal_share,
+        }
         self.rows.append(row)
+        if broken and not self.bad_gradient:
+            others = f" and {len(broken) - 1} more" * (len(broken) > 1)
+            where = f"at step {step} in parameter {broken[0]}{others}"
+            message = f"The first non-finite gradient was {where}."
+            self.bad_gradient = Verdict("non-finite", message, step, broken[0])
+        if has_leftovers and len(self.leftovers_at) < 2:
+            self.leftovers_at.append(step)
+        # Warm-up and decay are small on purpose.
+        lr, peak = reading.lr, self.schedule.peak
+        if not (lr > peak or 2 * lr < peak or 2 * lr < reading.full_lr):
+            self.alignment.add(reading)
+        self.schedule.add(step, lr, reading.full_lr)
+        self.stillness.add(reading)
+        self.momentum.add(reading)
+        return row
+
+    def add_loss(self, loss: float) -> Row:
+        """Of the latest step, unless that has one."""
+        if self.loss_step == self.steps:
+            return {}
+        self.loss_step = self.steps
+        self.rows.amend({"loss": loss})
+        self.loss.add(self.steps, loss)
+        return {"loss": loss}
+
+    def add_validation(self, loss: float) -> Row:
+        self.validation_rows.append(row := {"step": float(self.steps), "validation_loss": loss})
+        self.validation.add(self.steps, loss, self.loss.level)
+        return row
+
+    def add_sharpness(self, value: float, bound: float, is_one_bound: bool) -> Row:
+        row = {"step": float(self.steps), "sharpness": value, "stability_bound": bound}
+        self.sharpness_rows.append(row)
+        if is_one_bound and not math.isnan(bound):
+            self.edge.add(self.steps, value / bound if bound > 0 else math.inf)
+        return row
+
+    def columns(self) -> dict[str, list[float]]:
+        by_step: dict[int, Row] = {}
+        for row in (*self.rows, *self.sharpness_rows, *self.validation_rows):
+            by_step.setdefault(int(row["step"]), {}).update(row)
+        rows = [by_step[step] | {"step": step} for step in sorted(by_step)]
+        return {column: [row.get(column, math.nan) for row in rows] for column in COLUMNS}
+
+    def verdicts(self, planned: int | None) -> list[Verdict]:
+        """The step size is blamed only where nothing else explains what is seen."""
+        steps, should_fall = self.steps, not self.maximizes
+        failure = self.bad_gradient or self.loss.non_finite() or self.validation.non_finite()
+        if should_fall and not failure:
+            failure = self.loss.failure(steps)
+        cause = self._leftovers() or self.momentum.verdict(planned or steps, bool(failure))
+        if failure and failure.kind != "non-finite" and not cause:
+            advice = "Restart from before then with" if failure.step else "Try"
+            failure = failure._replace(message=f"{failure.message} {advice} a smaller step size.")
+        pace = self.schedule.verdict(steps, planned) or self.stillness.verdict(steps)
+        found = [verdict for verdict in (failure, cause, pace, self.edge.verdict()) if verdict]
+        # What a blow-up leaves alive may creep along, and a larger step is no cure for that.
+        has_room = self.edge.has_room and not {"diverged", "collapsed"} & set(self.said)
+        if not found and has_room and (too_small := self.alignment.verdict(self.loss.progress)):
+            found.append(too_small)
+        if should_fall and not found and (stagnation := self.loss.stagnation()):
+            found.append(stagnation)
+        if should_fall and not failure and (rise := self.validation.verdict(self.loss.level)):
+            found.append(rise)
+        return found
+
+    def news(self, planned: int | None) -> list[Verdict]:
+        """The verdicts of a kind that holds for the first time."""
+        found = [verdict for verdict in self.verdicts(planned) if verdict.kind not in self.said]
+        self.said |= {verdict.kind: self.steps for verdict in found}
+        return found
+
+    def report(self, planned: int | None, is_sgd: bool) -> Report:
+        found = self.verdicts(planned)
+        unknown = self._unknown(is_sgd, has_verdict=bool(found))
+        kinds = {verdict.kind for verdict in found}
+        earlier = {kind: step for kind, step in self.said.items() if kind not in kinds}
+        return Report(self.steps, tuple(found), tuple(unknown), self._summary(), earlier)
+
+    def _leftovers(self) -> Verdict | None:
+        if len(self.leftovers_at) < 2:
+            return None
+        step = self.leftovers_at[0]
+        return Verdict(
+            "no-zero-grad",
+            f"The gradients are not being cleared: at step {step} they were added to those of the "
+            "step before. Call optimizer.zero_grad() after every step.",
+            step,
+        )
+
+    def _unknown(self, is_sgd: bool, has_verdict: bool) -> list[str]:
+        unknown, trend = [], "whether the loss is falling"
+        if self.maximizes:
+            unknown.append("the course of the loss, since the optimizer maximises")
+        elif not self.loss_step:
+            unknown.append(f"{trend}, without losses from monitor.record(loss)")
+        elif self.loss.count < losses.FEWEST_LOSSES and not has_verdict:
+            unknown.append(f"{trend}, without {losses.FEWEST_LOSSES} losses")
+        if has_verdict:
+            return unknown
+        if self.validation.count < losses.FEWEST_HELD_OUT:
+            needed = f"{losses.FEWEST_HELD_OUT} held-out losses"
+            unknown.append(f"overfitting, without {needed} from monitor.record_validation(loss)")
+        if is_sgd and not self.sharpness_rows.count:
+            unknown.append("the edge of stability, without monitor.measure_sharpness(...)")
+        elif is_sgd and not self.edge.ratios:
+            unknown.append("the edge of stability, since the groups' settings differ")
+        if self.alignment.count < motion.FEWEST_STEPS:
+            unknown.append(
+                f"a step size too small, without {motion.FEWEST_STEPS} steps at the full step size"
+            )
+        return unknown
+
+    def _summary(self) -> str:
+        if not self.steps:
+            return "No step has been seen. Check that this is the optimizer that steps."
+        if not self.loss.count:
+            return "No verdict: without losses, most faults cannot be seen."
+        return (
+            f"No verdict: the loss went from about {self.loss.untrained:.3g} to "
+            f"{self.loss.level:.3g}. Another step size may do better, and this one may yet diverge."
+        )

@@ -1,41 +1,63 @@
 """The monitor: hooks on an optimizer's step that record, and change nothing."""
 
+import logging
 import math
-from collections.abc import Iterable
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from ravine import checks, theory
 from ravine.display import Drawn
+from ravine.torch import ranks
 from ravine.torch.curvature import sharpness
-from ravine.torch.monitor import products, signals, verdicts
+from ravine.torch.monitor import stored, whole
 from ravine.torch.monitor.evidence import Evidence
-from ravine.torch.monitor.history import Row, Thinned
+from ravine.torch.monitor.history import Row
+from ravine.torch.monitor.leftovers import Leftovers
+from ravine.torch.monitor.signals import Signals
 from ravine.torch.monitor.verdicts import Report, Verdict
-from ravine.torch.optimizers import SGD
 from ravine.torch.problem import LossFunction
 
-COLUMNS = (
-    "step",
-    "lr",
-    "loss",
-    "gradient_norm",
-    "velocity_norm",
-    "cosine",
-    "terminal_share",
-    "sharpness",
-    "stability_bound",
-)
+# A training step evicts the monitor's code from the caches, and reading a number waits for the
+# device. So steps are only noted, and worked out together after so many of them or so many seconds.
+_MOST_WAITING, _LONGEST_WAIT = 32, 1.0
+_JUDGED_EVERY = 8
+
+
+class Writer(Protocol):
+    """As TensorBoard's `SummaryWriter`."""
+
+    def add_scalar(self, tag: str, value: float, step: int, /) -> Any: ...
+    def add_text(self, tag: str, text: str, step: int, /) -> Any: ...
+
+
+@dataclass(slots=True)
+class _Noted:
+    recorded: list[float | Tensor]
+    from_closure: list[float | Tensor]
+    has_leftovers: bool
+
+
+def log(verdict: Verdict) -> None:
+    """Warn on the logger "ravine", which goes to stderr unless the program says otherwise."""
+    if ranks.is_first():
+        logging.getLogger("ravine").warning("Monitor: %s", verdict.message)
 
 
 class Monitor(Drawn):
-    """Records every step of Ravine's or torch's SGD from now until `close()`. Steps count from 1.
+    """Records every step of an optimizer from now until `close()`. Steps count from 1.
 
     Args:
+        optimizer: any `torch.optim.Optimizer`, also inside Accelerate's or Lightning's wrapper.
         model: gives parameters their names in the report. So does an optimizer that was made from
             `model.named_parameters()`.
+        steps: how many updates the run is to have. It tells a slow schedule from a long one.
+        on_verdict: called with each kind of verdict when it first holds. None is silent.
+        writer: a TensorBoard `SummaryWriter`, for every step's numbers and the verdicts.
         max_rows: the history's size. A longer run is thinned evenly. Verdicts use every step.
     """
 
@@ -44,105 +66,114 @@ class Monitor(Drawn):
         optimizer: torch.optim.Optimizer,
         model: nn.Module | None = None,
         *,
+        steps: int | None = None,
+        on_verdict: Callable[[Verdict], object] | None = log,
+        writer: Writer | None = None,
         max_rows: int = 4096,
     ) -> None:
-        if not isinstance(optimizer, torch.optim.SGD):
-            raise ValueError(
-                f"Monitor reads Ravine's or torch's SGD, not {type(optimizer).__name__}."
-            )
+        while isinstance(inner := getattr(optimizer, "optimizer", None), torch.optim.Optimizer):
+            optimizer = inner
+        if not isinstance(optimizer, torch.optim.Optimizer):
+            raise ValueError(f"Monitor needs a torch optimizer, not {type(optimizer).__name__}.")
+        if not (model is None or isinstance(model, nn.Module)):
+            raise ValueError(f"model must be an nn.Module, not {type(model).__name__}.")
+        if not (on_verdict is None or callable(on_verdict)):
+            raise ValueError(f"on_verdict must be a function or None, not {on_verdict!r:.60}.")
+        if not (writer is None or (hasattr(writer, "add_scalar") and hasattr(writer, "add_text"))):
+            raise ValueError(f"writer must be a SummaryWriter, not {writer!r:.60}.")
         if (max_rows := checks.count("max_rows", max_rows)) < 8:
             raise ValueError(f"max_rows must be at least 8, not {max_rows}.")
-        self._optimizer = optimizer
+        self._planned = None if steps is None else checks.count("steps", steps)
+        self._optimizer, self._on_verdict, self._writer = optimizer, on_verdict, writer
         self._names = {p: name for name, p in model.named_parameters()} if model is not None else {}
-        self._evidence, self._measurements = Evidence(max_rows * 3 // 4), Thinned(max_rows // 4)
-        self._coming: list[signals.Part] | None = None
-        self._early_losses: list[float] = []
+        self._evidence = Evidence.empty(max_rows)
+        self._signals, self._leftovers = Signals(optimizer), Leftovers()
+        self._coming = _Noted([], [], False)
+        self._waiting: list[_Noted] = []
+        self._unsaid: list[Verdict] = []
+        self._settle_by = time.monotonic() + _LONGEST_WAIT
+        self._has_stepped = False
         self._loss_comes_first: bool | None = None
         self._hooks = [
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),
         ]
-        self._was_tracking = getattr(optimizer, "track_statistics", False)
-        if isinstance(optimizer, SGD):
-            optimizer.track_statistics = True
 
     @property
     def steps(self) -> int:
-        return self._evidence.steps
+        return self._evidence.steps + len(self._waiting)
 
     def record(self, loss: float | Tensor) -> None:
-        """Give the step its loss, which an optimizer sees only through a closure.
+        """Give the step its loss, in place of any that a closure returns.
 
         Call it always before `optimizer.step()` or always after. Several calls before one step,
         as when gradients accumulate, are averaged.
         """
-        if isinstance(loss, Tensor):
-            if loss.numel() != 1:
-                raise ValueError(f"The loss must be a scalar, but has shape {tuple(loss.shape)}.")
-            loss = loss.item()
+        loss = _kept(loss)
         if self._loss_comes_first is None:
             # GradScaler often skips the first steps, unseen. Their losses say nothing of the order.
-            if not self.steps and products.non_finite(self._parameters()) and math.isfinite(loss):
+            if not self._has_stepped and self._has_overflowed() and math.isfinite(loss):
                 return
-            self._loss_comes_first = not self.steps
+            self._loss_comes_first = not self._has_stepped
         if self._loss_comes_first:
-            self._early_losses.append(float(loss))
-        else:
-            self._evidence.add_loss(float(loss))
+            self._coming.recorded.append(loss)
+        elif not self._waiting:
+            self._write(self._evidence.add_loss(float(loss)))
+        elif not self._waiting[-1].recorded:
+            self._waiting[-1].recorded.append(loss)
+        # Many loops stop here, so it cannot wait.
+        if isinstance(loss, float) and not math.isfinite(loss):
+            self._settle(judge=True)
+
+    def record_validation(self, loss: float | Tensor) -> None:
+        """Give the loss on held-out data, as of the latest step."""
+        loss = float(_kept(loss))
+        self._settle()
+        self._write(self._evidence.add_validation(loss))
+        self._settle(judge=True)
 
     def measure_sharpness(
         self, model: nn.Module, loss_fn: LossFunction, batches: Iterable[Any]
     ) -> float:
-        """Record `sharpness` now, beside the most that the optimizer's settings can bear."""
+        """Record `sharpness` now and, for SGD, the most that its settings can bear."""
         value = sharpness(model, loss_fn, batches, tolerance=1e-2)
-        bound = min(map(_stability_bound, self._optimizer.param_groups))
-        self._measurements.append(
-            {"step": self.steps, "sharpness": value, "stability_bound": bound}
-        )
+        bound = math.nan
+        if isinstance(self._optimizer, torch.optim.SGD):
+            bound = min(map(_stability_bound, self._optimizer.param_groups))
+        self._settle()
+        self._write(self._evidence.add_sharpness(value, bound, self._moves_alike()))
+        self._settle(judge=True)
         return value
 
     @property
     def history(self) -> dict[str, list[float]]:
         """Equally long columns, ready for `pandas.DataFrame`. What was not measured is NaN."""
-        self._evidence.settle()
-        by_step: dict[float, Row] = {}
-        for row in (*self._evidence.rows, *self._measurements):
-            by_step.setdefault(row["step"], {}).update(row)
-        rows = [by_step[step] for step in sorted(by_step)]
-        return {column: [row.get(column, math.nan) for row in rows] for column in COLUMNS}
+        self._settle()
+        return self._evidence.columns()
 
     def report(self) -> Report:
         """What the evidence so far supports. Print it."""
-        evidence, measurements = self._evidence, list(self._measurements)
-        evidence.settle()
-        failure = self._failure()
-        edge = verdicts.edge(measurements) if self._moves_alike() else None
-        found = [verdict for verdict in (failure, edge) if verdict]
-        has_room = all(row["sharpness"] < row["stability_bound"] / 5 for row in measurements[-1:])
-        if not found and has_room and (too_small := evidence.alignment.verdict()):
-            found.append(too_small)
+        self._settle()
+        return self._evidence.report(self._planned, isinstance(self._optimizer, torch.optim.SGD))
 
-        unknown = []
-        if math.isnan(evidence.collapse.start) and not failure:
-            unknown.append("a collapse, without losses from monitor.record(loss)")
-        if not measurements:
-            unknown.append("the edge of stability, without monitor.measure_sharpness(...)")
-        elif not self._moves_alike():
-            unknown.append("the edge of stability, since the groups' settings differ")
-        if not found and evidence.alignment.count < verdicts.FEWEST_STEPS:
-            unknown.append(
-                f"a step size too small, without {verdicts.FEWEST_STEPS} steps that have momentum "
-                "and the full step size"
-            )
-        return Report(self.steps, tuple(found), tuple(unknown))
+    def state_dict(self) -> dict[str, Any]:
+        """The history and the evidence, in plain numbers and text, for `torch.save` or JSON."""
+        self._settle()
+        return stored.dump(self._evidence)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from a saved monitor, with its `max_rows`, or raise and change nothing."""
+        evidence = stored.load(state_dict)
+        self._signals.take()
+        self._evidence, self._waiting = evidence, []
 
     def close(self) -> None:
         """Detach from the optimizer. The history and the report stay."""
-        self._evidence.settle()
-        if self._hooks and isinstance(self._optimizer, SGD):
-            self._optimizer.track_statistics = self._was_tracking
         while self._hooks:
             self._hooks.pop().remove()
+        self._leftovers.close()
+        self._signals.close()
+        self._settle(judge=True)
 
     def __enter__(self) -> Self:
         return self
@@ -153,69 +184,98 @@ class Monitor(Drawn):
     def _before_step(
         self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        if len(self._waiting) >= _MOST_WAITING or time.monotonic() > self._settle_by:
+            self._settle()
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        if closure is None:
+        if not callable(closure):
             self._read_gradients()
             return None
+        is_first = True
 
         def watched() -> Any:
+            nonlocal is_first
             loss = closure()
-            if isinstance(loss, float) or (isinstance(loss, Tensor) and loss.numel() == 1):
-                self._early_losses.append(loss if isinstance(loss, float) else loss.item())
-            self._read_gradients()
+            # L-BFGS goes on to call it at other points.
+            if is_first:
+                is_first = False
+                if isinstance(loss, float) or (isinstance(loss, Tensor) and loss.numel() == 1):
+                    self._coming.from_closure = [_kept(loss)]
+                self._read_gradients()
             return loss
 
-        return args[:1], {**kwargs, "closure": watched}
+        if len(args) > 1:
+            return (args[0], watched, *args[2:]), kwargs
+        return args, {**kwargs, "closure": watched}
 
     def _read_gradients(self) -> None:
-        measures_itself = getattr(self._optimizer, "track_statistics", False)
-        if not (measures_itself and self._moves_alike()):
-            self._coming = signals.read(self._optimizer)
+        self._coming.has_leftovers |= self._leftovers.found(self._signals.before())
 
-    def _after_step(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        losses, parts, evidence = self._early_losses, self._coming, self._evidence
-        self._early_losses, self._coming = [], None
-        # GradScaler found an overflow, and the step was skipped. That is routine.
-        if getattr(optimizer, "found_inf", None):
-            return
-        exact = optimizer.statistics if isinstance(optimizer, SGD) else None
-        if exact and not (math.isfinite(exact.gradient_norm) or evidence.bad_gradient):
-            evidence.add_bad_gradient(self.steps + 1, products.non_finite(self._parameters()))
-        evidence.add_step(signals.motions(optimizer), parts, exact)
-        if losses:
-            evidence.add_loss(sum(losses) / len(losses))
+    def _after_step(self, *_: object) -> None:
+        noted, self._coming = self._coming, _Noted([], [], False)
+        if self._signals.after():
+            self._waiting.append(noted)
+            self._has_stepped = True
 
-    def _failure(self) -> Verdict | None:
-        if self._evidence.bad_gradient:
-            step, parameters = self._evidence.bad_gradient
-            broken = set(parameters)
-            names = [
-                self._name(index, position)
-                for index, group in enumerate(self._optimizer.param_groups)
-                for position, parameter in enumerate(group["params"])
-                if parameter in broken
-            ]
-            return verdicts.non_finite(step, names or ["that the optimizer no longer holds"])
-        if self._evidence.bad_loss:
-            return verdicts.non_finite_loss(*self._evidence.bad_loss)
-        return verdicts.collapse(self._evidence.collapse)
+    def _settle(self, judge: bool = False) -> None:
+        waiting, self._waiting, evidence = self._waiting, [], self._evidence
+        self._settle_by = time.monotonic() + _LONGEST_WAIT
+        maximizes = any(group.get("maximize") for group in self._optimizer.param_groups)
+        for noted, reading in zip(waiting, self._signals.take(), strict=True):
+            broken = self._named(reading.non_finite) if reading.non_finite else ()
+            self._write(evidence.add_step(reading, broken, noted.has_leftovers, maximizes))
+            if losses := noted.recorded or noted.from_closure:
+                self._write(evidence.add_loss(sum(map(float, losses)) / len(losses)))
+            if evidence.steps % _JUDGED_EVERY == 0 or broken:
+                self._judge()
+        if judge:
+            self._judge()
+        # Only now, since `on_verdict` may read the monitor or raise.
+        while self._unsaid:
+            verdict = self._unsaid.pop(0)
+            if self._on_verdict:
+                self._on_verdict(verdict)
 
-    def _parameters(self) -> list[Tensor]:
-        return [p for group in self._optimizer.param_groups for p in group["params"]]
+    def _judge(self) -> None:
+        for verdict in self._evidence.news(self._planned):
+            self._unsaid.append(verdict)
+            if self._writer is not None:
+                self._writer.add_text("ravine/verdict", verdict.message, self._evidence.steps)
 
-    def _name(self, index: int, position: int) -> str:
-        group = self._optimizer.param_groups[index]
-        parameter = group["params"][position]
-        if parameter in self._names:
-            return self._names[parameter]
-        if "param_names" in group:
-            return str(group["param_names"][position])
-        return f"{position} of group {index} (shape {tuple(parameter.shape)})"
+    def _write(self, row: Row) -> None:
+        if self._writer is not None:
+            for name, value in row.items():
+                if name != "step" and not math.isnan(value):
+                    self._writer.add_scalar(f"ravine/{name}", value, self._evidence.steps)
+
+    def _has_overflowed(self) -> bool:
+        parameters = [p for group in self._optimizer.param_groups for p in group["params"]]
+        return not all(whole.is_finite(gradient) for gradient in whole.gradients(parameters))
+
+    def _named(self, parameters: Iterable[Tensor]) -> list[str]:
+        names = {}
+        for index, group in enumerate(self._optimizer.param_groups):
+            own = group.get("param_names")
+            for i, p in enumerate(group["params"]):
+                names[p] = own[i] if own else f"{i} of group {index} (shape {tuple(p.shape)})"
+        names |= self._names
+        return [names.get(p, "that the optimizer no longer holds") for p in parameters]
 
     def _moves_alike(self) -> bool:
         first, *others = self._optimizer.param_groups
         keys = ("lr", "momentum", "dampening", "nesterov")
-        return not others or all(group[key] == first[key] for group in others for key in keys)
+        return all(group.get(key) == first.get(key) for group in others for key in keys)
+
+
+def _kept(loss: float | Tensor) -> float | Tensor:
+    """A number, or a copy that stays on the accelerator, so that nothing waits for it."""
+    if isinstance(loss, Tensor):
+        if loss.numel() != 1:
+            raise ValueError(f"The loss must be a scalar, but has shape {tuple(loss.shape)}.")
+        return float(loss.item()) if loss.is_cpu else loss.detach().clone()
+    try:
+        return float(loss)
+    except (TypeError, ValueError):
+        raise ValueError(f"The loss must be a number, not {loss!r:.60}.") from None
 
 
 def _stability_bound(group: dict[str, Any]) -> float:

@@ -1,17 +1,26 @@
-"""What a run's signals support saying. Each watch keeps a fixed amount of state."""
+"""What the monitor says."""
 
-import math
-import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ravine.torch.loss_spikes import SpikeDetector
+from ravine.wording import counted
 
-Kind = Literal["non-finite", "collapsed", "edge-of-stability", "too-small"]
-
-_EDGE, _PAST_EDGE = 0.85, 1.5
-FEWEST_STEPS = 50
+Kind = Literal[
+    "non-finite",
+    "no-zero-grad",
+    "diverged",
+    "collapsed",
+    "worse-than-untrained",
+    "lost-progress",
+    "not-moving",
+    "schedule-ran-out",
+    "schedule-too-slow",
+    "too-much-momentum",
+    "edge-of-stability",
+    "too-small",
+    "not-learning",
+    "overfitting",
+]
 
 
 class Verdict(NamedTuple):
@@ -28,85 +37,19 @@ class Report:
     steps: int
     verdicts: tuple[Verdict, ...]
     not_judged: tuple[str, ...]
+    summary: str
+    """What the losses show, for a run with no verdict."""
+    earlier: dict[str, int] = field(hash=False)
+    """The kinds of verdict that held once and have passed or given way, with their first steps."""
 
     @property
     def kinds(self) -> set[Kind]:
         return {verdict.kind for verdict in self.verdicts}
 
     def __repr__(self) -> str:
-        found = [verdict.message for verdict in self.verdicts] or [
-            "Nothing stands out. That is no promise: these signals do not predict divergence."
-        ]
+        found = [verdict.message for verdict in self.verdicts] or [self.summary]
+        if self.earlier:
+            past = ", ".join(f"{kind} at step {step:,}" for kind, step in self.earlier.items())
+            found.append(f"Said earlier: {past}.")
         lines = [*found, *(f"Not judged: {why}." for why in self.not_judged)]
-        return "\n- ".join([f"After {self.steps:,} step{'s' * (self.steps != 1)}:", *lines])
-
-
-class AlignmentWatch:
-    """Follows the cosine between each downhill direction and the velocity from *before* it.
-
-    Pure noise gives 0, and a healthy step overshoots enough to give 0 or less. It stays positive
-    only if step after step falls short.
-    """
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._mean = self._recent = self._steepest = self._gradient = 0.0
-
-    def add(self, cosine: float, gradient_norm: float) -> None:
-        self.count += 1
-        self._mean += (cosine - self._mean) / self.count
-        self._recent += (cosine - self._recent) / min(self.count, 100)
-        self._steepest, self._gradient = max(self._steepest, gradient_norm), gradient_norm
-
-    def verdict(self) -> Verdict | None:
-        # Every run begins with a stretch of straight descent, so a short one must show more.
-        if self.count < FEWEST_STEPS or self._mean < 0.06 + 20 / self.count or self._recent < 0:
-            return None
-        # Without noise a well-chosen step also ends in a straight glide, along the flat directions.
-        if self._recent > 0.7 and self._gradient < self._steepest / 10:
-            return None
-        return Verdict(
-            "too-small",
-            f"The step size is far too small: for {self.count:,} steps the gradient has kept "
-            f"pointing the way the run was already going (mean cosine {self._mean:.2f}, where a "
-            "healthy run has about 0). Try 10 times as much.",
-        )
-
-
-def collapse(watch: SpikeDetector) -> Verdict | None:
-    if (spike := watch.collapse) is None:
-        return None
-    return Verdict(
-        "collapsed",
-        f"The run spiked and collapsed at step {spike.step}: the loss jumped from about "
-        f"{spike.level_before:.3g} to {spike.loss:.3g} and has not come back. Restart from "
-        "before then with a smaller step size.",
-        spike.step,
-    )
-
-
-def edge(measurements: Sequence[dict[str, float]]) -> Verdict | None:
-    """Sharpness swings about the bound, so the last three measurements vote."""
-    ratios = [row["sharpness"] / row["stability_bound"] for row in measurements[-3:]]
-    if not ratios or not (ratio := statistics.median(ratios)) >= _EDGE:
-        return None
-    state = "at the edge of stability" if ratio <= _PAST_EDGE else "past the edge of stability"
-    return Verdict(
-        "edge-of-stability",
-        f"The run is {state}: the sharpness is {ratio:.2f} times the most that this step size and "
-        "momentum can bear.",
-        int(measurements[-1]["step"]),
-    )
-
-
-def non_finite(step: int, parameters: Sequence[str]) -> Verdict:
-    others = f" and {len(parameters) - 1} more" * (len(parameters) > 1)
-    message = (
-        f"The first non-finite gradient was at step {step} in parameter {parameters[0]}{others}."
-    )
-    return Verdict("non-finite", message, step, parameters[0])
-
-
-def non_finite_loss(step: int, loss: float) -> Verdict:
-    what = "NaN" if math.isnan(loss) else "infinite"
-    return Verdict("non-finite", f"The loss was first {what} at step {step}.", step)
+        return "\n- ".join([f"After {counted(self.steps, 'step')}:", *lines])

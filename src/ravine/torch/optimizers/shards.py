@@ -68,12 +68,17 @@ def whole(parts: Iterable[tuple[Sharding, Sums]]) -> Sums:
 def _across_ranks(sums: Sums, key: Sharding) -> Sums:
     if key is None:
         return sums
+    values = torch.tensor(sums, dtype=torch.float64, device=key[0].device_type)
+    return Sums(*summed(values, key).tolist())
+
+
+def summed(values: Tensor, key: tuple[Any, tuple[Any, ...]]) -> Tensor:
+    """Turn sums over local shards into sums over whole tensors, in place."""
     mesh, placements = key
-    values = torch.tensor(sums, dtype=torch.float64, device=mesh.device_type)
     for dimension, placement in enumerate(placements):
         if not placement.is_replicate():
             torch.distributed.all_reduce(values, group=mesh.get_group(dimension))
-    return Sums(*values.tolist())
+    return values
 
 
 @contextmanager

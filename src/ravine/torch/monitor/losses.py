@@ -1,0 +1,189 @@
+"""Judges the training and held-out losses, with a fixed amount of state."""
+
+import itertools
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from ravine.torch.failure import FailureWatch
+from ravine.torch.monitor.verdicts import Verdict
+
+# The level of the loss is the median of a block, and a verdict needs two blocks that agree.
+_BLOCK = 20
+FEWEST_LOSSES = 2 * _BLOCK
+# Many good runs start on a plateau.
+_LONGEST_PLATEAU = 200
+# Held-out losses that must all lie above the best one.
+_RISES = 3
+FEWEST_HELD_OUT = _RISES + 2
+
+
+@dataclass
+class LossWatch:
+    failures: FailureWatch = field(default_factory=FailureWatch)
+    count: int = 0
+    """Of the finite losses."""
+    first: float = math.nan
+    first_level: float = math.nan
+    recent: list[float] = field(default_factory=list)
+    best: float = math.inf
+    best_step: int = 0
+    noise: float = math.inf
+    """How much batches differ, in the calmest block."""
+
+    def add(self, step: int, loss: float) -> None:
+        self.failures.add(step, loss)
+        if not math.isfinite(loss):
+            return
+        self.count += 1
+        self.recent.append(loss)
+        del self.recent[:-FEWEST_LOSSES]
+        if self.count == 1:
+            self.first = loss
+        elif self.count % _BLOCK == 0:
+            block = self.recent[-_BLOCK:]
+            self.noise = min(self.noise, _deviation(block))
+            if self.count == _BLOCK:
+                self.first_level = statistics.median(block)
+            elif (level := statistics.median(self.recent)) < self.best:
+                self.best, self.best_step = level, step
+
+    @property
+    def level(self) -> float:
+        return statistics.median(self.recent[-_BLOCK:]) if self.recent else math.nan
+
+    @property
+    def untrained(self) -> float:
+        """The first batch may be an easy one. The first block is better, if it has not moved."""
+        has_moved = not abs(self.first_level - self.first) <= self._luck
+        return self.first if has_moved else self.first_level
+
+    @property
+    def progress(self) -> float:
+        """The share of the untrained loss that is gone. A loss below zero has no such share."""
+        start, now = self.untrained, self.level
+        return 1 - now / start if start > 0 and now >= 0 else math.nan
+
+    @property
+    def _luck(self) -> float:
+        """How far one batch may lie from the usual. A wild run's noise is not the batches'."""
+        return min(3 * self.noise, 2 * abs(self.first))
+
+    def non_finite(self) -> Verdict | None:
+        if (failure := self.failures.failure) is None or failure.kind != "non-finite":
+            return None
+        what = "NaN" if math.isnan(failure.loss) else "infinite"
+        message = f"The loss was first {what} at step {failure.step}."
+        return Verdict("non-finite", message, failure.step)
+
+    def failure(self, steps: int) -> Verdict | None:
+        """What has happened to the loss. Why is for other evidence to say."""
+        failure, slide = self.failures.failure, self._slide()
+        # One batch may be a freak.
+        if failure and failure.kind == "diverged" and steps >= failure.step + 2:
+            message = (
+                f"The run diverged at step {failure.step}: the loss began at about "
+                f"{failure.level_before:.3g} and is now {self.recent[-1]:.3g}."
+            )
+            return Verdict("diverged", message, failure.step)
+        if failure and failure.kind == "collapsed":
+            is_worse = slide and slide.kind == "worse-than-untrained"
+            worse = f" At about {self.level:.3g} it is worse than untrained." if is_worse else ""
+            message = (
+                f"The run spiked and collapsed at step {failure.step}: the loss jumped from about "
+                f"{failure.level_before:.3g} to {failure.loss:.3g} and has not come back.{worse}"
+            )
+            return Verdict("collapsed", message, failure.step)
+        return slide
+
+    def stagnation(self) -> Verdict | None:
+        if self.count < _LONGEST_PLATEAU:
+            return None
+        start, now = self.untrained, statistics.median(self.recent)
+        if min(now, self.level) < start - abs(start) / 100:
+            return None
+        return Verdict(
+            "not-learning",
+            f"The loss is not falling: it began at about {start:.3g} and is about {now:.3g}. "
+            "Check the step size, the labels, and that the optimizer holds the model's parameters.",
+        )
+
+    def _slide(self) -> Verdict | None:
+        if self.count < FEWEST_LOSSES:
+            return None
+        start, now = self.untrained, self.level
+        lower = min(now, statistics.median(self.recent[:_BLOCK]))
+        margin = max(self._luck, abs(start) / 20)
+        if start - self.best > margin and lower - self.best > max((start - self.best) / 3, margin):
+            if lower > start + margin:
+                ending = f"about {now:.3g}, worse than untrained"
+            else:
+                ending = f"about {now:.3g}"
+            share = "its" if now > start - margin else "much of its"
+            return Verdict(
+                "lost-progress",
+                f"The run has lost {share} progress: the loss fell from about {start:.3g} to "
+                f"{self.best:.3g} by step {self.best_step:,}, and is now {ending}.",
+                self.best_step,
+            )
+        if lower > start + margin:
+            return Verdict(
+                "worse-than-untrained",
+                f"The model is worse than untrained: the loss began at about {start:.3g} and is "
+                f"now about {now:.3g}.",
+            )
+        return None
+
+
+@dataclass
+class ValidationWatch:
+    count: int = 0
+    first: float = math.nan
+    recent: list[float] = field(default_factory=list)
+    best: float = math.inf
+    best_step: int = 0
+    training_at_best: float = math.nan
+    non_finite_at: int | None = None
+
+    def add(self, step: int, loss: float, training: float) -> None:
+        if not math.isfinite(loss):
+            self.non_finite_at = step if self.non_finite_at is None else self.non_finite_at
+            return
+        self.first = self.first if self.count else loss
+        self.count += 1
+        self.recent = [*self.recent[-7:], loss]
+        if loss < self.best:
+            self.best, self.best_step, self.training_at_best = loss, step, training
+
+    def non_finite(self) -> Verdict | None:
+        if (step := self.non_finite_at) is None:
+            return None
+        return Verdict(
+            "non-finite", f"The held-out loss was first not finite at step {step}.", step
+        )
+
+    def verdict(self, training: float) -> Verdict | None:
+        if self.count < FEWEST_HELD_OUT:
+            return None
+        # The best of many noisy values is a lucky one. A steady rise or fall is no noise.
+        changes = [b - a for a, b in itertools.pairwise(self.recent)]
+        margin = max(abs(self.best) / 20, (self.first - self.best) / 100, _deviation(changes))
+        if min(self.recent[-_RISES:]) <= self.best + margin:
+            return None
+        rise = f"from {self.best:.3g} at step {self.best_step:,} to {self.recent[-1]:.3g}"
+        if math.isnan(training):
+            message = f"The held-out loss has risen {rise}. Keep the weights from then."
+            return Verdict("lost-progress", message, self.best_step)
+        if training >= self.training_at_best:
+            return None
+        return Verdict(
+            "overfitting",
+            f"The model is overfitting: the held-out loss has risen {rise}, while the training "
+            "loss fell. Keep the weights from then, regularise, or add data.",
+            self.best_step,
+        )
+
+
+def _deviation(values: list[float]) -> float:
+    """The standard deviation, from neighbours' differences, which a trend or spike hardly moves."""
+    return statistics.median([abs(b - a) for a, b in itertools.pairwise(values)])

@@ -1,0 +1,64 @@
+"""Exact sums over a model that is too large to copy. They stay on its device until asked for."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ravine.torch.monitor.sample import real
+from ravine.torch.optimizers import shards
+
+Group = dict[str, Any]
+
+
+def squares(tensors: Sequence[Tensor]) -> Tensor:
+    """Each tensor's sum of squares."""
+    parts = list(map(_numbers, tensors))
+    wide = any(part.dtype == torch.float64 for part in parts)
+    norms = torch._foreach_norm(parts, 2, dtype=torch.float64 if wide else torch.float32)
+    return _across_ranks(tensors, norms, power=2)
+
+
+def gradients(parameters: Sequence[Tensor]) -> list[Tensor]:
+    return [gradient for p in parameters if (gradient := p.grad) is not None]
+
+
+def descended(group: Group, parameters: list[Tensor], scale: float) -> list[Tensor]:
+    """The gradients as SGD takes them, in tensors that its step will not overwrite."""
+    taken, decay = gradients(parameters), float(group["weight_decay"])
+    # torch's multi-tensor Nesterov adds the buffer to the gradients in place.
+    if scale != 1 or decay or group["nesterov"]:
+        taken = list(torch._foreach_mul(taken, scale))
+    if decay:
+        torch._foreach_add_(taken, parameters, alpha=decay)
+    return taken
+
+
+def dots(firsts: Sequence[Tensor], seconds: Sequence[Tensor]) -> Tensor:
+    return _across_ranks(firsts, list(map(_dot, firsts, seconds)), power=1)
+
+
+def is_finite(tensor: Tensor) -> bool:
+    return bool(_numbers(tensor).isfinite().all())
+
+
+def _numbers(tensor: Tensor) -> Tensor:
+    return real(tensor.coalesce().values() if tensor.is_sparse else tensor)
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    dtype = torch.promote_types(real(first).dtype, torch.float32)
+    first, second = real(first).to(dtype), real(second).to(dtype)
+    if first.is_sparse or second.is_sparse:
+        return (first * second).sum()
+    return first.reshape(-1).dot(second.reshape(-1))
+
+
+def _across_ranks(tensors: Sequence[Tensor], numbers: Sequence[Tensor], power: int) -> Tensor:
+    totals = torch.stack([number.to(numbers[0].device) for number in numbers]) ** power
+    shardings = list(map(shards.sharding, tensors))
+    for key in filter(None, dict.fromkeys(shardings)):
+        places = [i for i, other in enumerate(shardings) if other == key]
+        totals[places] = shards.summed(totals[places], key)
+    return totals

@@ -1,0 +1,261 @@
+import itertools
+import math
+
+import pytest
+import torch
+from torch import nn
+from torch.optim import lr_scheduler as schedulers
+
+from ravine.torch import SGD, Monitor
+from tests.torch.monitor.loops import BATCHES, OPTIMIZERS, every, run, watched
+from tests.torch.networks import data, mse, network
+
+
+def of_losses(losses, held_out=()):
+    """The report on a run with these losses, whose gradients are pure noise."""
+    p = torch.zeros(50, requires_grad=True)
+    monitor = Monitor(optimizer := torch.optim.SGD([p]))
+    for step, loss in enumerate(losses, 1):
+        p.grad = torch.randn(50)
+        optimizer.step()
+        if loss is not None:
+            monitor.record(loss + 0.02 * torch.randn(()))
+        if held_out and step % (len(losses) // len(held_out)) == 0:
+            monitor.record_validation(held_out[step // (len(losses) // len(held_out)) - 1])
+    return monitor.report()
+
+
+def line(*corners, steps=100):
+    return [x for a, b in itertools.pairwise(corners) for x in torch.linspace(a, b, steps).tolist()]
+
+
+@every
+def test_a_healthy_run_gets_no_verdict_and_no_promise(make, caplog):
+    report = watched(make, 210).report()
+    assert not report.verdicts
+    assert not caplog.records
+    assert "may yet diverge" in str(report)
+    assert "Not judged: overfitting" in str(report)
+
+
+@every
+@pytest.mark.parametrize(
+    ("factor", "kinds"),
+    [
+        (0, {"not-moving"}),
+        (0.002, {"too-small"}),
+        (10_000, {"non-finite", "diverged", "collapsed", "worse-than-untrained"}),
+    ],
+)
+def test_a_wrong_step_size_is_named(make, factor, kinds):
+    [verdict] = watched(lambda model: make(model, factor), 120).report().verdicts
+    assert verdict.kind in kinds
+
+
+@every
+def test_too_much_momentum_is_named_and_the_step_size_is_not_blamed(make):
+    report = watched(lambda model: make(model, mu=0.999), 200).report()
+    assert "too-much-momentum" in report.kinds
+    assert "step size" not in str(report)
+
+
+def test_high_momentum_is_right_for_a_long_run():
+    report = watched(lambda m: OPTIMIZERS["adamw"](m, 0.3, 0.999), 200, steps=100_000).report()
+    assert "too-much-momentum" not in report.kinds
+
+
+@pytest.mark.parametrize(
+    ("losses", "kinds"),
+    [
+        (line(2.3, 0.5, 0.4), set()),
+        (line(0.1, -2, -3), set()),
+        (line(2.3, 0.5, 2.3), {"lost-progress"}),
+        (line(2.3, 2.5, 2.55, steps=60), {"worse-than-untrained"}),
+        (line(2.3, 2.3, 2.3), {"not-learning"}),
+        ([2.3, *[0.5] * 250], set()),
+        ([*line(2.3, 0.5), 1e6], set()),
+        ([2.3, 2, 1e4, 1e6, 1e8], {"diverged"}),
+    ],
+)
+def test_the_course_of_the_loss(losses, kinds):
+    assert of_losses(losses).kinds == kinds
+
+
+@pytest.mark.parametrize(
+    ("training", "held_out", "verdicts"),
+    [
+        (line(2, 0.1), [2, 1.2, 0.9, 0.8, 0.85, 0.9, 1, 1.1, 1.2, 1.3], [("overfitting", 40)]),
+        (line(2, 0.1), [2, 1.2, 0.9, 1, 0.8, 1, 0.7, 0.9, 0.8, 0.95], []),
+        ([None] * 100, [2, 1, 1.4, 1.7, 2], [("lost-progress", 40)]),
+        (line(2, 0.1), [2, math.nan], [("non-finite", 100)]),
+    ],
+)
+def test_held_out_losses(training, held_out, verdicts):
+    assert [(v.kind, v.step) for v in of_losses(training, held_out).verdicts] == verdicts
+
+
+def test_a_verdict_that_has_passed_is_still_mentioned():
+    report = of_losses(line(2.3, 0.5, 2.3, 0.4))
+    assert not report.verdicts
+    assert "Said earlier: lost-progress at step 1" in str(report)
+
+
+def test_a_maximised_objective_may_rise():
+    p = torch.zeros(50, requires_grad=True)
+    monitor = Monitor(optimizer := torch.optim.Adam([p], maximize=True))
+    for value in line(1, 9):
+        p.grad = torch.randn(50)
+        optimizer.step()
+        monitor.record(value)
+    assert not monitor.report().verdicts
+
+
+@every
+def test_a_missing_zero_grad_is_named_and_the_step_size_is_not_blamed(make):
+    model = network()
+    monitor = Monitor(optimizer := make(model))
+    clip = lambda _: nn.utils.clip_grad_norm_(model.parameters(), 10)  # noqa: E731
+    run(model, optimizer, monitor, 100, zero_grad=lambda: None, before_step=clip)
+    assert "no-zero-grad" in monitor.report().kinds
+    assert "step size" not in str(monitor.report())
+
+
+def test_gradients_that_are_cleared_in_place_late_or_after_accumulating_are_fine():
+    model = network()
+    monitor = Monitor(optimizer := OPTIMIZERS["adamw"](model))
+
+    def clear():
+        # As a GAN's other loss does, and a penalty on the gradient.
+        model(BATCHES[0][0]).sum().backward()
+        torch.autograd.grad(model(BATCHES[0][0]).sum(), model[2].bias)
+        optimizer.zero_grad(set_to_none=False)
+        mse(model(BATCHES[0][0]), BATCHES[0][1]).backward()
+
+    run(model, optimizer, monitor, 30, zero_grad=clear)
+    assert not monitor.report().verdicts
+
+
+def test_gradients_cleared_before_the_step_are_named():
+    model = network()
+    monitor = Monitor(optimizer := OPTIMIZERS["adamw"](model))
+    run(model, optimizer, monitor, 12, before_step=lambda _: optimizer.zero_grad())
+    assert "gradients have been zero or missing" in str(monitor.report())
+
+
+def test_updates_lost_to_rounding_are_named():
+    p = torch.ones(9, dtype=torch.bfloat16, requires_grad=True)
+    monitor = Monitor(optimizer := torch.optim.Adam([p], 1e-5))
+    for _ in range(12):
+        p.grad = torch.ones_like(p)
+        optimizer.step()
+    assert "lost to rounding" in str(monitor.report())
+
+
+RAN_OUT, TOO_SLOW = {"schedule-ran-out"}, {"schedule-too-slow"}
+
+
+@pytest.mark.parametrize("planned", [None, 300])
+@pytest.mark.parametrize(
+    ("schedule", "every", "kinds"),
+    [
+        (lambda o: schedulers.CosineAnnealingLR(o, 300), 1, set()),
+        (lambda o: schedulers.CosineAnnealingLR(o, 10), 30, set()),
+        (lambda o: schedulers.OneCycleLR(o, 0.1, 301), 1, set()),
+        (lambda o: schedulers.OneCycleLR(o, 0.1, 31), 10, set()),
+        (lambda o: schedulers.CosineAnnealingWarmRestarts(o, 40), 1, set()),
+        (lambda o: schedulers.CyclicLR(o, 0, 0.1, 20), 1, set()),
+        (lambda o: schedulers.StepLR(o, 3), 30, set()),
+        (lambda o: schedulers.ExponentialLR(o, 0.97), 30, set()),
+        (lambda o: schedulers.LinearLR(o, 0.1, total_iters=5), 30, set()),
+        (lambda o: schedulers.CosineAnnealingLR(o, 10), 1, RAN_OUT),
+        (lambda o: schedulers.StepLR(o, 3), 1, RAN_OUT),
+        (lambda o: schedulers.LinearLR(o, 1, 0, 250), 1, RAN_OUT),
+        (lambda o: schedulers.CosineAnnealingLR(o, 300), 30, TOO_SLOW),
+        (lambda o: schedulers.OneCycleLR(o, 0.1, 300), 30, TOO_SLOW),
+        (lambda o: schedulers.LambdaLR(o, lambda k: min(k / 45, 1)), 100, TOO_SLOW),
+        (lambda o: schedulers.LinearLR(o, 1, 0, 300), 10, TOO_SLOW),
+    ],
+)
+def test_schedules(schedule, every, kinds, planned):
+    p, said = torch.zeros(50, requires_grad=True), []
+    optimizer = torch.optim.SGD([p], 0.1)
+    scheduler, monitor = (
+        schedule(optimizer),
+        Monitor(optimizer, steps=planned, on_verdict=said.append),
+    )
+    for step in range(1, 301):
+        p.grad = torch.randn(50)
+        optimizer.step()
+        if step % every == 0:
+            scheduler.step()
+    assert monitor.report().kinds == kinds
+    assert bool(said) == bool(kinds)
+
+
+def test_a_long_glide_at_a_good_step_size_is_not_too_small():
+    x = torch.diag(torch.tensor([1, 0.01]))
+    batches = [(x, 5 * x.sum(1, keepdim=True))]
+    make = lambda model: SGD(model.parameters(), 1.0, 0.9, nesterov=True)  # noqa: E731
+    assert not watched(make, 200, nn.Linear(2, 1, bias=False), batches).report().kinds
+
+
+@pytest.mark.parametrize("kind", [SGD, torch.optim.SGD, torch.optim.RMSprop])
+@pytest.mark.parametrize("width", [12, 12_000])
+def test_the_first_non_finite_gradient_is_named(kind, width):
+    model = nn.Sequential(nn.Linear(4, width), nn.Tanh(), nn.Linear(width, 1))
+    monitor = Monitor(optimizer := kind(model.named_parameters(), 1e-5, 0.9))
+    run(
+        model,
+        optimizer,
+        monitor,
+        9,
+        before_step=lambda s: s == 7 and model[2].bias.grad.fill_(math.inf),
+    )
+    [verdict] = monitor.report().verdicts
+    assert verdict.message == "The first non-finite gradient was at step 7 in parameter 2.bias."
+
+
+def test_a_collapse_is_dated():
+    model = network(nn.ReLU())
+    monitor = Monitor(optimizer := SGD(model.parameters(), 0.05, 0.9))
+
+    def kill(step):
+        if step == 100:
+            model[0].bias.data -= 1e3
+            model[3].bias.data += 5
+
+    run(model, optimizer, monitor, 200, [data()], before_step=kill)
+    assert [(v.kind, v.step) for v in monitor.report().verdicts] == [("collapsed", 101)]
+
+
+@pytest.mark.parametrize(("nesterov", "bound"), [(False, 3.8), (True, 3.8 / 2.8)])
+@pytest.mark.parametrize(("share", "at_edge"), [(0.98, True), (0.5, False)])
+def test_the_edge_is_each_methods_own(nesterov, bound, share, at_edge):
+    model, batches = nn.Linear(1, 1, bias=False), [(torch.ones(1, 1), torch.zeros(1, 1))]
+    lr = share * bound / 2
+    monitor = watched(lambda m: SGD(m.parameters(), lr, 0.9, nesterov=nesterov), 3, model, batches)
+    assert monitor.measure_sharpness(model, mse, batches) == pytest.approx(2)
+    assert monitor.history["stability_bound"][-1] == pytest.approx(2 / share)
+    assert ("at the edge of stability" in str(monitor.report())) == at_edge
+
+
+def test_without_losses_or_steps_it_says_so():
+    assert "No step has been seen" in str(Monitor(SGD(network().parameters())).report())
+    report = of_losses([None] * 60)
+    assert "most faults cannot be seen" in str(report)
+    assert "monitor.record(loss)" in report.not_judged[0]
+
+
+def test_the_figure_draws_what_was_recorded_under_the_verdict():
+    model = network()
+    monitor = watched(lambda model: OPTIMIZERS["adamw"](model, 0), 12, model)
+    monitor.record_validation(0.25)
+    sharpness = monitor.measure_sharpness(model, mse, BATCHES[:1])
+    figure = monitor.plot()
+    assert figure.texts[0].get_text() == "The weights are not being trained"
+    drawn = {
+        line.get_label(): list(line.get_ydata()) for axes in figure.axes for line in axes.lines
+    }
+    assert drawn["training"] == monitor.history["loss"]
+    assert (drawn["held out"], drawn["sharpness"]) == ([0.25], [sharpness])
+    assert "stability bound" not in drawn
