@@ -132,6 +132,24 @@ def test_the_size_of_a_step_that_torch_took_is_never_guessed(source):
     assert position(stepped) == 0.625 - lr
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_sample_that_torch_has_trained_on_is_not_trusted(version):
+    theirs = torch.optim.SGD([ones(1), ones(1)])
+    theirs.load_state_dict(torch.load(SAMPLES / f"checkpoint-{version}.pt"))
+    step(theirs)
+    with pytest.raises(ValueError, match="set_last_step"):
+        position(resumed(SGD, theirs))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.complex64], ids=str)
+def test_odd_shapes_and_strides_keep_their_last_step(dtype):
+    memory = torch.ones(4, 6, dtype=dtype)
+    views = [memory[0, :1:2], memory[1:, 1::2].t(), memory[:0], memory[0, 5]]
+    ours = SGD(views, **HALVES)
+    step(ours)
+    assert position(ours) == position(resumed(SGD, ours)) == 0.75
+
+
 def test_a_checkpoint_that_torch_only_passed_on_still_knows_its_step():
     ours = SGD([ones()], **HALVES)
     step(ours)

@@ -216,6 +216,19 @@ def test_gradients_are_untouched_and_autograd_sees_the_step(dtype):
             loss.backward()
 
 
+def test_a_compiled_step_with_hooks_that_fire_once():
+    class Logged(Muon):
+        def step(self, closure=None):
+            return super().step(closure)
+
+    compiled, plain, calls = Logged(network()), Muon(network()), []
+    compiled.register_step_post_hook(lambda *_: calls.append(1))
+    compiled.step = torch.compile(compiled.step, backend="eager")
+    step_together(compiled, plain, times=2)
+    assert_identical(compiled, plain)
+    assert calls == [1, 1]
+
+
 def test_grad_scaler_skips_an_overflow_and_unscales():
     scaled, plain = Muon(network()), Muon(network())
     scaler = torch.amp.GradScaler("cpu")

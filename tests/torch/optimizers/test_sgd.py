@@ -185,7 +185,7 @@ SCHEDULES = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:The epoch parameter")
 @pytest.mark.parametrize("name", SCHEDULES)
 def test_every_scheduler(name):
     a, b = twins(torch.randn(5))

@@ -34,6 +34,12 @@ def tied():
     return whole
 
 
+def two_tables():
+    whole = model(source=nn.Embedding(4, 4), target=nn.Embedding(4, 4), body=stack(), fc=linear())
+    whole.target.weight = whole.source.weight
+    return whole
+
+
 def repeated():
     layer = linear()
     return nn.Sequential(layer, layer, linear())
@@ -72,6 +78,7 @@ CASES = {
         [f"module.{name}" for name in BODY],
     ),
     "tied": (tied, BODY),
+    "tables tied to each other": (two_tables, BODY),
     "a layer used twice": (repeated, ["0.weight"]),
     "bare tables and wide norms": (
         lambda: model(
@@ -89,6 +96,14 @@ CASES = {
         lambda: nn.Sequential(weight_norm(linear()), weight_norm(linear())),
         ["0.parametrizations.weight.original1"],
     ),
+    "spectral norm": (
+        lambda: nn.Sequential(*map(nn.utils.spectral_norm, (linear(), nn.Linear(4, 1)))),
+        ["0.weight_orig"],
+    ),
+    "TorchScript": (
+        lambda: torch.jit.script(nn.Sequential(nn.Embedding(4, 4), nn.Conv1d(4, 4, 1), linear())),
+        ["1.weight"],
+    ),
     "recurrent": (
         lambda: model(rnn=nn.LSTM(4, 4), fc=linear()),
         ["rnn.weight_ih_l0", "rnn.weight_hh_l0"],
@@ -103,6 +118,7 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("case", CASES)
 def test_only_hidden_matrices_get_muon(case):
     build, expected = CASES[case]

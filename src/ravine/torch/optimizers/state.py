@@ -88,7 +88,8 @@ def checksums(tensors: Iterable[Tensor]) -> list[int]:
         values = (
             tensor if tensor.layout == torch.strided else tensor.to_sparse().coalesce().values()
         )
-        values = values.resolve_conj().resolve_neg().contiguous().view(-1)
+        values = values.resolve_conj().resolve_neg().contiguous()
+        values = values.as_strided((values.numel(),), (1,))
         bits = values.view(torch.int16 if values.itemsize == 2 else torch.int32)
         sums.append(0 if bits.is_meta else bits.sum())
     return list(map(int, sums))

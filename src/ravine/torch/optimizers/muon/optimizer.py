@@ -78,11 +78,13 @@ class Muon(CheckedOptimizer):
             groups = [{"params": own, "algorithm": a} for a, own in named.items() if own]
         else:
             groups = list(model) if isinstance(model, Iterable) else [model]
-            if muon or adamw or not all(isinstance(group, dict) for group in groups):
+            if not all(isinstance(group, dict) for group in groups):
                 raise ValueError(
                     "Muon takes the model itself, as in Muon(model, lr=...), since parameters "
                     "alone do not show which are embeddings or the output layer."
                 )
+            if any(not isinstance(given, tuple) or given for given in (muon, adamw)):
+                raise ValueError('muon= and adamw= need the model. A group has "algorithm".')
         super().__init__(groups, defaults)
 
     @property
@@ -132,9 +134,12 @@ class Muon(CheckedOptimizer):
             )
         return saved
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, or raise and update none."""
+        return self._step(closure)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
         loss = evaluate(closure)
         with torch.no_grad():
             new_state: State = {}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -13,18 +14,13 @@ from ravine.torch import private
 Choice = str | nn.Module | Tensor
 """Picks parameters: a name, a pattern such as "blocks.*.router", a module or a parameter."""
 
-_CONVOLUTIONS = (
-    *(nn.Conv1d, nn.Conv2d, nn.Conv3d),
-    *(nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d),
-)
 # For modules and bare parameters that are not torch's own, and have only their names to go by.
 _TABLE = re.compile(
     r"embed|(^|_)(emb|pos|position|positional|positions|token|tokens|wpe|wte|latents)(_|$)", re.I
 )
-_VECTOR = re.compile(r"(^|_)(bias|gain|gamma|beta|scale)(_|$)", re.I)
+_VECTOR = re.compile(r"(^|_)(bias|gain|gamma|beta|scale|log)(_|$)", re.I)
 _HEAD = re.compile(r"(.*_)?(head|classifier|logits|readout)|unembed.*", re.I)
 _MAYBE_HEAD = re.compile(r"heads|output|(out|output)_layer", re.I)
-_CONTAINERS = nn.ModuleList | nn.ModuleDict
 
 
 class Assignment(NamedTuple):
@@ -77,7 +73,8 @@ def muon_split(
         raise ValueError(
             "Muon needs whole matrices, which FSDP1 flattens. Use FSDP2 (fully_shard) or DDP."
         )
-    reasons = {param: _why_adamw(model, param, own) for param, own in names.items()}
+    layers = _layers(model)
+    reasons = {param: _why_adamw(layers, param, own) for param, own in names.items()}
     for param in _outputs(model, reasons):
         reasons[param] = reasons[param] or "output layer"
     to_muon, to_adamw = _chosen(muon, names, "muon"), _chosen(adamw, names, "adamw")
@@ -94,75 +91,84 @@ def muon_split(
     return Split(rows)
 
 
-def _owner(model: nn.Module, name: str) -> tuple[nn.Module, str]:
+def _layers(model: nn.Module) -> dict[str, nn.Module]:
+    return dict(model.named_modules(remove_duplicate=False))
+
+
+def _kind(layer: nn.Module) -> str:
+    """The names of its class and of torch's that it extends. TorchScript keeps only a name."""
+    bases = [cls.__name__ for cls in type(layer).__mro__ if cls.__module__.startswith("torch.nn")]
+    return " ".join([getattr(layer, "original_name", type(layer).__name__), *bases])
+
+
+def _owner(layers: dict[str, nn.Module], name: str) -> tuple[nn.Module, str]:
     """The layer that uses a parameter, and its name there. A parametrization adds a level."""
-    layer, _, inside = f".{name}".partition(".parametrizations.")
+    path, _, inside = f".{name}".partition(".parametrizations.")
     if not inside:
-        layer, _, inside = layer.rpartition(".")
-    return model.get_submodule(layer[1:]), inside
+        path, _, inside = path.rpartition(".")
+    return layers[path[1:]], inside
 
 
-def _why_adamw(model: nn.Module, param: Tensor, names: list[str]) -> str:
+def _why_adamw(layers: dict[str, nn.Module], param: Tensor, names: list[str]) -> str:
     """Empty for a matrix or a convolution."""
-    owners = [_owner(model, name) for name in names]
+    owners = [_owner(layers, name) for name in names]
     if len({id(layer) for layer, _ in owners}) > 1:
         return "tied"
     layer, name = owners[0]
-    kind = type(layer).__name__
-    if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
-        return "embedding"
-    # A layer with one output has a matrix of one row. Any other such parameter is a vector.
-    thin = sum(size > 1 for size in param.shape) < 2 and name != "weight"
-    if param.ndim < 2 or thin or _VECTOR.search(name):
+    kind = _kind(layer)
+    if _is_vector(param, name) or ("Norm" in kind and not re.search("Linear|Conv", kind)):
         return "norm" if "Norm" in kind else "bias" if "bias" in name else "vector"
-    if "Norm" in kind and "Linear" not in kind and not isinstance(layer, _CONVOLUTIONS):
-        return "norm"
-    if _TABLE.search(name) or "Embed" in kind:
+    if "Embed" in kind or _TABLE.search(name):
         return "embedding"
-    if param.ndim > 2 and not (isinstance(layer, _CONVOLUTIONS) or "Conv" in kind):
-        return "not a matrix"
-    return ""
+    return "not a matrix" if param.ndim > 2 and "Conv" not in kind else ""
+
+
+def _is_vector(param: Tensor, name: str) -> bool:
+    if param.ndim < 2 or _VECTOR.search(name):
+        return True
+    # A layer with one input or one output still has a matrix.
+    one_output = name.startswith("weight") and len(param) == 1 < param.numel()
+    return sum(size > 1 for size in param.shape) < 2 and not (name == "weight" or one_output)
 
 
 def _outputs(model: nn.Module, reasons: dict[Tensor, str]) -> list[Tensor]:
     """The last matrix of each module that is named as a head, or else the model's last.
 
-    A layer that is tied to an embedding is the head, whatever its name.
-    A model does not say what order it runs in, so "last" is in the order of definition.
+    A layer that is tied to an embedding is a head, whatever its name. A model does not say what
+    order it runs in, so "last" is in the order of definition.
     """
-    heads: dict[str, Tensor] = {}
-    matrices: list[Tensor] = []
-    tied = False
-    unsure: dict[str, Tensor] = {}
-    tables = {layer.weight for layer in model.modules() if isinstance(layer, nn.Embedding)}
     # Look through wrappers, such as DDP and `torch.compile`.
     while not list(model.parameters(recurse=False)) and len(list(model.children())) == 1:
         (model,) = model.children()
-    for name, param in model.named_parameters(remove_duplicate=False):
-        if param.ndim < 2 or reasons[param] not in ("", "tied"):
-            continue
-        matrices.append(param)
-        tied = tied or (reasons[param] == "tied" and param in tables)
-        path = name.split(".")
-        for depth, part in enumerate(path):
-            if part.isdigit():  # Inside a repeated block, a "head" is one of attention's.
-                break
-            if _HEAD.fullmatch(part):
-                heads[_head_of(model, path, depth)] = param
-                break
-            if depth == 0 and _MAYBE_HEAD.fullmatch(part):
-                unsure[_head_of(model, path, depth)] = param
-    if heads or tied:
-        return list(heads.values())
-    return list(unsure.values()) or matrices[-1:]
+    layers = _layers(model)
+    matrices: dict[str, Tensor] = {
+        name: param
+        for name, param in model.named_parameters(remove_duplicate=False)
+        if param.ndim >= 2 and reasons[param] in ("", "tied")
+    }
+    in_table = {name: "Embed" in _kind(_owner(layers, name)[0]) for name in matrices}
+    tables = {param for name, param in matrices.items() if in_table[name]}
+    tied = any(param in tables and not in_table[name] for name, param in matrices.items())
+
+    def named(pattern: re.Pattern[str], depth: int | None) -> list[Tensor]:
+        heads = {_head(layers, name, pattern, depth): param for name, param in matrices.items()}
+        return [param for head, param in heads.items() if head]
+
+    heads = named(_HEAD, None)
+    return heads if heads or tied else named(_MAYBE_HEAD, 1) or list(matrices.values())[-1:]
 
 
-def _head_of(model: nn.Module, path: list[str], depth: int) -> str:
-    """A list of heads holds several. Any other module is one, however many layers it has."""
-    holder = ".".join(path[: depth + 1])
-    if depth + 1 < len(path) and isinstance(model.get_submodule(holder), _CONTAINERS):
-        return f"{holder}.{path[depth + 1]}"
-    return holder
+def _head(
+    layers: dict[str, nn.Module], name: str, pattern: re.Pattern[str], depth: int | None
+) -> str:
+    """The head that a parameter is part of, if any. A list or a dictionary holds several."""
+    path = name.split(".")
+    # Inside a numbered block, a "head" is one of attention's.
+    for length, part in enumerate(takewhile(lambda part: not part.isdigit(), path[:depth]), 1):
+        if pattern.fullmatch(part):
+            several = isinstance(layers.get(".".join(path[:length])), nn.ModuleList | nn.ModuleDict)
+            return ".".join(path[: length + several])
+    return ""
 
 
 def _chosen(

@@ -14,6 +14,8 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from ravine.program.llvm import machine_code
+
 # A job is an array of int64: these fields, then up to five columns with an entry for each tensor:
 # its size in bytes, and the addresses of its parameter, gradient, buffer and compensation.
 NEXT_PIECE, TENSOR_COUNT, COEFFICIENTS, SUMS, HEADER = range(5)
@@ -40,15 +42,8 @@ def supports(dtype: str) -> bool:
 @cache
 def compiled(dtype: str, buffered: bool, measured: bool) -> Any:
     """A C function that takes pieces from a job until none is left. Threads share the job."""
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True
-    )
-    module = llvm.parse_assembly(str(_Writer(dtype, buffered, measured).module))
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    function: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("work"))
+    address, engine = machine_code(str(_Writer(dtype, buffered, measured).module), "work")
+    function: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
     function.owner = engine
     return function
 

@@ -56,8 +56,11 @@ def seal(saved: Group, state: dict[Any, Any]) -> None:
 def unseal(saved: Group, state: dict[Any, Any]) -> None:
     """Leave the record in the group if it still describes the buffers, and otherwise None."""
     found, lr = saved.get(KEY), plain(saved["lr"])
-    # Format 1 had no seal. It noted lr, a change of which may mean steps that torch took.
-    current = saved.pop("saved_lr", lr) == lr
+    # Format 1 had no seal, but ended with `saved_lr`. torch's SGD moves `params` to the end, and a
+    # change of lr may mean steps of torch's too.
+    keys = list(saved)
+    saved_by_torch = "saved_lr" in saved and keys.index("saved_lr") < keys.index("params")
+    current = saved.pop("saved_lr", lr) == lr and not saved_by_torch
     if found and isinstance(found[0], str):
         part, checksum, found = found
         own_part, own_checksum = _fingerprint(saved, state)

@@ -125,9 +125,12 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
         if self._at_position:
             raise RuntimeError(f"Leave `with optimizer.at_position()` before {what}.")
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, or raise and update none."""
+        return self._step(closure)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
         self._need_lookahead("taking a step")
         loss = evaluate(closure)
         self.statistics = None
