@@ -60,8 +60,8 @@ class LossWatch:
 
     @property
     def progress(self) -> float:
-        """The share of the untrained loss that is gone. A loss below zero has no such share."""
-        start, now = self.untrained, self.level
+        """The share of the first level that is gone. A loss below zero has no such share."""
+        start, now = self.first_level, self.level
         return 1 - now / start if start > 0 and now >= 0 else math.nan
 
     @property
