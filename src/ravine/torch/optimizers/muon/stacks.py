@@ -33,7 +33,7 @@ class Stack(NamedTuple):
             rows, columns = sides(shape)
             part = room[len(views) : len(views) + len(places)]
             part = part if rows == self.rows else part.mT
-            views += part[:, :rows, :columns].unflatten(2, shape[1:]).unbind()
+            views += part[:, :rows, :columns].view(len(places), *shape).unbind()
         return views
 
 
