@@ -1,10 +1,8 @@
 """`ravine.sweep` against JAX (jit + vmap), and the start-up time of the command."""
 
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 
@@ -16,23 +14,41 @@ import ravine
 
 jax.config.update("jax_enable_x64", True)
 
-SIZE, STEPS, TARGET, ROUNDS = 256, 1000, 1e-6, 7
+SIZE, STEPS, TARGET, ROUNDS = 256, 1000, 1e-6, 5
+BEALE = "(1.5 - x + x*y)**2 + (2.25 - x + x*y**2)**2 + (2.625 - x + x*y**3)**2"
+JAX_NAMES = vars(jnp) | {
+    **{name: getattr(jax.nn, name) for name in ("relu", "sigmoid", "softplus")},
+    **{"max": jnp.maximum, "min": jnp.minimum},
+    **{"sec": lambda a: 1 / jnp.cos(a), "csc": lambda a: 1 / jnp.sin(a)},
+    "cot": lambda a: 1 / jnp.tan(a),
+}
 
-
-def beale(x, y):
-    return (1.5 - x + x * y) ** 2 + (2.25 - x + x * y**2) ** 2 + (2.625 - x + x * y**3) ** 2
-
-
-def rastrigin(x, y):
-    return x**2 + 10 * (1 - jnp.cos(2 * jnp.pi * x)) + y**2 + 10 * (1 - jnp.cos(2 * jnp.pi * y))
-
-
-# Ravine skips blocks of cells that have stopped changing. The slow grid leaves it none to skip.
-CASES = [
-    ("beale", "across the edge", beale, (1.0, 1.5), (1e-4, 1e-1), 0.99),
-    ("beale", "slow and stable", beale, (1.0, 1.5), (1e-5, 1e-3), 0.95),
-    ("rastrigin", "across the edge", rastrigin, (4.5, 4.4), (1e-5, 1e-1), 0.99),
+# A formula that Ravine and Python both read, its start, and the range of step sizes. Ravine drops
+# the cells that diverge, so all but the second grid are stable.
+POLYNOMIALS = [
+    (BEALE, (1, 1.5), (1e-5, 1e-3)),
+    (BEALE, (1, 1.5), (1e-4, 1e-1)),
+    ("100*(y - x**2)**2 + (1 - x)**2", (-1.2, 1), (1e-6, 5e-4)),
+    ("(x**2 + y - 11)**2 + (x + y**2 - 7)**2", (-0.5, -0.5), (1e-5, 5e-3)),
 ]
+FUNCTIONS = [
+    (formula, (0.6, -0.4), (1e-4, 0.1))
+    for formula in (
+        *("log(1 + x**2) + tanh(y)**2", "exp(x) + exp(-x) + y**2"),
+        *(f"{name}(x)**2 + y**2" for name in ("sin", "tan", "atan", "sinh", "tanh")),
+        *(f"{name}(x/2)**2 + y**2" for name in ("asin", "acos")),
+        *(f"{name}(1 + x**2) + y**2" for name in ("sqrt", "log", "log2", "log10", "log1p")),
+        *(f"{name}(x) + x**2 + y**2" for name in ("cos", "cosh", "sigmoid", "softplus")),
+        *(f"{name}(x) + x**2 + y**2" for name in ("abs", "relu")),
+        *(f"{name}(x, y) + x**2 + y**2" for name in ("max", "min")),
+        *(f"{name}(1 + x/9) + x**2 + y**2" for name in ("sec", "csc", "cot")),
+        *("(1 + x**2)**1.3 + y**2", "(2 + x**2)**(y**2)"),
+    )
+]
+
+
+def as_function(formula):
+    return eval(f"lambda x, y: {formula}", dict(JAX_NAMES))
 
 
 def jax_sweep(loss, start):
@@ -66,12 +82,13 @@ def medians(*works, rounds=ROUNDS):
     return [statistics.median(column) for column in zip(*timings, strict=True)]
 
 
-def against_jax(name, label, loss, start, lr_range, top_momentum):
-    lr, momentum = np.geomspace(*lr_range, SIZE), np.linspace(0, top_momentum, SIZE)
-    peer = jax_sweep(loss, start)
+def against_jax(formula, start, lr_range):
+    lr, momentum = np.geomspace(*lr_range, SIZE), np.linspace(0, 0.95, SIZE)
+    peer = jax_sweep(as_function(formula), tuple(map(float, start)))
+    options = {"start": start, "steps": STEPS, "target": TARGET}
 
     def ours():
-        return ravine.sweep(name, start=start, lr=lr, momentum=momentum, steps=STEPS, target=TARGET)
+        return ravine.sweep(formula, lr=lr, momentum=momentum, **options)
 
     def theirs():
         return jax.block_until_ready(peer(lr, momentum))
@@ -79,16 +96,31 @@ def against_jax(name, label, loss, start, lr_range, top_momentum):
     grid, (losses, reached) = ours(), map(np.asarray, theirs())
     same_loss = np.isclose(grid.losses, losses, rtol=1e-6, atol=1e-12)
     agree = np.where(grid.failed, ~(losses < 1e6), same_loss) & (grid.steps_to_target == reached)
-    mine, jaxs = medians(ours, theirs)
+    mine, jaxs = medians(ours, theirs, rounds=ROUNDS if formula == BEALE else 3)
     print(
-        f"{name:10} {label:16} {mine * 1e3:7.1f} ms {jaxs * 1e3:7.1f} ms {jaxs / mine:6.1f}×"
-        f" {agree.mean():8.1%} {grid.failed.mean():9.0%}"
+        f"{formula.replace('**', '^'):40.40} {mine * 1e3:6.0f} ms {jaxs * 1e3:6.0f} ms"
+        f" {jaxs / mine:6.1f}× {agree.mean():7.1%} {grid.failed.mean():7.0%}"
     )
+    return jaxs / mine
+
+
+def own_rule():
+    @ravine.rule
+    def mine(x, gradient, state, lr, momentum):
+        state.v = momentum * state.v - lr * gradient(x + momentum * state.v)
+        return x + state.v
+
+    def sweep(method):
+        return lambda: ravine.sweep("beale", method=method, size=SIZE, steps=STEPS)
+
+    sweep(mine)(), sweep("nesterov")()
+    own, built_in = medians(sweep(mine), sweep("nesterov"))
+    print(f"a user's own Nesterov takes {own / built_in:.2f}× the built-in one's time")
 
 
 def scaling():
     def sweep(rows, steps):
-        # So slow that no cell settles and is skipped, even in ten times the steps.
+        # So slow that no cell settles and is dropped, even in ten times the steps.
         lr, momentum = np.geomspace(1e-6, 1e-4, SIZE), np.linspace(0, 0.9, rows)
         return lambda: ravine.sweep("beale", lr=lr, momentum=momentum, steps=steps)
 
@@ -103,33 +135,34 @@ def scaling():
         tracemalloc.stop()
 
 
-FIRST_CALL = """import sys, time, ravine
-began = time.perf_counter()
-ravine.sweep(sys.argv[1], size=256, steps=1000)
-print(time.perf_counter() - began)"""
+FIRST_CALLS = (
+    "import ravine, time; began = time.perf_counter(); ravine.sweep('beale', size=256, steps=1000)",
+    "from benchmarks.sweep import *; began = time.perf_counter(); jax.block_until_ready(jax_sweep("
+    "as_function(BEALE), (1.0, 1.5))(np.geomspace(1e-4, 0.1, 256), np.linspace(0, 0.99, 256)))",
+)
 
 
-def python(*arguments, **options):
-    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
 
 
 def new_processes():
-    for name in ("beale", "rastrigin"):
-        with tempfile.TemporaryDirectory() as cache:
-            env = os.environ | {"NUMBA_CACHE_DIR": cache}
-            cold, *warm = (float(python("-c", FIRST_CALL, name, env=env).stdout) for _ in range(4))
-        later = statistics.median(warm)
-        print(
-            f"first {name} sweep of a process: {later:.2f} s, or {cold:.2f} s with nothing cached"
-        )
-    (took,) = medians(lambda: python("-m", "ravine", "compare"))
-    print(f"ravine compare, whole process: {took:.2f} s")
+    report = "; print(time.perf_counter() - began)"
+    timings = [[float(python("-c", call + report)) for call in FIRST_CALLS] for _ in range(ROUNDS)]
+    mine, jaxs = np.median(timings, axis=0)
+    print(f"first sweep of a process, after the import: {mine:.2f} s, and JAX's {jaxs:.2f} s")
+    commands = (["compare"], ["sweep", "beale"])
+    short, long = medians(*(lambda c=c: python("-m", "ravine", *c) for c in commands))
+    print(f"whole process: ravine compare {short:.2f} s, ravine sweep beale {long:.2f} s")
 
 
 if __name__ == "__main__":
-    print(f"{SIZE} × {SIZE} settings × {STEPS:,} Nesterov steps, float64, median of {ROUNDS}")
-    print(f"{'loss':10} {'grid':16} {'Ravine':>10} {'JAX':>10} {'ratio':>7} {'agree':>8} diverged")
-    for case in CASES:
+    print(f"{SIZE} × {SIZE} settings × {STEPS:,} Nesterov steps, float64")
+    print(f"{'loss':40} {'Ravine':>9} {'JAX':>9} {'ratio':>7} {'agree':>7} diverged")
+    for case in POLYNOMIALS:
         against_jax(*case)
+    ratios = [against_jax(*case) for case in FUNCTIONS]
+    print(f"with functions: at least {min(ratios):.1f}×, median {statistics.median(ratios):.1f}×")
+    own_rule()
     scaling()
     new_processes()
