@@ -48,8 +48,8 @@ _CHAIN_RULES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "sinh": lambda d, out, a: (d * call("cosh", a),),
     "cosh": lambda d, out, a: (d * call("sinh", a),),
     # 1 − tanh² would round a plateau's small slope to zero.
-    "tanh": lambda d, out, a: (d / call("cosh", a) ** 2,),
-    "sigmoid": lambda d, out, a: (d * out * call("sigmoid", -a),),
+    "tanh": lambda d, out, a: (4 * d * call("sigmoid_slope", a + a),),
+    "sigmoid": lambda d, out, a: (d * call("sigmoid_slope", a),),
     "softplus": lambda d, out, a: (d * call("sigmoid", a),),
 }
 

@@ -32,6 +32,7 @@ EXPANSIONS: dict[str, Callable[..., Value]] = {
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
     "sigmoid": exponential.sigmoid,
+    "sigmoid_slope": exponential.sigmoid_slope,
     "log": partial(logarithmic.logarithm, "log", math.e),
     "log2": partial(logarithmic.logarithm, "log2", 2),
     "log10": partial(logarithmic.logarithm, "log10", 10),

@@ -67,18 +67,29 @@ def sinh(x: Value) -> Value:
     return np.where(z < 1, small, np.where(x < 0, -large, large))
 
 
+def _one_plus_decay(x: Value) -> tuple[Value, Value]:
+    """2ᵏ of `decay`, kept in range, and 1 + e^−|x|."""
+    k, p = decay(x)
+    scale = apply("power_of_two", np.where(k < -1000, -1000, k))
+    return scale, (1 + scale) + scale * p
+
+
 def tanh(x: Value) -> Value:
-    """a·(1 + excess) near 0 and 1 − 2/(e²ᵃ + 1) beyond, with one division for both."""
-    a = _at_most(20, abs(x))
-    (k, p), (above, below), small = _reduced(a + a), tangent_excess(-(a * a)), a < 0.75
-    scale = apply("power_of_two", k)
-    ratio = np.where(small, a * above, -2) / np.where(small, below, (scale + 1) + scale * p)
+    """a·(1 + excess) near 0 and 1 − 2e/(1 + e) beyond, for e = e⁻²ᵃ, with one division for both."""
+    a, (_, p), (scale, total) = abs(x), decay(x + x), _one_plus_decay(x + x)
+    (above, below), small = tangent_excess(-(x * x)), a < 0.75
+    ratio = np.where(small, a * above, -2 * scale * (1 + p)) / np.where(small, below, total)
     value = np.where(small, a, 1) + ratio
     return np.where(x < 0, -value, value)
 
 
 def sigmoid(x: Value) -> Value:
     """With e = e^−|x|: 1/(1 + e) or e/(1 + e), each as a small change to a power of two."""
-    k, p = decay(x)
-    scale, below = apply("power_of_two", np.where(k < -1000, -1000, k)), np.where(x < 0, 1, 0)
-    return scaled(1 + (p * (below - scale) - scale) / ((1 + scale) + scale * p), below * k)
+    (k, p), (scale, total), below = decay(x), _one_plus_decay(x), np.where(x < 0, 1, 0)
+    return scaled(1 + (p * (below - scale) - scale) / total, below * k)
+
+
+def sigmoid_slope(x: Value) -> Value:
+    """e/(1 + e)², which shares its work with `sigmoid` and `tanh`."""
+    (k, p), (_, total) = decay(x), _one_plus_decay(x)
+    return scaled((1 + p) / (total * total), k)
