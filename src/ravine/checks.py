@@ -7,6 +7,8 @@ from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral, Real
 
+from ravine import wording
+
 Number = float | Fraction
 
 
@@ -27,14 +29,14 @@ def finite(name: str, value: object) -> float:
 def non_negative(name: str, value: object) -> float:
     number = finite(name, value)
     if number < 0:
-        raise ValueError(f"{name} must not be negative, but is {number:g}.")
+        raise ValueError(f"{name} must not be negative, but is {wording.number(number)}.")
     return number
 
 
 def positive(name: str, value: object) -> float:
     number = finite(name, value)
     if number <= 0:
-        raise ValueError(f"{name} must be positive, but is {number:g}.")
+        raise ValueError(f"{name} must be positive, but is {wording.number(number)}.")
     return number
 
 

@@ -1,11 +1,14 @@
 """How numbers, counts and lists are put into words, wherever Ravine says them."""
 
+import re
+from collections.abc import Iterable
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from numbers import Real
 
 DIGITS = 6
 _LONGEST_FRACTION = 10**18
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def number(value: float | Fraction, digits: int = DIGITS) -> str:
@@ -28,6 +31,37 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def quote(text: str) -> str:
+    """A user's text for a message, cut to a readable length."""
+    return repr(text if len(text) <= 60 else text[:59] + "…")
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
+
+
 def printable(text: str) -> str:
     """Users' text without the control characters that a terminal would obey."""
     return "".join(c if c.isprintable() or c == "\n" else "�" for c in text)
+
+
+def typeset_number(value: float, digits: int = 4) -> str:
+    """For a page or a figure.
+
+    >>> typeset_number(-1.5e-7), typeset_number(1.6)
+    ('−1.5e−7', '1.6')
+    """
+    mantissa, _, exponent = number(value, digits).partition("e")
+    return (f"{mantissa}e{int(exponent)}" if exponent else mantissa).replace("-", "−")
+
+
+def typeset_formula(reading: str) -> str:
+    """A formula's reading as a book prints it. The parser reads this form too.
+
+    >>> typeset_formula("f(x) = 3*x^2 - x^2.5")
+    'f(x) = 3·x² − x^2.5'
+    """
+    raised = re.sub(r"\^(\d)(?![\d.e^])", lambda power: power[1].translate(_RAISED), reading)
+    return raised.replace("*", "·").replace("-", "−")

@@ -8,7 +8,7 @@ from rich.console import Console
 import ravine
 from ravine.cli import options
 from ravine.rules import RULES
-from ravine.wording import printable
+from ravine.wording import listing, printable
 
 
 def fit(
@@ -61,7 +61,6 @@ def fit(
     Coefficients are in the columns' own units.
     """
     from ravine.objectives.table import read
-    from ravine.objectives.table.sheet import listing
     from ravine.render.fit_data import fit_csv, fit_json
     from ravine.render.fit_terminal import fit_report
 

@@ -19,6 +19,7 @@ from ravine.engine.curvature import (
 )
 from ravine.objectives import Objective, resolve
 from ravine.objectives.objective import Floats
+from ravine.wording import counted
 
 Progress = Callable[[int, int], None]
 """Called now and then with the work done and the whole work."""
@@ -128,8 +129,8 @@ def pose(
     position = (loss.preset.start or (1,) * len(names)) if given is None else tuple(given)
     if names and len(position) != len(names):
         raise ValueError(
-            f"start has {len(position)} number(s), but {loss.name:.100} has {len(names)} "
-            f"coordinate(s): {', '.join(names):.100}."
+            f"start has {counted(len(position), 'number')}, but {loss.name:.100} has "
+            f"{counted(len(names), 'coordinate')}: {', '.join(names):.100}."
         )
     for coordinate in position:
         checks.finite("start", coordinate)

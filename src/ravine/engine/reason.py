@@ -8,14 +8,14 @@ from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Objective
 from ravine.rules import Rule
 from ravine.theory import stability_bound
-from ravine.wording import counted
+from ravine.wording import counted, number
 
 _SHOWN_COORDINATES = 4
 
 
 def _point(problem: Problem, x: Floats) -> str:
     names = problem.objective.coordinate_names(len(x))[:_SHOWN_COORDINATES]
-    shown = ", ".join(f"{name} = {value + 0:.6g}" for name, value in zip(names, x, strict=False))
+    shown = ", ".join(f"{name} = {number(value)}" for name, value in zip(names, x, strict=False))
     return shown + (", …" if len(x) > _SHOWN_COORDINATES else "")
 
 
@@ -23,20 +23,20 @@ def _point(problem: Problem, x: Floats) -> str:
 def explain(
     cause: Cause, problem: Problem, rule: Rule, end: Endings, losses: Floats, period: int
 ) -> str:
-    losses = losses + 0.0  # No negative zero.
     steps, loss, first = len(losses) - 1, losses[-1], losses[0]
     at = _point(problem, end.x[:, 0])
+    growth = f"from {number(first)} to {number(loss)}"
     match cause:
         case Cause.MINIMUM:
             known = problem.minimum if problem.objective.preset.minima else None
             kind = "local minimum" if known and loss > known.loss + 1e-6 else "minimum"
-            return f"It came to rest at a {kind}, {at}, with loss {loss:.6g}."
+            return f"It came to rest at a {kind}, {at}, with loss {number(loss)}."
         case Cause.SADDLE:
             return f"It stopped at {at}, where the slope is zero but the loss still falls nearby."
         case Cause.PASSING if rule.adaptive:
             return (
-                f"It has reached {at}, with loss {loss:.6g}, but only for now: as its gradients "
-                "fade, it scales its step up until that throws it out again."
+                f"It has reached {at}, with loss {number(loss)}, but only for now: as its "
+                "gradients fade, it scales its step up until that throws it out again."
             )
         case Cause.CYCLE:
             return f"It repeats the same {period} positions instead of settling."
@@ -46,13 +46,13 @@ def explain(
             step = np.argmin(np.append(np.isfinite(losses), False))
             return f"Its numbers passed 1e308, the largest in floating point, at update {step:,}."
         case Cause.RUNAWAY:
-            return f"The loss grew from {first:.6g} to {loss:.6g}."
+            return f"The loss grew {growth}."
         case Cause.UNSTABLE:
-            return (
-                f"The step is past the stable limit: the loss grew from {first:.6g} to {loss:.6g}."
-            )
+            return f"The step is past the stable limit: the loss grew {growth}."
         case Cause.FALLING:
-            return f"The loss falls without bound in this direction, and has reached {loss:.6g}."
+            return (
+                f"The loss falls without bound in this direction, and has reached {number(loss)}."
+            )
         case Cause.UNDEFINED if np.isfinite(loss):
             probe = _point(problem, end.lookahead[:, 0])
             return f"The gradient for update {steps + 1:,} is undefined at {probe}."
@@ -65,16 +65,16 @@ def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str
     loss, first = losses[-1], losses[0]
     travel = float(np.linalg.norm(end.x[:, 0] - problem.start))
     if not (travel or end.v.any()):
-        return f"it is still at its start, with loss {loss:.6g}"
-    change = f"the loss is {loss:.6g}, from {first:.6g}"
+        return f"it is still at its start, with loss {number(loss)}"
+    change = f"the loss is {number(loss)}, from {number(first)}"
     (curvatures,), (directions,) = spectra(problem.objective, end.x, glance=True)
     limit = stability_bound(rule, end.momentum)[0] / curvatures[-1]
     if 0 < limit < end.lr[0] and not rule.adaptive:
-        return f"{change}, and the step size is past the stable limit here, {limit:.3g}"
+        return f"{change}, and the step size is past the stable limit here, {number(limit, 3)}"
     if problem.noise:
         return f"{change}, and noise keeps it moving"
     if loss > first:
-        return f"the loss is {loss:.6g}, above its first {first:.6g}"
+        return f"the loss is {number(loss)}, above its first {number(first)}"
     left = np.linalg.norm(directions.T @ problem.objective.gradients(end.x)[:, 0] / curvatures)
     near = 0.01 * min(1, travel)
     if (

@@ -14,6 +14,7 @@ from ravine.checks import Number
 from ravine.objectives.formula import Formula, constant
 from ravine.objectives.objective import Floats
 from ravine.program.exact import ExactArithmetic, fraction
+from ravine.wording import counted
 
 Schedule = Number | str | Callable[[int], Number] | Sequence[Number] | Floats
 """A number, a function of the step (counted from 0), a number for each step, or a text that
@@ -91,7 +92,7 @@ def expand(name: str, setting: Any, steps: int, exact: bool = False) -> list[Num
         setting = typed(setting, steps, exact)
     elif not callable(setting):
         if len(setting) < steps:
-            raise ValueError(f"{name} lists fewer values than the {steps:,} steps.")
+            raise ValueError(f"{name} lists fewer values than the {counted(steps, 'step')}.")
         setting = list(setting).__getitem__
 
     def checked(step: int) -> Number:

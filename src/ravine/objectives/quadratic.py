@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ravine.objectives.objective import Floats, Mask, Objective, Preset, default_names
+from ravine.wording import number
 
 MAX_EIGENVALUES = 100_000
 MAX_MATRIX_SIDE = 2_000
@@ -36,7 +37,7 @@ class Quadratic(Objective):
                 start=tuple(start.tolist()), minima=((0.0,) * len(given),) if low >= 0 else None
             ),
         )
-        self.reading = f"quadratic ½·xᵀAx, with curvatures from {low:.6g} to {high:.6g}"
+        self.reading = f"quadratic ½·xᵀAx, with curvatures from {number(low)} to {number(high)}"
 
     @property
     def condition_number(self) -> float:

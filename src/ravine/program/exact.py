@@ -8,6 +8,7 @@ from numbers import Rational
 
 from ravine.checks import Number
 from ravine.program.code import Program
+from ravine.wording import number
 
 MAX_DIGITS = 20_000
 MAX_TOTAL_DIGITS = 60_000_000
@@ -46,7 +47,7 @@ def _power(base: Fraction, exponent: Fraction) -> Fraction:
 
 def _constant(value: Number) -> Fraction:
     if not isinstance(value, Fraction):
-        raise _no_exact_form(f"the irrational number {value:.6g}")
+        raise _no_exact_form(f"the irrational number {number(value)}")
     return value
 
 

@@ -12,13 +12,14 @@ from ravine.engine.fit.rare import LABELS
 from ravine.render import style
 from ravine.render.fit_wording import loss_text, title
 from ravine.render.palette import METHOD_COLOURS, coloured
+from ravine.wording import counted, number
 
 MOST_WEIGHTS = 12
 
 
 def plot_fit(fit: Fit, path: str | Path | None = None) -> Figure:
     subtitle = (
-        f"{fit.rows:,} rows, condition number {fit.condition_number:.4g}, "
+        f"{counted(fit.rows, 'row')}, condition number {number(fit.condition_number, 4)}, "
         f"{fit.objective.measure} {loss_text(fit.loss)}{'' if fit.converged else ', not converged'}"
     )
     with style.slide(title(fit.data), subtitle) as figure:
@@ -84,7 +85,7 @@ def _progress(axes: Axes, study: RareStudy, rare: RareFeature, width: int) -> No
             label=LABELS[method],
             lw=3.5 if method == "gd" else 1.8,
         )
-    share = f"{100 * rare.feature.share:.2g}% of rows"
+    share = f"{number(100 * rare.feature.share, 2)}% of rows"
     axes.set_title(f"{style.literal(rare.name, width - 2)}\n{share}", size=11)
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))

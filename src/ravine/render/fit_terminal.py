@@ -12,12 +12,11 @@ from ravine.engine.fit import Fit, FitRun, RareStudy
 from ravine.engine.fit.rare import LABELS
 from ravine.objectives.table import Scaling
 from ravine.objectives.table.dataset import RARE_SHARE
-from ravine.objectives.table.sheet import listing
 from ravine.render import fit_wording
 from ravine.render.fit_wording import loss_text
 from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS, coloured
 from ravine.render.terminal import as_text
-from ravine.wording import number, printable
+from ravine.wording import listing, number, printable
 
 _MOST_RARE_FEATURES = 20
 
@@ -80,11 +79,14 @@ def _method_row(run: FitRun, colour: str, minibatch: bool) -> list[str | Text]:
 
 def _methods(fit: Fit) -> Iterator[RenderableType]:
     kappa = fit.condition_numbers
-    standard, raw = f"{kappa['standard']:.4g} standardised", f"{kappa['raw']:.2g} in raw units"
+    standard, raw = (
+        f"{number(kappa['standard'], 4)} standardised",
+        f"{number(kappa['raw'], 2)} in raw units",
+    )
     used, other = {
         Scaling.STANDARD: (standard, raw),
         Scaling.RAW: (raw, standard),
-        Scaling.KEEP_RARITY: (f"{fit.condition_number:.4g} as trained", standard),
+        Scaling.KEEP_RARITY: (f"{number(fit.condition_number, 4)} as trained", standard),
     }[fit.objective.scaling]
     yield _text(fit_wording.goal(fit.target_loss, fit.batch_size), "bold")
     yield _text(f"Condition number {used} ({other}).")
@@ -118,10 +120,11 @@ def _rare_study(study: RareStudy) -> Iterator[RenderableType]:
     rows: Iterator[list[str | Text]] = (
         [
             rare.name,
-            f"{100 * rare.feature.share:.3g}%",
+            f"{number(100 * rare.feature.share, 3)}%",
             *(
                 Text(
-                    f"{error:.0%}" if error < 100 else f"{error:.1g}×", "bold" * (m == rare.closest)
+                    f"{error:.0%}" if error < 100 else f"{number(error, 1)}×",
+                    "bold" * (m == rare.closest),
                 )
                 for m, error in rare.errors.items()
             ),

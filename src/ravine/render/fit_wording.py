@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from ravine.engine.fit import FitRun
 from ravine.engine.outcome import Outcome
 from ravine.objectives.table import Dataset
-from ravine.objectives.table.sheet import listing
-from ravine.wording import counted, number
+from ravine.wording import counted, listing, number
 
 
 def title(data: Dataset) -> str:
@@ -34,7 +33,7 @@ def goal(target_loss: float, batch_size: int | None) -> str:
 
 
 def steps_text(steps: float | None) -> str:
-    return "–" if steps is None else f"{steps:,.0f}" if steps < 1e8 else f"{steps:.2g}"
+    return "–" if steps is None else f"{steps:,.0f}" if steps < 1e8 else number(steps, 2)
 
 
 def steps_to_goal(run: FitRun) -> str:

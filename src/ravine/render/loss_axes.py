@@ -6,11 +6,12 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from ravine.render.palette import METHOD_COLOURS
+from ravine.wording import number
 
 BLUE, RED, GREEN, PINK = (
     METHOD_COLOURS[name] for name in ("nesterov", "heavy-ball", "nesterov-restart", "adagrad")
 )
-PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
+PLAIN = FuncFormatter(lambda value, _: number(value))
 
 
 def drawable(values: ArrayLike) -> NDArray[np.float64]:

@@ -97,7 +97,10 @@ def _draw_losses(axes: Axes, runs: Sequence[Run]) -> list[_Trail]:
     highest = max(np.nanmax(curve, initial=-np.inf) for curve in curves)
     logarithmic = (base != 0 or lowest >= 0) and highest - base > 10 * (lowest - base)
     shifted = logarithmic and base != 0
-    axes.set(xlabel="step", ylabel=f"loss above the minimum, {floor:.6g}" if shifted else "loss")
+    axes.set(
+        xlabel="step",
+        ylabel=f"loss above the minimum, {wording.number(floor)}" if shifted else "loss",
+    )
     if logarithmic:
         curves = [np.log10(curve - base) for curve in curves]
         style.powers_of_ten(axes.yaxis)

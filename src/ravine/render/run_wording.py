@@ -28,7 +28,7 @@ def settings(run: Run) -> str:
 def conditions(problem: Problem) -> str:
     start = ", ".join(map(number, problem.start[:6].tolist())) + ", …" * (problem.dimension > 6)
     start = f"({start})" if problem.dimension > 1 else start
-    noise = f", noise {problem.noise:g} with seed {problem.seed}" if problem.noise else ""
+    noise = f", noise {number(problem.noise)} with seed {problem.seed}" if problem.noise else ""
     return f"{counted(problem.steps, 'step')} from {start}{noise}"
 
 

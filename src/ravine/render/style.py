@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ravine.files import replacing
+from ravine.wording import number
 
 INK, MUTED, FAINT = "#1f2430", "#5b6472", "#e3e6ea"
 STILL_FORMATS = (".png", ".svg", ".pdf")
@@ -63,7 +64,7 @@ def powers_of_ten(axis: Axis) -> None:
     """Label an axis that holds log10 of the values. A log scale overflows on a diverging run."""
     axis.set_major_locator(MaxNLocator(integer=True, nbins=7))
     axis.set_major_formatter(
-        FuncFormatter(lambda e, _: f"$10^{{{e:.0f}}}$" if e == round(e) else f"{10**e:.3g}")
+        FuncFormatter(lambda e, _: f"$10^{{{e:.0f}}}$" if e == round(e) else number(10**e, 3))
     )
 
 

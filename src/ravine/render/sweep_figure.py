@@ -18,6 +18,7 @@ from ravine.engine.sweep import Sweep
 from ravine.objectives.objective import Floats, Mask
 from ravine.render import run_wording, style
 from ravine.render.palette import OUTCOME_COLOURS, SPEED_COLOURS, colours
+from ravine.wording import number
 
 _RAMP = LinearSegmentedColormap.from_list("quick to slow", SPEED_COLOURS)
 _EDGE: dict[str, Any] = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
@@ -118,7 +119,7 @@ def _loss_scale(grid: Sweep) -> tuple[Floats, str]:
         return grid.losses, "Final loss"
     # A gap of zero has no logarithm, and shares the lowest colour with the gaps next to it.
     least = max(gaps[~grid.failed & (gaps > 0)].min(), 1e-20 * (kept.max() - floor))
-    label = f"Final loss above {floor:.6g}" if floor else "Final loss"
+    label = f"Final loss above {number(floor)}" if floor else "Final loss"
     return np.log10(np.maximum(gaps, least)), f"{label} (the scale ends at {least:.0e})"
 
 
@@ -132,12 +133,14 @@ def _legend(grid: Sweep) -> list[Artist]:
         if ((grid.outcomes == outcome) & ~grid.arrived).any()
     ]
     if grid.edge is not None:
-        label = f"theory's edge at curvature {grid.curvature:.4g}"
+        label = f"theory's edge at curvature {number(grid.curvature, 4)}"
         handles.append(Line2D([], [], label=label, **_EDGE))
     if best := grid.best:
-        momentum = f", momentum {best.momentum:g}" * grid.rule.uses_momentum
+        momentum = f", momentum {number(best.momentum)}" * grid.rule.uses_momentum
         kind = "lowest loss" if best.steps_to_settle is None else "best"
-        handles.append(Line2D([], [], label=f"{kind}: step size {best.lr:g}{momentum}", **_STAR))
+        handles.append(
+            Line2D([], [], label=f"{kind}: step size {number(best.lr)}{momentum}", **_STAR)
+        )
     elif not grid.failed.all():
         handles.append(Patch(color="none", label="no setting can be relied on"))
     return handles
@@ -152,7 +155,7 @@ def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
         title = (
             "No target"
             if grid.target is None
-            else f"Steps until the loss stays below {grid.target:.3g}"
+            else f"Steps until the loss stays below {number(grid.target, 3)}"
         )
         panels.draw(left, grid.steps_to_settle, grid.arrived, title)
         losses, label = _loss_scale(grid)

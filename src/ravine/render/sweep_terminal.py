@@ -9,7 +9,7 @@ from ravine.engine.sweep import Sweep
 from ravine.render.palette import METHOD_COLOURS, OUTCOME_COLOURS, SPEED_COLOURS
 from ravine.render.run_wording import own_settings
 from ravine.render.terminal import heading
-from ravine.wording import printable
+from ravine.wording import counted, number, printable
 
 _WIDTH, _HEIGHT = 64, 16
 _ARRIVED = SPEED_COLOURS[2]
@@ -54,7 +54,7 @@ def _map(grid: Sweep) -> Text:
     has_momentum = grid.rule.uses_momentum
     text = Text("momentum\n" * has_momentum, no_wrap=True)
     for row in reversed(_sample(grid.momentum, _HEIGHT, star[0])):
-        text.append(f"{grid.momentum[row]:8.3g} │" if has_momentum else f"{'':8} │")
+        text.append(f"{number(grid.momentum[row], 3):>8} │" if has_momentum else f"{'':8} │")
         for column in columns:
             mark, style = (
                 ("★", "bold") if (row, column) == star else _mark(grid, row, column, fewest)
@@ -72,7 +72,7 @@ def _legend(grid: Sweep) -> Text:
     legend = Text()
     if grid.arrived.any():
         legend.append(
-            f"{grid.arrived.sum():,} of {grid.losses.size:,} cells ended at the target.\n"
+            f"{grid.arrived.sum():,} of {counted(grid.losses.size, 'cell')} ended at the target.\n"
         )
         legend.append_tokens([("█", _ARRIVED), (" within 2× the best steps   ", None)])
         legend.append_tokens(
@@ -89,11 +89,13 @@ def _legend(grid: Sweep) -> Text:
 def _best(grid: Sweep) -> Text:
     if not (best := grid.best):
         return Text(grid.advice)
-    flags = f"--lr {best.lr:g}" + f" --momentum {best.momentum:g}" * grid.rule.uses_momentum
+    flags = (
+        f"--lr {number(best.lr)}" + f" --momentum {number(best.momentum)}" * grid.rule.uses_momentum
+    )
     return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {grid.advice}")
 
 
 def sweep_report(grid: Sweep) -> RenderableType:
-    target = "" if grid.target is None else f", target loss {grid.target:.6g}"
+    target = "" if grid.target is None else f", target loss {number(grid.target)}"
     title = Text(printable(f"{grid.rule.label}{own_settings(grid.rule)}{target}"))
     return Group(heading(grid.problem), title, "", _map(grid), "", _legend(grid), "", _best(grid))

@@ -135,7 +135,7 @@ def _summary(run: Run, runs: Sequence[Run]) -> Group:
     counts = f"Overshoots: {run.overshoots:,}."
     if run.target is not None:
         steps = "not reached" if run.steps_to_target is None else f"{run.steps_to_target:,}"
-        counts += f" Steps to a loss of {run.target:.6g}: {steps}."
+        counts += f" Steps to a loss of {wording.number(run.target)}: {steps}."
     details = Text(wording.printable(f"{run.reason}\n{counts}"))
     title = Text.assemble(
         _label(run, runs),

@@ -12,6 +12,7 @@ from ravine import checks, rules
 from ravine.program.symbols import Value
 from ravine.rules import Method, Rule
 from ravine.theory import linearised
+from ravine.wording import number
 
 MAX_WEIGHTS = 10_000_000
 
@@ -108,7 +109,7 @@ def optimal(method: Method, smallest: float, largest: float) -> Optimum:
     name = _covered(method)
     low, high = checks.positive("smallest", smallest), checks.positive("largest", largest)
     if low > high:
-        raise ValueError(f"smallest ({low:g}) must not exceed largest ({high:g}).")
+        raise ValueError(f"smallest ({number(low)}) must not exceed largest ({number(high)}).")
     if name == "gd":
         return Optimum(2 / (high + low), 0.0, (high - low) / (high + low))
     if name == "heavy-ball":

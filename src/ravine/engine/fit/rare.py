@@ -10,7 +10,7 @@ from ravine.engine.fit.result import FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course, late_mean
 from ravine.engine.fit.tuning import USUAL_MOMENTUM
 from ravine.objectives.table import Dataset, Scaling, TableLoss
-from ravine.objectives.table.sheet import listing
+from ravine.wording import listing
 
 LABELS = {"gd": "plain SGD", "heavy-ball": "momentum", "adagrad": "AdaGrad"}
 BATCH_SIZE = 32

@@ -6,8 +6,7 @@ from ravine.engine.fit.result import FitRun
 from ravine.engine.fit.training import Course
 from ravine.engine.outcome import Outcome
 from ravine.objectives.table import Dataset, Scaling, TableLoss
-from ravine.objectives.table.sheet import listing
-from ravine.wording import counted
+from ravine.wording import counted, listing, number
 
 AGREES = "Every coefficient agrees with a direct solver to six digits."
 
@@ -24,19 +23,21 @@ def of_run(course: Course, run: FitRun) -> str:
             "columns, or add rows."
         )
     if run.outcome is Outcome.DIVERGED:
-        return f"Not converged: every method diverged, {label} at a step size of {run.lr:.3g}."
+        return (
+            f"Not converged: every method diverged, {label} at a step size of {number(run.lr, 3)}."
+        )
     if course.batches:
         advice = "Minibatch noise keeps the weights moving; a full-batch fit has none."
     elif loss.scaling is Scaling.RAW:
         advice = (
-            f"Raw units make a ravine with a condition number of {loss.condition_number:.3g}. "
-            "Standardise the columns, or allow more steps."
+            f"Raw units make a ravine with a condition number of "
+            f"{number(loss.condition_number, 3)}. Standardise the columns, or allow more steps."
         )
     else:
         advice = "Allow more steps, or leave the settings to Ravine."
     return (
-        f"Not converged: after {steps}, the best method ({label}) is {run.excess[-1]:.3g} above "
-        f"the lowest {loss.measure} of {loss.lowest_loss:,.10g}. {advice}"
+        f"Not converged: after {steps}, the best method ({label}) is {number(run.excess[-1], 3)} "
+        f"above the lowest {loss.measure} of {loss.lowest_loss:,.10g}. {advice}"
     )
 
 
@@ -44,16 +45,16 @@ def of_ending(loss: TableLoss, run: FitRun) -> str:
     """How one method's run ended, whether or not it was the best."""
     if run.outcome is Outcome.CONVERGED:
         return AGREES
-    reached = f"Its {loss.measure} is {run.loss:.6g}"
+    reached = f"Its {loss.measure} is {number(run.loss)}"
     if loss.separable:
         return f"{reached}. The classes are separable, so there is no lowest."
-    return f"{reached}, and a direct solver's is {loss.lowest_loss:.6g}."
+    return f"{reached}, and a direct solver's is {number(loss.lowest_loss)}."
 
 
 def of_decorrelated(course: Course, run: FitRun) -> str:
     return (
         f"Converged, on decorrelated columns: at a condition number of "
-        f"{course.loss.condition_number:.3g} no method finished in the steps allowed, so "
+        f"{number(course.loss.condition_number, 3)} no method finished in the steps allowed, so "
         f"{run.label} ran again on uncorrelated mixtures of the columns. {AGREES}"
     )
 

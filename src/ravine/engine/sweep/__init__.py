@@ -20,6 +20,7 @@ from ravine.engine.sweep.best import MARGIN, Best, choose
 from ravine.objectives import Objective
 from ravine.objectives.objective import Floats, Mask
 from ravine.rules import Method, Rule
+from ravine.wording import number
 
 Axis = Number | Sequence[Number] | Floats
 
@@ -109,11 +110,11 @@ class Sweep(Drawn):
         if self.best and (steps := self.best.steps_to_settle) is not None:
             return (
                 f"It stays at the target from update {steps:,}, and ends at loss "
-                f"{self.best.loss:.6g}. It also arrives {off}."
+                f"{number(self.best.loss)}. It also arrives {off}."
             )
         if self.best:
             lack = "There is no target" if self.target is None else "No setting ends at the target"
-            return f"{lack}. This one ends lowest, at loss {self.best.loss:.6g}."
+            return f"{lack}. This one ends lowest, at loss {number(self.best.loss)}."
         if self.failed.all():
             return "Every cell diverged or left the domain. Try smaller steps or another start."
         if (self.arrived & (self.lr > 0)).any():

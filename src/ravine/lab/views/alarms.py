@@ -9,8 +9,8 @@ from ravine.engine.curvature import spectra
 from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
 from ravine.lab.scenario import Scenario
-from ravine.lab.typeset import number
 from ravine.theory import stability_bound
+from ravine.wording import typeset_number
 
 # In more, finding the curvature would hold up a slider, so it is done only for a run that diverged.
 _WATCHED_COORDINATES = 30
@@ -56,12 +56,12 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     # In a loss with a parameter a, that letter may stand for something else.
     symbol = "a" if math.isclose(scenario.parameters.get("a", 0), curvature) else "λ"
     product = setting.lr * curvature
-    digits = next(n for n in range(4, 18) if number(product, n) != number(limit, n))
-    momentum = f" at μ = {number(setting.momentum, digits)}" * rule.uses_momentum
+    digits = next(n for n in range(4, 18) if typeset_number(product, n) != typeset_number(limit, n))
+    momentum = f" at μ = {typeset_number(setting.momentum, digits)}" * rule.uses_momentum
     kind = "curvature" if len(points) == 1 else "steepest curvature"
     found["alarm"] = (
-        f"{rule.label} {verb}: η·{symbol} = {number(product, digits)} is past its limit of "
-        f"{number(limit, digits)}{momentum}, where {symbol} = {number(curvature, digits)} is the "
-        f"{kind}{'' if quadratic else f' {where}'}."
+        f"{rule.label} {verb}: η·{symbol} = {typeset_number(product, digits)} is past its limit of "
+        f"{typeset_number(limit, digits)}{momentum}, where {symbol} = "
+        f"{typeset_number(curvature, digits)} is the {kind}{'' if quadratic else f' {where}'}."
     )
     return found

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ravine.lab import typeset
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.objectives import BUILT_IN, Formula, Objective
 from ravine.objectives.table import TableLoss
+from ravine.wording import typeset_formula
 
 CURVE_POINTS = 700
 COLUMNS, ROWS = 200, 130
@@ -46,7 +46,7 @@ def landscape(scene: Scene) -> dict[str, object]:
 
 def _reading(scene: Scene) -> str:
     objective = scene.objective
-    return typeset.formula(objective.reading) if isinstance(objective, Formula) else objective.name
+    return typeset_formula(objective.reading) if isinstance(objective, Formula) else objective.name
 
 
 def _cost(objective: Objective, dimension: int) -> int:

@@ -108,14 +108,3 @@ def as_text(value: object) -> str:
     text = "" if value is None else str(value)
     like_thousands = isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text)
     return text + "0" if like_thousands else text
-
-
-def quote(text: str) -> str:
-    """A user's text for a message, cut to a readable length."""
-    return repr(text if len(text) <= 60 else text[:59] + "…")
-
-
-def listing(names: Iterable[str], most: int = 5) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quote, names[:most])) + more

@@ -9,9 +9,9 @@ import numpy as np
 
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import cells, numerals
-from ravine.objectives.table.cells import listing, quote
 from ravine.objectives.table.numerals import STRAY_SHARE, Numbers, Style
 from ravine.objectives.table.sheet import RawColumn, pack
+from ravine.wording import listing, quote
 
 FEW_NUMBERS = 12
 # North America, sodium, infantry and two first names.

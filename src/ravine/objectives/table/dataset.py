@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ravine import wording
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import algebra, limits, screening, summaries
-from ravine.objectives.table.cells import clean, listing, number, quote
+from ravine.objectives.table.cells import clean, number
 from ravine.objectives.table.columns import Column, interpret
 from ravine.objectives.table.numerals import Style
 from ravine.objectives.table.sheet import Sheet, unique_names
 from ravine.objectives.table.sources import read
+from ravine.wording import listing, quote
 
 RARE_SHARE = 0.05
 Names = str | Iterable[str] | None
@@ -176,7 +178,7 @@ def _encode_target(column: Column, rows: Mask) -> tuple[Floats, tuple[str, ...]]
         what = "the same value in every usable row" if len(y) else "no value in any usable row"
         raise ValueError(f"The target {name} has {what}, so there is nothing to fit.")
     _check_magnitude(column.name, y)
-    labels = (column.levels[int(v)] if column.levels else f"{v:.15g}" for v in values)
+    labels = (column.levels[int(v)] if column.levels else wording.number(v, 15) for v in values)
     if len(values) == 2:
         return (y == values[1]).astype(np.float64), tuple(labels)
     if column.levels:
@@ -214,9 +216,12 @@ def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[s
 
 
 def _check_magnitude(name: str, values: Floats) -> None:
-    if not 1 / limits.MAX_MAGNITUDE <= (largest := np.abs(values).max()) <= limits.MAX_MAGNITUDE:
-        allowed = f"between {1 / limits.MAX_MAGNITUDE:g} and {limits.MAX_MAGNITUDE:g}"
-        raise ValueError(f"{quote(name)} reaches {largest:g}. Rescale the column to lie {allowed}.")
+    most, largest = limits.MAX_MAGNITUDE, np.abs(values).max()
+    if not 1 / most <= largest <= most:
+        low, high, found = map(wording.number, (1 / most, most, largest))
+        raise ValueError(
+            f"{quote(name)} reaches {found}. Rescale the column to lie between {low} and {high}."
+        )
 
 
 def _without_collinear(data: Dataset) -> Dataset:

@@ -1,5 +1,7 @@
 """How large a table may be. Past these sizes it is refused before it is read."""
 
+from ravine.wording import counted
+
 MAX_ROWS = 10_000_000
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 5_000
@@ -12,6 +14,7 @@ MAX_MAGNITUDE = 1e100  # Squares of the values are summed, and must stay finite.
 def check_size(rows: int, columns: int, what: str = "The table") -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise ValueError(
-            f"{what} has {rows:,} rows and {columns:,} columns. The limits are {MAX_ROWS:,} rows, "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: fit a part of it."
+            f"{what} has {counted(rows, 'row')} and {counted(columns, 'column')}. "
+            f"The limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: "
+            "fit a part of it."
         )

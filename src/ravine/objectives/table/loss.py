@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ravine.objectives.objective import Floats, Mask, Objective, Preset
 from ravine.objectives.table import algebra
 from ravine.objectives.table.dataset import Dataset
+from ravine.wording import counted
 
 
 class Scaling(StrEnum):
@@ -63,7 +64,8 @@ class TableLoss(Objective):
                 steps=500,
                 view=tuple(zip((middle - reach).tolist(), (middle + reach).tolist(), strict=True)),
                 minima=None if self.separable else (tuple(self.best.tolist()),),
-                description=f"{data.rows:,} rows, {len(data.features)} features",
+                description=f"{counted(data.rows, 'row')}, "
+                f"{counted(len(data.features), 'feature')}",
             ),
         )
         if scaling is not Scaling.RAW:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ravine import wording
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import cells
-from ravine.objectives.table.cells import Number, quote
+from ravine.objectives.table.cells import Number
 from ravine.objectives.table.sheet import Sheet
+from ravine.wording import quote
 
 Numbers = dict[str, Number]
 STRAY_SHARE = 0.05
@@ -111,7 +113,8 @@ class Style:
         grouped = units & cells.CURRENCIES or ((units or bare) and (zeros or not self.shown))
         if not settled or (decimals and grouped):
             one, other = numbers[cell].readings.values()
-            doubt = f"In column {quote(name)}, {quote(cell)} could be {one:g} or {other:g}."
+            either = f"{wording.number(one)} or {wording.number(other)}"
+            doubt = f"In column {quote(name)}, {quote(cell)} could be {either}."
             raise ValueError(f"{doubt} Give --decimal . or --decimal , (decimal= in Python).")
         if not decimals or self.shown == {"."}:
             return mark, []

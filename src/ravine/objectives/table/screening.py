@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ravine import wording
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import cells
-from ravine.objectives.table.cells import listing, quote
 from ravine.objectives.table.columns import FEW_NUMBERS, Column
+from ravine.wording import counted, listing, quote
 
 MAX_CATEGORIES = 100
 # Columns with gaps are left out, emptiest first, until this share of the rows is complete.
@@ -45,7 +46,7 @@ def unusable(column: Column, rows: Mask, chosen: bool) -> str | None:
     if values.min() == values.max():
         if len(values) == rows.sum():
             return "constant" + ", if capitals do not count" * bool(column.notes and column.levels)
-        only = column.levels[int(values[0])] if column.levels else f"{values[0]:g}"
+        only = column.levels[int(values[0])] if column.levels else wording.number(values[0])
         return f"nothing but {quote(only)} and gaps (if a gap means no, fill it in)"
     if column.levels and not chosen:
         return _unusable_text(column.levels, len(values))
@@ -81,7 +82,7 @@ def _unusable_text(levels: tuple[str, ...], filled: int) -> str | None:
     if few or sum(level.count(" ") for level in sample) >= 3 * len(sample):
         return None if few else "free text"
     kind = "identifier" if 2 * len(levels) > filled else "too many categories"
-    return f"{kind} ({len(levels):,} different values in {filled:,} rows)"
+    return f"{kind} ({len(levels):,} different values in {counted(filled, 'row')})"
 
 
 def suspicions(column: Column) -> Iterator[str]:
@@ -94,15 +95,16 @@ def suspicions(column: Column) -> Iterator[str]:
     elif _A_CODE.search(column.name) and low > 99:
         yield f"{name} looks like a code, but was fitted as a number."
     for end in () if column.levels else (low, high):
-        times, nines = np.count_nonzero(values == end), re.fullmatch(r"-?99[9.]*8?", f"{end:.15g}")
+        text = wording.number(end, 15)
+        times, nines = np.count_nonzero(values == end), re.fullmatch(r"-?99[9.]*8?", text)
         rest = values[np.abs(values - end) > 2 * bool(nines)] if times > 2 or nines else values[:0]
         if len(rest) and (spread := np.ptp(rest)):
             # A zero is a true one if the other values come near it, or if it is common.
             gap = 0.1 if nines and times > 2 else 2 if end else max(0.3, 3 * times / len(rest))
             only_negative = end <= -1 < rest.min() and end != -rest.max()
             if only_negative or np.abs(rest - end).min() > max(gap * spread, 1):
-                found = f"{name} has {end:.15g} in {times:,} of {len(values):,} rows, set apart."
-                option = f"{column.name}={end:.15g}"
+                found = f"{name} has {text} in {times:,} of {len(values):,} rows, set apart."
+                option = f"{column.name}={text}"
                 yield f"{found} If it is a code for missing, give --missing {option!r}."
 
 

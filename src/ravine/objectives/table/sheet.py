@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from ravine.checks import suggestion
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import cells
-from ravine.objectives.table.cells import listing as listing
 from ravine.objectives.table.header import HEAD_ROWS, Row, find_header, is_header, name_key
 from ravine.objectives.table.limits import check_size
+from ravine.wording import listing, quote
 
 # Numbers, or text as UTF-8 with a line for each cell: a tenth of the memory of Python strings.
 RawColumn = Floats | bytearray
@@ -46,13 +46,13 @@ class Sheet:
         if len(found) == 1:
             return found[0]
         if found:
-            twice = f"More than one column is called {cells.quote(wanted)}: {listing(found)}."
+            twice = f"More than one column is called {quote(wanted)}: {listing(found)}."
             raise ValueError(f"{twice} Rename one of them.")
         if self.separator and len(self.columns) == 1:
             advice = "Separate its cells with commas, semicolons, tabs or bars."
             raise ValueError(f"{self.name} reads as one column, {listing(self.columns)}. {advice}")
         raise ValueError(
-            f"{self.name} has no column {cells.quote(wanted)}.{suggestion(wanted, self.columns)} "
+            f"{self.name} has no column {quote(wanted)}.{suggestion(wanted, self.columns)} "
             + " ".join([*self.notes, f"Its columns are {listing(self.columns, 30)}."])
         )
 

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from ravine import wording
 from ravine.objectives.table import cells, limits
 from ravine.objectives.table.delimited import read_text
 from ravine.objectives.table.header import HEAD_ROWS, Row, find_header, names_column
-from ravine.objectives.table.sheet import Sheet, from_rows, listing, pack, unique_names
+from ravine.objectives.table.sheet import Sheet, from_rows, pack, unique_names
+from ravine.wording import listing, quote
 
 _FORMATS = "Ravine reads CSV, TSV, Parquet and xlsx."
 
@@ -47,7 +49,9 @@ def _read_file(path: Path, name: str, target: str | None, sheet: str | None) -> 
     with path.open("rb") as file:
         magic = file.read(4)
     if path.stat().st_size > limits.MAX_FILE_BYTES:
-        raise ValueError(f"{name} is over the limit of {limits.MAX_FILE_BYTES / 1e9:g} GB.")
+        raise ValueError(
+            f"{name} is over the limit of {wording.number(limits.MAX_FILE_BYTES / 1e9)} GB."
+        )
     if magic.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF", b"\x89")) or not path.is_file():
         raise ValueError(f"{name} is in another format, compressed or encrypted. {_FORMATS}")
     try:
@@ -74,7 +78,7 @@ def _read_workbook(path: Path, name: str, target: str | None, sheet: str | None)
                 return _read_worksheet(book.worksheets, name, target, sheet)
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError):
         raise ValueError(f"{name} is damaged, or not an xlsx workbook. {_FORMATS}") from None
-    limit = f"the limit for xlsx is {limits.MAX_WORKBOOK_BYTES / 1e6:g} MB"
+    limit = f"the limit for xlsx is {wording.number(limits.MAX_WORKBOOK_BYTES / 1e6)} MB"
     raise ValueError(f"{name} unpacks to {size / 1e6:,.0f} MB, and {limit}. Save it as CSV.")
 
 
@@ -93,7 +97,7 @@ def _read_worksheet(pages: list[Any], name: str, target: str | None, sheet: str 
     table = from_rows(name, _worksheet_rows(page := max(heads, key=merit)), target, None)
     table.sheets = titles
     if len(heads) > 1:
-        table.notes.insert(0, f"Read sheet {cells.quote(page.title)}, one of {len(heads)}.")
+        table.notes.insert(0, f"Read sheet {quote(page.title)}, one of {len(heads)}.")
     return table
 
 
@@ -142,12 +146,12 @@ def _from_columns(name: str, names: list[Any], columns: Iterable[Any], rows: int
     table = Sheet(name, {}, np.arange(1, rows + 1))
     for label, column in zip(unique_names(map(str, names)), columns, strict=True):
         if (values := np.asanyarray(column)).shape != (rows,):
-            raise ValueError(f"Column {cells.quote(label)} is not a list of {rows:,} values.")
+            raise ValueError(f"Column {quote(label)} is not a list of {rows:,} values.")
         if str(getattr(column, "dtype", "")) == "category":
             table.categorical.add(label)
             values = np.asarray(column.astype(object))
         if values.dtype.kind == "m":
-            table.notes.append(f"{cells.quote(label)} was read as numbers of seconds.")
+            table.notes.append(f"{quote(label)} was read as numbers of seconds.")
             values = values / np.timedelta64(1, "s")
         if values.dtype.kind in "biuf":
             table.columns[label] = np.ma.filled(values.astype(np.float64, copy=False), np.nan)
