@@ -6,6 +6,7 @@ import { LessonPage } from "./LessonPage.tsx";
 import type { Catalog } from "./model/answers.ts";
 import { type Lab, LabContext } from "./model/lab.ts";
 import { objection } from "./model/objection.ts";
+import { useProgress } from "./model/progress.ts";
 import { identity, pick, SHAPE } from "./model/scenario.ts";
 import { Session } from "./model/session.ts";
 import { useAnswerFor } from "./model/useAnswer.ts";
@@ -53,6 +54,8 @@ function Workbench(
   const runs = useAnswerFor(host, catalog, "runs", latest());
   const landscape = useAnswerFor(host, catalog, "landscape", latest());
 
+  const progress = useProgress(catalog.course.name);
+
   // On a change of loss, the old picture stays whole until every part of the new one is here.
   const shown = useRef<Pick<Lab, "scenario" | "runs" | "landscape">>();
   if (runs.value && landscape.value) {
@@ -82,6 +85,7 @@ function Workbench(
     scenario,
     waiting,
     error,
+    progress,
     lost: session.lost,
     lesson: catalog.lessons.find(({ name }) => name === scenario.lesson)!,
     memory: session.memoryOf(scenario.lesson),

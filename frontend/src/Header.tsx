@@ -1,3 +1,4 @@
+import { Contents, Tick } from "./Contents.tsx";
 import { IconButton } from "./controls/IconButton.tsx";
 import { hasNavigation } from "./hosts/link.ts";
 import { tabsOf, useLab } from "./model/lab.ts";
@@ -27,19 +28,31 @@ export function Header() {
   );
 }
 
+/** The contents, the lessons of the chapter that is open, and the free pages. */
 function Lessons() {
-  const { catalog, latest, visit } = useLab();
+  const { catalog, latest, visit, progress } = useLab();
+  const here = latest().lesson;
+  const { chapters } = catalog.course;
+  const chapter = chapters.find(({ lessons }) => lessons.includes(here));
+  const tabs = tabsOf(catalog).filter(({ name, free }) =>
+    free || !chapters.length || chapter?.lessons.includes(name)
+  );
   return (
     <nav aria-label="Lessons">
-      {tabsOf(catalog).map(({ name, tab, free }) => (
+      <Contents />
+      {chapter && !tabs.every(({ free }) => free) && (
+        <span class="chapter">{chapters.indexOf(chapter) + 1}. {chapter.title}</span>
+      )}
+      {tabs.map((lesson) => (
         <button
-          key={name}
+          key={lesson.name}
           type="button"
-          class={free ? "free" : undefined}
-          aria-current={name === latest().lesson ? "page" : undefined}
-          onClick={() => visit(name)}
+          class={lesson.free ? "tab free" : "tab"}
+          aria-current={lesson.name === here ? "page" : undefined}
+          onClick={() => visit(lesson.name)}
         >
-          {tab}
+          {lesson.tab}
+          {progress.isDone(lesson) && <Tick />}
         </button>
       ))}
     </nav>

@@ -55,6 +55,21 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def go_to(page, tab):
+    """Opens a lesson from the contents."""
+    button(page, "Contents").click()
+    page.get_by_role("dialog").get_by_role("button").filter(
+        has=page.locator("b").get_by_text(tab, exact=True)
+    ).click()
+
+
+def run_question(scope, index=0, prediction=None):
+    """Picks a prediction, or else the first, and presses "Run it"."""
+    question = scope.locator(".experiments section:not(.claim)").nth(index)
+    question.get_by_role("radio", name=prediction, exact=True).first.check()
+    button(question, "Run it").click()
+
+
 def position(scope, method):
     """Where the legend says that a method stands on a curve."""
     return scope.locator(f".legend [data-method={method}] data")

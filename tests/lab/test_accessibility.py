@@ -5,7 +5,7 @@ import pytest
 from deno import find_deno_bin
 
 from ravine.lab.lessons import LESSONS
-from tests.lab.driving import button, settled
+from tests.lab.driving import button, go_to, run_question, settled
 
 FRONTEND = Path(__file__).parents[2] / "frontend"
 SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
@@ -29,10 +29,16 @@ def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme
     page.get_by_role("group", name="Code").wait_for()
     assert page.evaluate(SERIOUS) == []
     page.keyboard.press("Escape")
+    for question, prediction in enumerate(["Heavy ball", "Both converge"]):
+        run_question(page, question, prediction)
+        page.locator(".answer").nth(question).wait_for()
+    assert page.evaluate(SERIOUS) == []
+    button(page, "Contents").press("Enter")
+    assert page.evaluate(SERIOUS) == []
+    page.keyboard.press("Escape")
 
     for lesson in LESSONS.values():
-        if lesson.name != "lookahead":
-            button(page, lesson.tab).press("Enter")
+        go_to(page, lesson.tab)
         page.get_by_role("heading", name=lesson.title).wait_for()
         settled(page)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, lesson.name

@@ -11,11 +11,11 @@ from playwright.sync_api import expect
 
 import ravine
 from ravine.lab import teaching
-from ravine.lab.lessons import LESSONS, prose
+from ravine.lab.lessons import BUILT_IN_COURSE, LESSONS, prose
 from ravine.lab.lessons.lesson import PANELS
 from ravine.lab.losses import Losses
 from ravine.lab.workbench import Workbench
-from tests.lab.driving import box, button, running_lab, settled, type_keys
+from tests.lab.driving import box, button, run_question, running_lab, settled, type_keys
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = Path(__file__).parent / "samples" / "lessons-v1.toml"
@@ -25,6 +25,7 @@ title = "A narrow bowl"
 text = "Raise the momentum."
 scenario = { objective = "x^2 + 30y^2", start = [-4, 1] }
 """
+CHAPTER = '[[chapters]]\ntitle = "Bowls"\nlessons = ["bowl"]\n'
 
 
 @pytest.fixture
@@ -81,6 +82,14 @@ def test_the_built_in_lessons_pass_the_checks_on_a_teachers():
         assert teaching.tried(lesson, "lessons.toml", losses).sliders == lesson.sliders
 
 
+def test_the_built_in_course_holds_every_lesson_and_opens_on_lookahead():
+    assert sorted(BUILT_IN_COURSE.order) == sorted(LESSONS)
+    assert opened(BUILT_IN_COURSE)["lesson"] == "lookahead"
+    released = "lookahead flat terminal-velocity ravine saddle local-minima overshoot noise"
+    for name in (*released.split(), "limit-cycle", "rare-features", "explore", "table"):
+        assert opened(BUILT_IN_COURSE, lesson=name)["lesson"] == name
+
+
 def test_the_page_the_format_and_its_manual_know_the_same_panels():
     registry = (ROOT / "frontend/src/panels/registry.ts").read_text(encoding="utf-8")
     assert sorted(re.findall(r"^  (\w+): ", registry, re.MULTILINE)) == sorted(PANELS)
@@ -135,6 +144,10 @@ def question(change):
         (slider("setting = 'lr', range = [1]"), "sliders[1].range[2]", "range = [0, 1]"),
         (question("lr = 2"), "experiments[1].lr", "Move it into `change`"),
         (question("change = { momentum = 2 }"), "experiments[1].change", "equal to 1"),
+        (question("choices = ['Yes', 'No']"), "experiments[1]", 'as in right = "Yes"'),
+        (question("choices = ['Yes', 'No']\nright = 'yes'"), "experiments[1]", "mean 'Yes'?"),
+        (question("choices = ['No', 'No']\nright = 'No'"), "experiments[1]", "two or more"),
+        (question("choices = ['Yes', 'No']\nright = 1"), "experiments[1].right", 'right = "'),
         (question("change = { start = 1 }"), "experiments[1].change", "start"),
     ],
 )
@@ -157,8 +170,13 @@ def test_a_mistake_gets_its_file_lesson_and_field_and_a_way_out(written, text, f
         (BOWL.replace("[bowl]", "[[lesson]]"), "its own name in brackets"),
         (BOWL + BOWL, "line 5.* Give each lesson and field once"),
         ("#" * 1_000_001, "may have 1 MB"),
+        (CHAPTER.replace("title", "name") + BOWL, r"chapters\[1\].name: .* mean 'title'"),
+        (CHAPTER * 2 + BOWL, "chapters: 'bowl' is listed twice"),
+        (CHAPTER.replace("bowl", "flat") + BOWL, "chapters: The list leaves out 'bowl'"),
+        ('lessons = ["bowl"]\n' + CHAPTER + BOWL, "chapters: .* Leave out the `lessons`"),
+        ('opens_on = "bowel"\n' + BOWL, "opens_on: .* Did you mean 'bowl'"),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_a_mistake_in_the_course_exits_2_with_one_message(written, ravine_command, text, message):
     status, _, error = ravine_command("lab", "--no-browser", "--lessons", written(text))
@@ -230,8 +248,8 @@ def test_a_student_works_through_the_example(visit):
     page = visit()
     expect(page).to_have_title("Optimisation 101")
     expect(page.locator(".wordmark")).to_have_text("Optimisation 101")
-    tabs = ["Lookahead", "A narrow bowl", "Stable limit", "Saddle", "Explore", HOSTILE]
-    expect(page.locator("nav button")).to_have_text(tabs)
+    tabs = ["Lookahead", "A narrow bowl", "Stable limit", "Explore"]
+    expect(page.locator("nav .tab")).to_have_text(tabs)
 
     button(page, "Next: A narrow bowl →").click()
     expect(page.locator(".intro p")).to_have_text("Raise the momentum.")
@@ -242,10 +260,28 @@ def test_a_student_works_through_the_example(visit):
     button(page, "Next: Stable limit →").click()
     expect(page.locator(".intro sub")).to_have_text(["k+1", "k"])
     expect(page.locator(".milestone")).to_contain_text(["within 0.01 at update"] * 2)
-    button(page, "Run it").click()
+    expect(button(page, "Run it")).to_be_disabled()
+    expect(page.locator(".legend")).not_to_contain_text("stable below")
+    run_question(page, prediction="Both")
+    expect(page.locator(".verdict")).to_have_text("You predicted “Both”. Not this time.")
+    expect(page.locator(".choices .right")).to_have_text("Heavy ball")
+    expect(page.get_by_role("radio", name="Heavy ball")).to_be_disabled()
     expect(page.get_by_text("Plain descent is past 2/a = 0.5,")).to_be_visible()
     expect(page.locator(".legend li")).to_contain_text(["below η = 0.5", "below η = 0.65"])
     expect(page.locator(".alarms p")).to_contain_text(["Plain descent diverges"])
+
+    button(page, "Reset").click()
+    expect(button(page, "Run it")).to_be_disabled()
+    run_question(page, prediction="Heavy ball")
+    expect(page.locator(".verdict")).to_have_text("As you predicted.")
+
+    page.reload()
+    button(page, "Contents").click()
+    expect(page.locator(".chapters h3")).to_have_text(["1. Bowls", "2. Beyond bowls"])
+    expect(page.locator(".entry b")).to_have_text([*tabs[:3], "Saddle", "Explore", HOSTILE])
+    expect(page.locator(".entry:has(.done) b")).to_have_text(["A narrow bowl", "Stable limit"])
+    button(page, "Start afresh").click()
+    expect(page.get_by_text("0 of 5 lessons done")).to_be_visible()
 
 
 def test_text_stays_text_on_the_page_and_in_a_replay(visit, written, tmp_path):
@@ -267,7 +303,7 @@ def test_text_stays_text_on_the_page_and_in_a_replay(visit, written, tmp_path):
 def test_an_embedded_lesson_has_no_navigation(page, address):
     page.goto(f"{address}?embed#lesson=limit")
     settled(page)
-    button(page, "Run it").tap()
+    run_question(page)
     expect(page.locator(".alarms p")).to_have_count(1)
     page.reload()
     settled(page)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.driving import box, button, linked, settled, slider, type_keys
+from tests.lab.driving import box, button, go_to, linked, run_question, settled, slider, type_keys
 
 pytestmark = pytest.mark.late
 
@@ -93,12 +93,12 @@ def test_a_formula_typed_slowly_arrives_whole_and_keeps_what_was_set(explore):
 
 def test_a_tab_keeps_its_state_until_reset_and_the_theme_survives_a_reload(visit):
     page = visit()
-    button(page, "Run it").first.click()
+    run_question(page)
     type_keys(box(page, "Step size"), "9")  # Before the experiment has opened.
     expect(box(page, "Momentum")).to_have_value("0.9")
     assert linked(page)["lr"] == 9
     for tab, title in [("Saddle", "Leaving a saddle"), ("Lookahead", "Look before you leap")]:
-        button(page, tab).click()
+        go_to(page, tab)
         expect(page.get_by_role("heading", level=1)).to_have_text(title)
     expect(box(page, "Step size")).to_have_value("9")
     expect(page.locator(".answer")).to_have_count(1)
@@ -147,7 +147,7 @@ def test_the_best_setting_switches_no_method_on_and_yields_to_a_newer_one(explor
 
 def test_back_during_playback_goes_back_and_stops(visit):
     page = visit("lesson=ravine&updates=3")
-    button(page, "Saddle").click()
+    go_to(page, "Saddle")
     settled(page)
     entries = page.evaluate("history.length")
     button(page, "Play").click()

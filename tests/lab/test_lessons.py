@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from ravine import theory
 from ravine.lab.lessons import LESSONS
-from tests.lab.driving import box, button, settled
+from tests.lab.driving import box, run_question, settled
 
 NUMBER = r"−?\d[\d,]*(?<!,)(?:\.\d+)?(?:e−?\d+)?"
 NOT_MEASURED = r"1 − μ|3D|arXiv:[\d.]+"
@@ -51,8 +51,7 @@ class Screen:
 
     def run(self, index):
         self.question = self.lesson.experiments[index]
-        section = self.page.locator(".experiments section", has_text=self.question.ask)
-        button(section, "Run it").click()
+        run_question(self.page, index, self.question.right)
         expect(self.page.get_by_text(self.question.answer)).to_be_visible()
         settled(self.page)
 
@@ -104,6 +103,7 @@ def test_every_lesson_is_read_and_hides_no_number_in_words():
     for name, one in LESSONS.items():
         texts = [one.text, one.claim, *(e.ask + e.answer for e in one.experiments)]
         assert not re.search(SPELT_OUT, " ".join(texts))
+        assert all(e.choices and not numbers(" ".join(e.choices)) for e in one.experiments)
         assert not numbers(" ".join(texts)) or f"test_{name.replace('-', '_')}" in globals()
 
 
@@ -127,6 +127,7 @@ def test_lookahead(lesson):
     s.asks(s.slider("Momentum"), s.slider("Updates"))
     s.answers(*s.at(BALL), *s.at(NESTEROV))
 
+    assert "stable below" not in s.row(NESTEROV)
     s.run(1)
     s.asks(s.slider("Step size"))
     limits = [s.legend(method, "stable below η") for method in (NESTEROV, BALL)]
@@ -173,6 +174,7 @@ def test_ravine(lesson):
     assert arrival <= s.slider("Updates")
     s.claims(s.slider("Updates"), -s.at(PLAIN)[0], within)
 
+    assert "stable below" not in s.row(PLAIN)
     s.run(0)
     s.asks(s.slider("Step size"))
     s.answers(*(s.legend(method, "stable below η") for method in (PLAIN, BALL)))
@@ -215,7 +217,7 @@ def test_local_minima(lesson):
     s.answers(*s.at(BALL))
 
     s.run(1)
-    s.asks(s.slider("Start"))
+    s.asks(s.slider("Start"), s.slider("Momentum"))
     s.answers(*{s.at(method)[0] for method in (PLAIN, BALL, NESTEROV)})
 
 

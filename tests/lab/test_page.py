@@ -5,7 +5,18 @@ from urllib.parse import quote, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.driving import box, button, drag, linked, position, running_lab, settled, slider
+from tests.lab.driving import (
+    box,
+    button,
+    drag,
+    go_to,
+    linked,
+    position,
+    run_question,
+    running_lab,
+    settled,
+    slider,
+)
 
 
 def trail(page, method="heavy-ball"):
@@ -78,7 +89,7 @@ def test_play_pause_and_an_experiment(visit):
     expect(box(page, "Updates")).to_have_value(str(paused + 1))
 
     page.emulate_media(reduced_motion="reduce")
-    button(page, "Run it").first.click()
+    run_question(page)
     expect(page.locator(".answer").first).to_contain_text("it diverges")
     expect(page.locator(".legend [data-method=gd] .outcome")).to_have_text("diverged")
 
@@ -161,8 +172,8 @@ def test_a_late_answer_never_overwrites_a_newer_one(visit):
     held.pop().continue_()
     expect(position(page, "nesterov")).to_have_text("1")
 
-    button(page, "Saddle").click()
-    button(page, "Ravine").click()
+    go_to(page, "Saddle")
+    go_to(page, "Ravine")
     expect(page.get_by_role("heading", level=1)).to_have_text("Down a ravine")
     with page.expect_response("**/api/open"):
         held.pop().continue_()
@@ -174,7 +185,7 @@ def test_a_late_best_setting_is_not_given_to_another_lesson(visit):
     page, held = visit("lesson=overshoot"), []
     page.route("**/api/best", lambda route: held.append(route))
     button(page, "Give each method its best setting").click()
-    button(page, "Saddle").click()
+    go_to(page, "Saddle")
     expect(page.get_by_role("heading", level=1)).to_have_text("Leaving a saddle")
     with page.expect_response("**/api/best"):
         held.pop().continue_()

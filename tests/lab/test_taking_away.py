@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, button, linked, position, settled, slider
+from tests.lab.driving import box, button, go_to, linked, position, run_question, settled, slider
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -31,7 +31,7 @@ def test_reload_and_back(visit):
     expect(position(page, "heavy-ball")).to_have_text("1")
     page.reload()
     expect(position(page, "heavy-ball")).to_have_text("1")
-    button(page, "Saddle").click()
+    go_to(page, "Saddle")
     expect(page.get_by_role("heading", level=1)).to_have_text("Leaving a saddle")
     page.go_back()
     expect(box(page, "Momentum")).to_have_value("0.25")
@@ -138,8 +138,8 @@ def test_a_replay_runs_its_questions_and_its_code_follows_updates(page, tmp_path
 
     page.emulate_media(reduced_motion="reduce")
     (lesson,) = (lesson for lesson in ask("catalog")["lessons"] if lesson["name"] == "flat")
-    for experiment in lesson["experiments"]:
-        button(page, "Run it").first.tap()
+    for index, experiment in enumerate(lesson["experiments"]):
+        run_question(page, index)
         settings = {"lesson": "flat", **experiment["change"]}
         (ball,) = (run for run in ask("runs", **settings) if run["method"] == "heavy-ball")
         row = experiment["change"].get("updates", -1)

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.driving import box, button, linked, settled, slider, swipe
+from tests.lab.driving import box, button, linked, run_question, settled, slider, swipe
 
 pytestmark = [pytest.mark.phone, pytest.mark.late]
 
@@ -63,7 +63,7 @@ def test_the_answer_is_seen_with_the_picture_and_has_the_focus(visit):
     page = visit()
     for tab in page.get_by_role("navigation").get_by_role("button").all():
         expect(tab).to_be_in_viewport(ratio=1)
-    button(page, "Run it").first.tap()
+    run_question(page)
     expect(page.locator(".finding")).to_be_focused()
     settled(page)
     expect(page.locator(".answer")).to_be_in_viewport(ratio=1)

@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Catalog, Palette } from "../model/answers.ts";
+import { withStorage } from "../model/storage.ts";
 import { clamp } from "./scale.ts";
 
 export type Rgb = number[];
@@ -41,15 +42,6 @@ function surroundingsAreDark(): boolean {
 }
 
 const THEME_KEY = "ravine-dark";
-
-/** A sandboxed frame has no storage, and throws at the mention of it. */
-function withStorage<T>(act: (storage: Storage) => T): T | undefined {
-  try {
-    return act(localStorage);
-  } catch {
-    return undefined;
-  }
-}
 
 function remembered(): boolean | undefined {
   const stored = withStorage((storage) => storage.getItem(THEME_KEY));

@@ -42,6 +42,10 @@ export interface Experiment {
   ask: Text;
   change: Patch;
   answer: Text;
+  choices: string[];
+  right: string | null;
+  /** Shown once it has been run. */
+  readouts: string[];
 }
 
 export interface Milestone {
@@ -69,8 +73,8 @@ export interface Lesson {
 }
 
 export interface Catalog {
-  /** `order` names the lessons that have a tab. */
-  course: { name: string; order: string[] };
+  /** `order` names the lessons in the navigation. A course may have no chapters. */
+  course: { name: string; order: string[]; chapters: { title: string; lessons: string[] }[] };
   lessons: Lesson[];
   methods: Record<string, Method>;
   palette: { light: Palette; dark: Palette };

@@ -3,6 +3,7 @@ import { useContext, useState } from "preact/hooks";
 import type { Theme } from "../draw/theme.ts";
 import type { Host } from "../hosts/host.ts";
 import type { Catalog, Landscape, Lesson, Run } from "./answers.ts";
+import type { Progress } from "./progress.ts";
 import { type Scenario, type Setting, settingOf } from "./scenario.ts";
 import type { Session } from "./session.ts";
 
@@ -22,6 +23,7 @@ export interface Lab extends Pick<Session, Actions | "playing" | "moves" | "lost
   waiting: boolean;
   error?: string;
   memory: Map<string, unknown>;
+  progress: Progress;
 }
 
 export const LabContext = createContext<Lab | null>(null);

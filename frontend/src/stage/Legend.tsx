@@ -1,6 +1,7 @@
 import { number, plural } from "../draw/format.ts";
 import type { Milestone, Run } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
+import { readoutsOf } from "../panels/Experiments.tsx";
 import { row } from "./plot.ts";
 
 /** Where each method stands, in words and numbers, and what goes wrong with any of them. */
@@ -24,7 +25,7 @@ function Standing({ run }: { run: Run }) {
   const at = row(run.positions, update);
   const ownSetting = run.method in scenario.own && !scenario.table;
   const momentum = method.uses_momentum ? `, μ ${number(run.momentum, 3)}` : "";
-  const shows = (readout: string) => lesson.readouts.includes(readout);
+  const shows = (readout: string) => readoutsOf(lab).includes(readout);
   const ended = update === run.steps && run.outcome !== "unfinished";
   const badge = theme.palette.outcomes[run.outcome];
   // The reason for "converged" is the position and the loss, which this line has already.

@@ -51,9 +51,7 @@ def _within_lesson(draft: Draft, course: Course) -> Draft:
     """A lesson's preset holds for its own loss. Any other loss is free exploration."""
     given = draft.model_dump(exclude_unset=True)
     free = "table" if draft.table else "explore"
-    lesson = course.get(
-        draft.lesson or (free if draft.table or draft.objective else course.order[0])
-    )
+    lesson = course.get(draft.lesson or (free if draft.table or draft.objective else course.home))
     if (settings := lesson.preset_for(draft)) is None:
         return Draft.read(given | {"lesson": free})
     preset, merged = Draft.read(settings), settings | given | {"lesson": lesson.name}

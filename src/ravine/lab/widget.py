@@ -47,7 +47,7 @@ class Lab(anywidget.AnyWidget):
             course = teaching.load(settings["lesson"])
             self._workbench = Workbench(course)
             own = [name for name in course.order if course.get(name) is not LESSONS.get(name)]
-            settings["lesson"] = (own or course.order)[0]
+            settings["lesson"] = course.opens_on or (own or course.order)[0]
         self._jobs: dict[str, Job] = {}
         super().__init__(scenario=self._completed({"objective": objective, **settings}))
         self.on_msg(self._on_request)

@@ -42,7 +42,7 @@ def catalog(course: Course) -> dict[str, object]:
         for name, rule in rules.RULES.items()
     }
     return {
-        "course": {"name": course.name, "order": course.order},
+        "course": {"name": course.name, "order": course.order, "chapters": course.chapters},
         "lessons": list(course.lessons.values()),
         "methods": methods,
         "palette": {

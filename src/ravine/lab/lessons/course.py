@@ -2,12 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from ravine import checks
@@ -16,6 +17,12 @@ from ravine.lab.scenario import Draft, Model
 
 VERSION = 1
 MAX_LESSONS = 100
+
+
+class Chapter(Model):
+    title: Label
+    lessons: Annotated[tuple[str, ...], Field(min_length=1)]
+
 
 _PARTS: dict[str, type[Model]] = {
     "sliders": Slider,
@@ -32,11 +39,15 @@ _SYNONYMS = {
     "min": "range",
     "max": "range",
     "order": "lessons",
+    "options": "choices",
+    "correct": "right",
 }
 _EXAMPLES = {
     "version": "1",
     "course": '"Optimisation 101"',
     "lessons": '["lookahead", "bowl"]',
+    "chapters": '[{ title = "Bowls", lessons = ["lookahead", "bowl"] }]',
+    "opens_on": '"bowl"',
     "title": '"A narrow bowl"',
     "text": '"Raise the momentum."',
     "scenario": '{ objective = "x^2 + 30y^2" }',
@@ -49,6 +60,8 @@ _EXAMPLES = {
     "ask": '"What will happen?"',
     "change": "{ lr = 0.1 }",
     "answer": '"It diverges."',
+    "choices": '["It settles", "It diverges"]',
+    "right": '"It diverges"',
     "of": '"loss"',
     "beside": '["loss", "speed"]',
 }
@@ -58,9 +71,16 @@ _EXAMPLES = {
 class Course:
     name: str
     order: tuple[str, ...]
-    """The lessons in the navigation. A bare address opens the first."""
+    """The lessons in the navigation."""
     lessons: Mapping[str, Lesson]
     """Every lesson that a link may name: the built-in ones too."""
+    chapters: tuple[Chapter, ...] = ()
+    opens_on: str | None = None
+
+    @property
+    def home(self) -> str:
+        """The lesson that a bare address opens."""
+        return self.opens_on or self.order[0]
 
     def get(self, name: str) -> Lesson:
         return self.lessons[one_of("lesson", self.lessons, name)]
@@ -72,6 +92,8 @@ class Heading(Model):
     version: int = VERSION
     course: Label = "Ravine"
     lessons: list[str] | None = None
+    chapters: Annotated[tuple[Chapter, ...], Field(max_length=MAX_LESSONS)] = ()
+    opens_on: str | None = None
 
 
 @contextmanager
@@ -97,7 +119,7 @@ def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
     _check_brackets(data, file)
     heading = _validated(Heading, {k: v for k, v in data.items() if k not in tables}, file)
     with located(file):
-        if not (tables or heading.lessons):
+        if not (tables or heading.lessons or heading.chapters):
             raise ValueError("It has no lesson. Begin one with its name in brackets, as in [bowl].")
         if len(tables) > MAX_LESSONS:
             raise ValueError(f"A file may hold {MAX_LESSONS} lessons, not {len(tables)}. Split it.")
@@ -105,7 +127,7 @@ def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
     own = {}
     for name, fields in tables.items():
         with located(file, name):
-            if name in (*Heading.model_fields, "chapters") or (built_in and name in FREE):
+            if name in Heading.model_fields or (built_in and name in FREE):
                 above = f" For the setting, write {name} = … above the first lesson."
                 raise ValueError(
                     "This name is taken: choose another." + above * (name in _EXAMPLES)
@@ -117,13 +139,25 @@ def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
         own[name] = _validated(Lesson, given, file, name)
 
     lessons = {**built_in, **own}
-    order = tuple(dict.fromkeys(heading.lessons or [*own, *FREE]))
-    with located(file, field="lessons"):
-        for name in order:
-            one_of("lesson", lessons, name)
-        if left_out := [name for name in own if name not in order]:
-            raise ValueError(f"The list leaves out {left_out[0]!r:.60}. Add it where it belongs.")
-    return Course(heading.course, order, lessons)
+    with located(file, field="chapters" if heading.chapters else "lessons"):
+        order = _order(heading, own, lessons)
+    with located(file, field="opens_on"):
+        one_of("lesson", order, heading.opens_on or order[0])
+    return Course(heading.course, order, lessons, heading.chapters, heading.opens_on)
+
+
+def _order(heading: Heading, own: Collection[str], known: Collection[str]) -> tuple[str, ...]:
+    listed = [name for chapter in heading.chapters for name in chapter.lessons]
+    if listed and heading.lessons:
+        raise ValueError("The chapters give the order. Leave out the `lessons` above them.")
+    if twice := [name for name, count in Counter(listed).items() if count > 1]:
+        raise ValueError(f"{twice[0]!r:.60} is listed twice. Keep it in one chapter.")
+    order = tuple(dict.fromkeys(listed or heading.lessons or [*own, *FREE]))
+    for name in order:
+        one_of("lesson", known, name)
+    if left_out := [name for name in own if name not in order]:
+        raise ValueError(f"The list leaves out {left_out[0]!r:.60}. Add it where it belongs.")
+    return order
 
 
 def _parsed(text: str, file: str) -> dict[str, Any]:
@@ -157,7 +191,7 @@ def _check_brackets(data: Mapping[str, Any], file: str) -> None:
             brackets = f"[[{lesson}.{name}]]" if listed else f"[{lesson}.{name}]"
             with located(file, lesson, name):
                 raise ValueError(f"Put the lesson's name in the brackets: {brackets}.")
-        if listed and name not in _PARTS:
+        if listed and name not in (*_PARTS, "chapters"):
             with located(file, field=name):
                 raise ValueError("Begin each lesson with its own name in brackets, as in [bowl].")
         lesson = name if isinstance(value, dict) else lesson
@@ -178,7 +212,8 @@ def _validated(model: type[Model], data: object, file: str, lesson: str = "") ->
 def _explained(fault: ErrorDetails, model: type[Model]) -> str:
     *parents, field = [part for part in fault["loc"] if isinstance(part, str)]
     if fault["type"] == "extra_forbidden":
-        return "There is no such field. " + _offer(field, _PARTS[parents[0]] if parents else model)
+        part = (_PARTS | {"chapters": Chapter})[parents[0]] if parents else model
+        return "There is no such field. " + _offer(field, part)
     message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list")
     if fault["type"] == "value_error":
         return message if message.endswith((".", "?")) else f"{message}."

@@ -22,6 +22,7 @@ from ravine.lab.scenario import Draft, Model
 FREE = ("explore", "table")
 """The two pages on which the user chooses the loss."""
 READOUTS = ("speed", "limit")
+MAX_CHOICES = 6
 
 
 class Panel(NamedTuple):
@@ -89,6 +90,7 @@ Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(prose
 Settings = Annotated[dict[str, Any], AfterValidator(_settings)]
 PanelName = Annotated[str, AfterValidator(partial(one_of, "panel", PANELS))]
 Readout = Annotated[str, AfterValidator(partial(one_of, "readout", READOUTS))]
+Readouts = Annotated[tuple[Readout, ...], BeforeValidator(_listed)]
 Panels = Annotated[tuple[PanelName, ...], BeforeValidator(_listed)]
 
 
@@ -114,6 +116,22 @@ class Experiment(Model):
     ask: Prose
     change: Settings = Field(default_factory=dict)
     answer: Prose
+    choices: Annotated[tuple[Label, ...], Field(max_length=MAX_CHOICES)] = ()
+    """The predictions that a learner picks from before running it."""
+    right: Label | None = None
+    readouts: Readouts = ()
+    """Those that would give the answer away, and so appear once it has been run."""
+
+    @model_validator(mode="after")
+    def _answerable(self) -> Self:
+        if len(self.choices) == 1 or len(set(self.choices)) < len(self.choices):
+            raise ValueError('Give two or more different choices, as in choices = ["Yes", "No"]')
+        if self.choices and self.right is None:
+            raise ValueError(f'Say which choice is right, as in right = "{self.choices[0]}"')
+        if self.right is not None and self.right not in self.choices:
+            hint = checks.suggestion(self.right, self.choices)
+            raise ValueError(f"`right` must repeat one of the `choices`.{hint}")
+        return self
 
 
 class Milestone(Model):
@@ -139,7 +157,7 @@ class Lesson(Model):
     claim: Prose = ""
     experiments: Annotated[tuple[Experiment, ...], BeforeValidator(_listed)] = ()
     sliders: Annotated[tuple[Slider, ...], BeforeValidator(_listed)] = ()
-    readouts: Annotated[tuple[Readout, ...], BeforeValidator(_listed)] = ()
+    readouts: Readouts = ()
     milestone: Milestone | None = None
     beside: Panels = ("loss",)
     below: Panels = ()
