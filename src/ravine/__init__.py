@@ -10,6 +10,7 @@ from ravine.engine.run import Run, run
 from ravine.engine.sweep import Sweep, sweep
 from ravine.objectives import Objective
 from ravine.objectives.formula import FormulaError
+from ravine.objectives.network import network
 from ravine.objectives.quadratic import quadratic
 from ravine.rules import Rule, rule
 
@@ -29,6 +30,7 @@ __all__ = [
     "Sweep",
     "compare",
     "fit",
+    "network",
     "quadratic",
     "rule",
     "run",

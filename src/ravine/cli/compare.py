@@ -8,8 +8,9 @@ from rich.console import Console
 import ravine
 from ravine import rules, wording
 from ravine.cli import options
+from ravine.objectives.network import Network
 from ravine.render import data, terminal
-from ravine.rules import CLASSICAL, RULES
+from ravine.rules import CLASSICAL, NETWORK_RULES, RULES
 
 
 def _entries(methods: list[str], settings: list[tuple[str, object]]) -> list[dict[str, Any]]:
@@ -35,7 +36,9 @@ def compare(
     loss: options.Loss = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}, or all."),
+        typer.Option(
+            metavar="NAME", help=f"Repeatable: {', '.join(RULES)}, muon for a network, or all."
+        ),
     ] = None,
     lr: Annotated[
         list[str] | None,
@@ -65,6 +68,10 @@ def compare(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG, PDF or animated GIF.")
     ] = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    label_noise: options.LabelNoise = None,
+    batch_size: options.BatchSize = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
@@ -83,7 +90,6 @@ def compare(
     if loss is None:
         loss, methods = "parabola", methods or ["heavy-ball", "nesterov"]
         steps = steps or "2"
-    methods = list(RULES) if methods == ["all"] else methods or list(CLASSICAL)
     objective, problem = options.problem(
         loss,
         start,
@@ -92,6 +98,10 @@ def compare(
         target,
         noise,
         seed,
+        hidden,
+        activation,
+        label_noise,
+        batch_size,
         columns=columns,
         exclude=exclude,
         standardize=standardize,
@@ -99,6 +109,8 @@ def compare(
         missing=missing,
         sheet=sheet,
     )
+    every = NETWORK_RULES if isinstance(objective, Network) else RULES
+    methods = list(every) if methods == ["all"] else methods or list(CLASSICAL)
     settings = [
         (name, options.setting(f"--{name}", text))
         for name, texts in (("lr", lr), ("momentum", momentum))
@@ -114,10 +126,8 @@ def compare(
         )
     runs = comparison.runs
     if plot:
-        from ravine.render.path_figure import plot_runs
-
         with options.progress_bar("Drawing") as progress:
-            plot_runs(comparison, plot, progress)
+            comparison.plot(plot, progress=progress)
     if json:
         print(data.runs_json(runs))
     elif csv:

@@ -17,6 +17,8 @@ from ravine.engine.problem import ProblemOptions, Progress
 from ravine.engine.schedule import is_schedule
 from ravine.objectives import BUILT_IN, Objective
 from ravine.objectives.formula import FormulaError, constant
+from ravine.objectives.network import network
+from ravine.objectives.network.data import SHAPES
 from ravine.rules import RULES
 from ravine.wording import printable
 
@@ -26,7 +28,8 @@ Loss = Annotated[
     str | None,
     typer.Argument(
         metavar="LOSS",
-        help=f"A formula in quotes, a table file, or one of {', '.join(BUILT_IN)}.",
+        help=f"A formula in quotes, a table file, one of {', '.join(BUILT_IN)}, "
+        f"or a network on {', '.join(SHAPES)}.",
     ),
 ]
 Start = Annotated[str | None, typer.Option(metavar="X,Y", help="Where to start, as in -5,-2.")]
@@ -45,14 +48,17 @@ Target = Annotated[
     str | None,
     typer.Option(
         metavar="LOSS|COLUMN",
-        help="The loss to count steps to; by default a millionth of the way left to the minimum. "
-        "For a table file, the column to predict.",
+        help="The loss to count steps to; by default a millionth of the way left to the minimum, "
+        "or 0.05 for a network. For a table file, the column to predict.",
     ),
 ]
 Noise = Annotated[
     str, typer.Option(metavar="S", help="Standard deviation of the noise on each gradient.")
 ]
-Seed = Annotated[int, typer.Option(metavar="N", help="Seed of the noise.")]
+Seed = Annotated[
+    int,
+    typer.Option(metavar="N", help="Seed of the noise, and of a network's weights and batches."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with every digit.")]
 
@@ -72,6 +78,18 @@ Missing = Annotated[
     _table_option(metavar="VALUES", help="What means missing: -200,NA or, in one column, age=99."),
 ]
 Sheet = Annotated[str | None, _table_option(metavar="NAME", help="The sheet of an xlsx workbook.")]
+
+_network_option = partial(typer.Option, rich_help_panel="Networks")
+Hidden = Annotated[
+    str | None, _network_option(metavar="N,N", help="Each hidden layer's width. By default 16,16.")
+]
+Activation = Annotated[str | None, _network_option(metavar="NAME", help="tanh, relu or sigmoid.")]
+LabelNoise = Annotated[
+    str | None, _network_option(metavar="SHARE", help="The share of wrong labels, as in 0.1.")
+]
+BatchSize = Annotated[
+    int | None, _network_option(metavar="N", help="Points in a minibatch. By default all 200.")
+]
 
 
 def number(option: str, text: str) -> Number:
@@ -135,12 +153,26 @@ def problem(
     target: str | None,
     noise: str,
     seed: int,
+    hidden: str | None,
+    activation: str | None,
+    label_noise: str | None,
+    batch_size: int | None,
     **reading: Any,
 ) -> tuple[str | Objective, ProblemOptions]:
     """`reading` holds the options for a table file."""
     if re.match(r"--[a-z]{2}", loss):
         raise ValueError(f"No such option: {loss:.40}. See --help.")
     objective: str | Objective = loss
+    shape: dict[str, Any] = {
+        "hidden": hidden and numbers("--hidden", hidden),
+        "activation": activation,
+        "label_noise": label_noise and number("--label-noise", label_noise),
+    }
+    shape = {name: value for name, value in shape.items() if value is not None}
+    if loss.strip().lower() in SHAPES:
+        objective = network(loss, seed=seed, **shape)
+    elif shape or batch_size is not None:
+        raise ValueError(f"The options for networks need one as the loss: {', '.join(SHAPES)}.")
     if loss.lower().endswith(_TABLE_SUFFIXES):
         from ravine.objectives.table import table
 
@@ -151,7 +183,7 @@ def problem(
             print(printable(note), file=sys.stderr)
     elif any(value not in (None, True) for value in reading.values()):
         raise ValueError(
-            "The options for table files do not apply to a formula or a built-in loss."
+            "The options for table files do not apply to a formula, a built-in loss or a network."
         )
     return objective, ProblemOptions(
         start=None if start is None else numbers("--start", start),
@@ -160,6 +192,7 @@ def problem(
         target=None if target is None else number("--target", target),
         noise=number("--noise", noise),
         seed=seed,
+        batch_size=batch_size,
     )
 
 

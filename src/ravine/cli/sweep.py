@@ -9,7 +9,7 @@ from rich.console import Console
 import ravine
 from ravine.cli import options
 from ravine.engine import limits
-from ravine.engine.sweep import DEFAULT_SIZE, Axis
+from ravine.engine.sweep import Axis, default_size
 from ravine.render import data
 from ravine.render.sweep_terminal import sweep_report
 from ravine.rules import RULES
@@ -43,8 +43,9 @@ def sweep(
         typer.Option(metavar="RANGE", help="LOW:HIGH, or a list with commas. By default 0:0.99."),
     ] = None,
     size: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Values along each range.")
-    ] = DEFAULT_SIZE,
+        int | None,
+        typer.Option(min=1, metavar="N", help="Values along each range: 64, or 12 for a network."),
+    ] = None,
     own: options.OwnSettings = None,
     start: options.Start = None,
     steps: options.Steps = None,
@@ -57,6 +58,10 @@ def sweep(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
     ] = None,
+    hidden: options.Hidden = None,
+    activation: options.Activation = None,
+    label_noise: options.LabelNoise = None,
+    batch_size: options.BatchSize = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
@@ -79,6 +84,10 @@ def sweep(
         target,
         noise,
         seed,
+        hidden,
+        activation,
+        label_noise,
+        batch_size,
         columns=columns,
         exclude=exclude,
         standardize=standardize,
@@ -86,6 +95,7 @@ def sweep(
         missing=missing,
         sheet=sheet,
     )
+    size = size or default_size(objective)
     with options.progress_bar("Sweeping") as progress:
         grid = ravine.sweep(
             objective,

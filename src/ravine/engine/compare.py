@@ -41,6 +41,7 @@ def compare(
     target: Number | None = None,
     noise: Number = 0,
     seed: int = 0,
+    batch_size: int | None = None,
     exact: bool = False,
     convention: str = "paper",
     progress: Progress | None = None,
@@ -58,7 +59,7 @@ def compare(
     ['7/8', '15/16']
     """
     listed = entries(methods, lr=lr, momentum=momentum, **settings)
-    problem = pose(objective, start, steps, parameters, target, noise, seed)
+    problem = pose(objective, start, steps, parameters, target, noise, seed, batch_size)
     runs: list[Run] = []
 
     def overall(done: int, total: int) -> None:

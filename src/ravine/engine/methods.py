@@ -12,9 +12,13 @@ from ravine import rules, wording
 from ravine.checks import Number
 from ravine.engine import schedule
 from ravine.engine.problem import Problem
+from ravine.objectives import Objective
+from ravine.objectives.network import Network
+from ravine.objectives.network.defaults import for_batches
 from ravine.program.symbols import Value
 from ravine.rules import RULES, Method, Rule
 from ravine.rules.calling import State, call
+from ravine.rules.muon import MatrixRule
 
 DEFAULT_MOMENTUM = 0.9
 ADAPTIVE_LR = 0.01
@@ -93,6 +97,13 @@ def _recipients(name: str, setting: Any, listed: list[Entry]) -> list[tuple[Entr
 
 
 def default_lr(problem: Problem, rule: Rule) -> Number:
+    lr = _full_batch_lr(problem, rule)
+    return for_batches(float(lr), problem.batch_size) if problem.batch_size else lr
+
+
+def _full_batch_lr(problem: Problem, rule: Rule) -> Number:
+    if rule.built_in and (named := problem.objective.preset.method_lrs.get(rule.name)):
+        return named
     own: Number | None = rule.settings["lr"]
     if rule.adaptive:
         return (own or ADAPTIVE_LR) * problem.objective.typical_move
@@ -106,9 +117,21 @@ def default_momentum(problem: Problem, rule: Rule) -> Number:
     return next(momentum for momentum in choices if momentum is not None)
 
 
+def suited_to(objective: Objective | None, rule: Rule) -> Rule:
+    """The rule, knowing the loss's weight matrices if it needs them."""
+    if not isinstance(rule, MatrixRule):
+        return rule
+    if not isinstance(objective, Network):
+        raise ValueError(
+            f"{rule.label} works on weight matrices, so it needs a network as the loss, such as "
+            "ravine.network('spirals'). For a PyTorch model, use ravine.torch.Muon."
+        )
+    return replace(rule, matrices=objective.matrices)
+
+
 def completed(problem: Problem, rule: Rule, given: Mapping[str, Any]) -> Rule:
     """The rule with every setting chosen."""
-    chosen = rule.with_settings(**given)
+    chosen = suited_to(problem.objective, rule).with_settings(**given)
     if given.get("lr") is None:
         chosen = chosen.with_settings(lr=default_lr(problem, rule))
     if rule.uses_momentum and given.get("momentum") is None:

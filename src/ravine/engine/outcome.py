@@ -11,6 +11,7 @@ from ravine.engine import limits
 from ravine.engine.curvature import size
 from ravine.engine.problem import Problem
 from ravine.engine.rest import examine
+from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats, Mask, Objective
 from ravine.rules import Rule
 
@@ -126,6 +127,8 @@ def judge(
         # Where no theory tells what is stable, a smaller rise has to do.
         known = not minibatch and (rule.linear or rule.family)
         growth = 1e50 if known or rule.bounded else 1e6 if minibatch else 1e12
+        if isinstance(objective, Network):
+            growth = 3  # A log loss grows only as fast as the weights, and seldom overflows.
         causes[runs[end.loss[runs] > growth * (1 + abs(problem.first_loss))]] = Cause.RUNAWAY
         if not rule.bounded:
             causes[runs[_is_unstable(objective, rule, end.only(runs), travel[runs])]] = (

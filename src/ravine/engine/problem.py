@@ -18,6 +18,7 @@ from ravine.engine.curvature import (
     top_curvature,
 )
 from ravine.objectives import Objective, resolve
+from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats
 from ravine.wording import counted
 
@@ -37,6 +38,7 @@ class ProblemOptions(TypedDict, total=False):
     target: Number | None
     noise: Number
     seed: int
+    batch_size: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,8 @@ class Problem:
     noise: float
     seed: int
     given_target: float | None
+    batch_size: int | None = None
+    """How many of a network's points each gradient reads. None for all."""
 
     @cached_property
     def start(self) -> Floats:
@@ -63,6 +67,8 @@ class Problem:
     @cached_property
     def minimum(self) -> Minimum | None:
         """The deepest known minimum, the nearest among equals; or else one found from the start."""
+        if isinstance(self.objective, Network):
+            return None  # It has very many, and mostly at infinity.
         if not self.objective.preset.minima:
             return nearby_minimum(self.objective, self.start)
         known = np.array(self.objective.preset.minima, dtype=float)
@@ -76,7 +82,7 @@ class Problem:
         if self.given_target is not None:
             return self.given_target
         if self.minimum is None or not np.isfinite(self.first_loss):
-            return None
+            return self.objective.preset.target
         return self.minimum.loss + TARGET_SHARE * (self.first_loss - self.minimum.loss)
 
     @property
@@ -99,6 +105,11 @@ class Problem:
 
     def gradients(self, step: float, noise: Floats, points: Floats) -> Floats:
         """What a rule gets in one update."""
+        if self.batch_size and isinstance(self.objective, Network):
+            return (
+                self.objective.batch_gradients(points, int(step), self.batch_size, self.seed)
+                + noise
+            )
         return self.objective.gradients(points) + noise
 
     def segments(self, ends: Iterable[int]) -> Iterator[tuple[int, Floats]]:
@@ -110,6 +121,13 @@ class Problem:
             yield first, self.noise * random.standard_normal(shape) if random else np.zeros(shape)
 
 
+def _batch_size(loss: Objective, given: object) -> int | None:
+    if not isinstance(loss, Network):
+        raise ValueError("batch_size is for a network. A table takes one in fit.")
+    size = checks.count("batch_size", checks.positive("batch_size", given))
+    return size if size < len(loss.training.labels) else None
+
+
 def pose(
     objective: str | Objective,
     start: Start | None = None,
@@ -118,6 +136,7 @@ def pose(
     target: Number | None = None,
     noise: Number = 0,
     seed: int = 0,
+    batch_size: int | None = None,
 ) -> Problem:
     given = None if start is None else np.array(start, dtype=object, ndmin=1)
     if given is not None and (given.ndim > 1 or not given.size):
@@ -141,6 +160,7 @@ def pose(
         checks.non_negative("noise", noise),
         checks.count("seed", seed),
         None if target is None else checks.finite("target", target),
+        None if batch_size is None else _batch_size(loss, batch_size),
     )
     # Later on, an exception counts as leaving the domain. Here it shows a faulty function.
     with np.errstate(all="ignore"):

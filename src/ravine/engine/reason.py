@@ -5,6 +5,7 @@ import numpy as np
 from ravine.engine.curvature import is_dear, nearby_minimum, spectra
 from ravine.engine.outcome import Cause, Endings
 from ravine.engine.problem import Problem
+from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats, Objective
 from ravine.rules import Rule
 from ravine.theory import stability_bound
@@ -67,6 +68,11 @@ def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str
     if not (travel or end.v.any()):
         return f"it is still at its start, with loss {number(loss)}"
     change = f"the loss is {number(loss)}, from {number(first)}"
+    if isinstance(net := problem.objective, Network):
+        seen, unseen = (net.scores(end.x, d).accuracies[0] for d in (net.training, net.held_out))
+        return (
+            f"{change}: {seen:.1%} of the training points are right, {unseen:.1%} of the held-out"
+        )
     (curvatures,), (directions,) = spectra(problem.objective, end.x, glance=True)
     limit = stability_bound(rule, end.momentum)[0] / curvatures[-1]
     if 0 < limit < end.lr[0] and not rule.adaptive:

@@ -19,6 +19,7 @@ from ravine.engine.problem import Problem, Progress, Start, pose
 from ravine.engine.reason import doubt, explain
 from ravine.engine.schedule import Schedule
 from ravine.objectives import Objective
+from ravine.objectives.network import Network, Scores
 from ravine.objectives.objective import Floats
 from ravine.rules import Method, Rule
 
@@ -96,9 +97,36 @@ class Run(Drawn):
         return int(reached[0]) if reached.size else None
 
     @cached_property
-    def overshoots(self) -> int:
-        """How many steps passed the bottom of a valley, in any of the loss's main directions."""
+    def overshoots(self) -> int | None:
+        """How many steps passed the bottom of a valley, in any of the loss's main directions.
+        None on a network, where those keep turning."""
+        if isinstance(self.objective, Network):
+            return None
         return overshoots(self.objective, as_floats(self.positions), as_floats(self.losses))
+
+    @property
+    def held_out_losses(self) -> Floats:
+        """A network's loss on points that it never trains on, for each row."""
+        return self._held_out.losses
+
+    @property
+    def held_out_accuracies(self) -> Floats:
+        return self._held_out.accuracies
+
+    @cached_property
+    def accuracies(self) -> Floats:
+        """The share of its training points that a network gets right, for each row."""
+        return self._network.scores(self.positions.T, self._network.training).accuracies
+
+    @cached_property
+    def _held_out(self) -> Scores:
+        return self._network.scores(self.positions.T, self._network.held_out)
+
+    @property
+    def _network(self) -> Network:
+        if not isinstance(self.objective, Network):
+            raise AttributeError("Only a run on a network has accuracies and held-out losses.")
+        return self.objective
 
     def __repr__(self) -> str:
         return f"<Run of {self.key} on {self.objective.reading}: {self.outcome}. {self.reason}>"
@@ -116,6 +144,7 @@ def run(
     target: Number | None = None,
     noise: Number = 0,
     seed: int = 0,
+    batch_size: int | None = None,
     exact: bool = False,
     convention: str = "paper",
     progress: Progress | None = None,
@@ -132,6 +161,7 @@ def run(
         parameters: Values for names in the formula.
         target: The loss that `steps_to_target` counts to.
         noise, seed: The deviation of normal noise on the gradient, and its seed.
+        batch_size: How many of a network's points a gradient reads. `seed` shuffles them.
         exact: Work in fractions.
         convention: Under a schedule, "paper" keeps η inside the velocity and "torch" outside.
         progress: Called now and then with the work done and the whole.
@@ -144,7 +174,7 @@ def run(
     """
     rule = rules.get(method)
     entry = Entry(rule.name, rule.label, rule, {"lr": lr, "momentum": momentum, **settings})
-    problem = pose(objective, start, steps, parameters, target, noise, seed)
+    problem = pose(objective, start, steps, parameters, target, noise, seed, batch_size)
     return solve(problem, entry, exact, convention, progress)
 
 

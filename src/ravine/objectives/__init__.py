@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from ravine.checks import Number
 from ravine.objectives.built_in import SURFACES, built_in
 from ravine.objectives.formula import Formula
+from ravine.objectives.network.data import SHAPES
 from ravine.objectives.objective import Objective, Preset
 
 __all__ = ["BUILT_IN", "Formula", "Objective", "Preset", "resolve"]
@@ -34,6 +35,8 @@ def resolve(
     name = re.sub(r"[ _]", "-", objective.strip().lower())
     if name in SURFACES:
         return built_in(name, parameters or {}, dimension)
+    if name in SHAPES:
+        raise ValueError(f"{name} is a network's data. Pass ravine.network({name!r}) as the loss.")
     # A lone word would be a valid formula, but never the one that was meant.
     if re.fullmatch(r"[a-z-]{4,40}", name) and (close := get_close_matches(name, BUILT_IN, 1, 0.7)):
         raise ValueError(f"Unknown loss {objective!r}. Did you mean {close[0]!r}?")

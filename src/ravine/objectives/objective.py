@@ -1,7 +1,7 @@
 """A loss with its gradient."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,11 @@ class Preset:
     lr: Number | None = None
     lookahead_lr: Number | None = None
     """For the methods that look ahead, where `lr` is past their lower limit."""
+    method_lrs: Mapping[str, float] = field(default_factory=dict)
+    """By name, for the methods that do better with a step size of their own."""
     momentum: Number | None = None
     steps: int | None = None
+    target: float | None = None
     view: tuple[tuple[float, float], ...] | None = None
     minima: tuple[tuple[float, ...], ...] | None = None
     description: str | None = None

@@ -13,7 +13,12 @@ import numpy as np
 
 from ravine.engine.run import Run
 from ravine.engine.sweep import Sweep
+from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats
+
+_MOTION = ("positions", "velocities", "lookaheads", "gradients", "losses")
+_SCORES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
+SCORE_COLUMNS = ("method", "step", "loss", "accuracy", "held_out_loss", "held_out_accuracy")
 
 
 def fraction_text(number: Fraction) -> str:
@@ -63,6 +68,7 @@ def _problem_record(result: Run | Sweep) -> dict[str, Any]:
         "steps": problem.steps,
         "noise": problem.noise,
         "seed": problem.seed,
+        "batch_size": problem.batch_size,
         "target": problem.target,
     }
 
@@ -74,6 +80,7 @@ def _setting(value: Any) -> Any:
 
 
 def _run_record(run: Run) -> dict[str, Any]:
+    on_network = isinstance(run.objective, Network)
     return {
         "method": run.method,
         "label": run.label,
@@ -84,11 +91,8 @@ def _run_record(run: Run) -> dict[str, Any]:
         "reason": run.reason,
         "steps_to_target": run.steps_to_target,
         "overshoots": run.overshoots,
-        "positions": run.positions,
-        "velocities": run.velocities,
-        "lookaheads": run.lookaheads,
-        "gradients": run.gradients,
-        "losses": run.losses,
+        **{name: getattr(run, name) for name in (_SCORES if on_network else _MOTION)},
+        **({"weights": run.positions[-1]} if on_network else {}),
     }
 
 
@@ -109,7 +113,13 @@ def runs_csv(runs: Sequence[Run]) -> str:
             for step, loss in enumerate(run.losses.tolist()):
                 yield [run.key, step, loss, *motion[step], *gradients[step]]
 
-    return csv_text(rows())
+    def scores() -> Iterator[Sequence[object]]:
+        yield SCORE_COLUMNS
+        for run in runs:
+            table = np.column_stack([getattr(run, name) for name in _SCORES]).tolist()
+            yield from ([run.key, step, *row] for step, row in enumerate(table))
+
+    return csv_text(scores() if isinstance(runs[0].objective, Network) else rows())
 
 
 def _counts(steps: Floats) -> list[list[int | None]]:

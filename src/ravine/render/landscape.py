@@ -72,13 +72,7 @@ def _contours(axes: Axes, run: Run, view: Floats, drawn: list[int]) -> None:
         axes.set_title(f"A slice through the {place}, with the paths projected onto it")
     points = np.repeat(through[:, None], x.size, axis=1)
     points[drawn] = x.ravel(), y.ravel()
-    losses = np.ma.masked_invalid(objective.values(points).reshape(x.shape))
-    # Levels at quantiles show a valley's floor as well as its walls.
-    shares = np.linspace(0, 1, 17) ** 1.8
-    if losses.count() and len(levels := np.unique(np.quantile(losses.compressed(), shares))) > 2:
-        colours = _HEIGHTS(np.linspace(0, 1, len(levels) - 1))
-        axes.contourf(x, y, losses, levels, colors=colours)
-        axes.contour(x, y, losses, levels[1:-1], colors="#93aeab", linewidths=0.5, linestyles="-")
+    draw_levels(axes, x, y, objective.values(points).reshape(x.shape))
     for minimum in objective.preset.minima or ():
         axes.plot(
             *np.array(minimum)[drawn],
@@ -88,3 +82,13 @@ def _contours(axes: Axes, run: Run, view: Floats, drawn: list[int]) -> None:
             markersize=15,
             zorder=2.5,
         )
+
+
+def draw_levels(axes: Axes, x: Floats, y: Floats, heights: Floats) -> None:
+    losses = np.ma.masked_invalid(heights)
+    # Levels at quantiles show a valley's floor as well as its walls.
+    shares = np.linspace(0, 1, 17) ** 1.8
+    if losses.count() and len(levels := np.unique(np.quantile(losses.compressed(), shares))) > 2:
+        colours = _HEIGHTS(np.linspace(0, 1, len(levels) - 1))
+        axes.contourf(x, y, losses, levels, colors=colours)
+        axes.contour(x, y, losses, levels[1:-1], colors="#93aeab", linewidths=0.5, linestyles="-")

@@ -25,11 +25,15 @@ _METHODS = {
     "lion": ("#5e4012", "#f0e0c0"),
     "qhm": ("#8f9a1c", "#a5dc3c"),
     "schedule-free": ("#aa33cc", "#d45cf5"),
+    "muon": ("#00565c", "#35d6c8"),
 }
 METHOD_COLOURS = {name: light for name, (light, _) in _METHODS.items()}
 
 SPEED_COLOURS = ("#fde725", "#7ad151", "#22a884", "#2a788e", "#414487")
 """For the cells of a stability map, from quick to slow: most of viridis."""
+
+CLASS_COLOURS = ("#7b4bc4", "#d99a00")
+"""For a network's two classes: apart in lightness, and from the classical methods'."""
 
 OUTCOME_COLOURS = {
     "converged": "#a9b3c9",
@@ -96,6 +100,7 @@ def theme(methods: Sequence[str], dark: bool) -> dict[str, object]:
         "speeds": SPEED_COLOURS,
         "unsettled": ("#465170", "#20252e") if dark else (OUTCOME_COLOURS["converged"], "#eef0f4"),
         "failed": "#4a2f23" if dark else OUTCOME_COLOURS["diverged"],
+        "classes": ("#b391f2", "#f2c03d") if dark else CLASS_COLOURS,
         "depths": _DEPTHS,
         "ground": ("#0c1418", "#1a2a31", "#33464e") if dark else ("#b7d0cd", "#e2ebe6", "#fdfcf8"),
     }

@@ -7,13 +7,14 @@ import numpy as np
 from ravine.engine.paths import as_floats
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
-from ravine.rules import RULES, Rule
+from ravine.objectives.network import Network
+from ravine.rules import NETWORK_RULES, Rule
 from ravine.wording import counted, number, setting
 
 
 def own_settings(rule: Rule) -> str:
     """A built-in rule's are named only where they are not its defaults."""
-    usual = RULES[rule.name].settings if rule.built_in else {}
+    usual = NETWORK_RULES[rule.name].settings if rule.built_in else {}
     texts = {name: setting(value) for name, value in rule.own_settings.items()}
     return "".join(
         f", {k} {text}" for k, text in texts.items() if k not in usual or text != setting(usual[k])
@@ -29,6 +30,13 @@ def conditions(problem: Problem) -> str:
     start = ", ".join(map(number, problem.start[:6].tolist())) + ", …" * (problem.dimension > 6)
     start = f"({start})" if problem.dimension > 1 else start
     noise = f", noise {number(problem.noise)} with seed {problem.seed}" if problem.noise else ""
+    if isinstance(net := problem.objective, Network):
+        own = np.array_equal(problem.start, net.start)
+        start = f"the weights of seed {net.seed}" if own else start
+        points = counted(len(net.training.labels), "point")
+        wrong = f" with {100 * net.label_noise:.3g}% wrong labels" * bool(net.label_noise)
+        batches = f", in batches of {problem.batch_size}" if problem.batch_size else ""
+        start += f", on {points}{wrong}{batches}"
     return f"{counted(problem.steps, 'step')} from {start}{noise}"
 
 

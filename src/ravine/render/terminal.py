@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 from rich import box
@@ -14,6 +15,7 @@ from ravine import wording
 from ravine.engine.compare import Comparison
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
+from ravine.objectives.network import Network
 from ravine.render import run_wording
 from ravine.render.palette import coloured
 
@@ -75,6 +77,8 @@ class _StepTables:
             "lookahead": run.lookaheads,
             "loss": run.losses[:, None],
         }
+        if isinstance(run.objective, Network):
+            return self._scores(run)
         columns = []
         for quantity in quantities:
             if quantity == "lookahead" and not run.looks_ahead:
@@ -93,6 +97,19 @@ class _StepTables:
                 title = name if several and quantity == "position" else f"{quantity} {name}"
                 columns.append((wording.printable(title.strip()), cells))
         return columns
+
+    def _scores(self, run: Run) -> list[Column]:
+        """A network's single weights say nothing."""
+        loss, share = partial(wording.number, digits=self.digits), "{:.1%}".format
+        return [
+            (title, ["" if k is None or k > run.steps else text(values[k]) for k in self.steps])
+            for title, values, text in (
+                ("loss", run.losses, loss),
+                ("right", run.accuracies, share),
+                ("held-out loss", run.held_out_losses, loss),
+                ("held-out right", run.held_out_accuracies, share),
+            )
+        ]
 
     def _table(self, run: Run, quantities: Sequence[str], numbered: bool) -> tuple[Table, int]:
         columns = self._columns(run, quantities)
@@ -132,11 +149,11 @@ class _StepTables:
 
 
 def _summary(run: Run, runs: Sequence[Run]) -> Group:
-    counts = f"Overshoots: {run.overshoots:,}."
+    counts = "" if run.overshoots is None else f"Overshoots: {run.overshoots:,}."
     if run.target is not None:
         steps = "not reached" if run.steps_to_target is None else f"{run.steps_to_target:,}"
         counts += f" Steps to a loss of {wording.number(run.target)}: {steps}."
-    details = Text(wording.printable(f"{run.reason}\n{counts}"))
+    details = Text(wording.printable(f"{run.reason}\n{counts.strip()}".strip()))
     title = Text.assemble(
         _label(run, runs),
         wording.printable(f", {run_wording.settings(run)}: "),
@@ -157,7 +174,7 @@ def runs_report(
     )
     parts: list[RenderableType] = [heading(problem), "", tables]
     parts += [_summary(run, runs) for run in runs]
-    if problem.dimension > _SHOWN_COORDINATES:
+    if problem.dimension > _SHOWN_COORDINATES and not isinstance(problem.objective, Network):
         parts.append(f"\nThese coordinates move most. JSON and CSV hold all {problem.dimension:,}.")
     return Group(*parts)
 

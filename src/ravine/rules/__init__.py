@@ -7,9 +7,12 @@ from inspect import isfunction
 from ravine.checks import suggestion
 from ravine.rules import built_in
 from ravine.rules.form import CLASSICAL, RULES, Rule, rule
+from ravine.rules.muon import MUON
 
-__all__ = ["CLASSICAL", "RULES", "Method", "Rule", "built_in", "get", "rule"]
+__all__ = ["CLASSICAL", "NETWORK_RULES", "RULES", "Method", "Rule", "built_in", "get", "rule"]
 
+NETWORK_RULES = {**RULES, MUON.name: MUON}
+"""The rules for any loss, and those that only a network takes."""
 Method = str | Rule
 """A built-in rule's name, or a rule."""
 
@@ -22,9 +25,9 @@ def get(method: Method) -> Rule:
     if isfunction(method):
         return rule(method)
     name = re.sub(r"[ _]", "-", str(method).strip().lower())
-    if name not in RULES:
+    if name not in NETWORK_RULES:
         raise ValueError(
-            f"Unknown method {method!r:.60}.{suggestion(name, RULES)} "
-            f"The methods are {', '.join(RULES)}."
+            f"Unknown method {method!r:.60}.{suggestion(name, NETWORK_RULES)} "
+            f"The methods are {', '.join(RULES)}, and muon for a network."
         )
-    return RULES[name]
+    return NETWORK_RULES[name]

@@ -11,7 +11,7 @@ from ravine.engine.fit import rare, verdict
 from ravine.engine.fit.race import SIX_DIGITS, Race
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course
-from ravine.engine.methods import Entry, Methods, check_own_settings, entries
+from ravine.engine.methods import Entry, Methods, check_own_settings, entries, suited_to
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import Missing, Names, TableLoss, algebra, table
@@ -119,7 +119,7 @@ def _contestant(entry: Entry) -> tuple[Rule, float | None, float | None]:
     lr, momentum = own.pop("lr", None), own.pop("momentum", None)
     if momentum is not None and checks.unit_interval("momentum", momentum) == 1:
         raise ValueError("momentum must be below 1 for a fit: without friction it never settles.")
-    rule = replace(entry.rule, label=entry.label).with_settings(**own)
+    rule = replace(suited_to(None, entry.rule), label=entry.label).with_settings(**own)
     check_own_settings(rule)
     return rule, lr if lr is None else checks.positive("lr", lr), momentum and float(momentum)
 

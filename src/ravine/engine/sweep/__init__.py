@@ -12,12 +12,13 @@ from ravine import checks, rules, theory
 from ravine.checks import Number
 from ravine.display import Drawn
 from ravine.engine import limits
-from ravine.engine.methods import check_own_settings, check_settings
+from ravine.engine.methods import check_own_settings, check_settings, default_lr, suited_to
 from ravine.engine.outcome import OUTCOMES, Cause, has_failed
 from ravine.engine.problem import Problem, Progress, Start, pose
 from ravine.engine.sweep.batches import Cells, run_cells
 from ravine.engine.sweep.best import MARGIN, Best, choose
 from ravine.objectives import Objective
+from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats, Mask
 from ravine.rules import Method, Rule
 from ravine.wording import number
@@ -25,6 +26,7 @@ from ravine.wording import number
 Axis = Number | Sequence[Number] | Floats
 
 DEFAULT_SIZE = 64
+NETWORK_SIZE = 12
 _OUTCOME_OF_CAUSE = np.array([OUTCOMES[cause] for cause in Cause], dtype=object)
 
 
@@ -126,8 +128,17 @@ class Sweep(Drawn):
         return f"<Sweep of {self.method} on {self.objective.reading}: {size} cells, {self.best}>"
 
 
+def default_size(objective: object) -> int:
+    return NETWORK_SIZE if isinstance(objective, Network) else DEFAULT_SIZE
+
+
 def _default_lrs(problem: Problem, rule: Rule, size: int) -> Floats:
     """From far too timid to past the edge of stability, at most 4 ÷ curvature for the classics."""
+    if isinstance(problem.objective, Network):
+        # Rounded as `best` would: in a chaotic run, the last digit changes the result.
+        usual = rules.get(rule.name if rule.built_in else "adam" if rule.adaptive else "nesterov")
+        lrs = np.geomspace(0.03, 30, size) * float(default_lr(problem, usual))
+        return np.array([float(f"{lr:.3g}") for lr in lrs])
     if rule.adaptive:
         return np.geomspace(1e-3, 10, size) * max(
             problem.objective.typical_move, float(np.abs(problem.start).max())
@@ -160,13 +171,14 @@ def sweep(
     method: Method = "nesterov",
     lr: Axis | None = None,
     momentum: Axis | None = None,
-    size: int = DEFAULT_SIZE,
+    size: int | None = None,
     start: Start | None = None,
     steps: int | None = None,
     parameters: Mapping[str, Number] | None = None,
     target: Number | None = None,
     noise: Number = 0,
     seed: int = 0,
+    batch_size: int | None = None,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Sweep:
@@ -174,7 +186,7 @@ def sweep(
 
     Args:
         lr, momentum: The values along each axis.
-        size: How many values an axis gets that is left out.
+        size: How many values an axis gets that is left out: 64, or 12 for a network.
         progress: May be called from another thread, and may raise to abandon the sweep.
         settings: The rule's own, each one number.
 
@@ -185,7 +197,9 @@ def sweep(
         lr=0, momentum=None if momentum is None else 0, **settings
     )
     check_own_settings(rule)
-    problem = pose(objective, start, steps, parameters, target, noise, seed)
+    problem = pose(objective, start, steps, parameters, target, noise, seed, batch_size)
+    rule = suited_to(problem.objective, rule)
+    size = default_size(problem.objective) if size is None else size
     size = checks.count("size", checks.positive("size", size))
     if momentum is None and not rule.uses_momentum:
         momentum = 0

@@ -1,0 +1,177 @@
+"""A small network's log loss on points in the plane, as a function of all its weights."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ravine import checks
+from ravine.objectives.network import defaults
+from ravine.objectives.network.data import HELD_OUT, REACH, SHAPES, Points, draw
+from ravine.objectives.network.layers import ACTIVATIONS, Layers, with_ones
+from ravine.objectives.objective import Floats, Mask, Objective
+
+MAX_WEIGHTS = 10_000
+MAX_LAYERS = 8
+MAX_POINTS = 10_000
+
+
+class Scores(NamedTuple):
+    """One entry for each set of weights."""
+
+    losses: Floats
+    accuracies: Floats
+
+
+class Network(Objective):
+    """Make one with `ravine.network`. Its coordinates are the weights, layer by layer."""
+
+    def __init__(
+        self, shape: str, layers: Layers, points: Sequence[Points], label_noise: float, seed: int
+    ) -> None:
+        self.layers, self.label_noise, self.seed = layers, label_noise, seed
+        self.training, self.held_out = points
+        self._inputs = with_ones(self.training.inputs)
+        self.start = layers.first_weights(np.random.default_rng(seed))
+        self.matrices = [w[:, :-1] for w in layers.split(np.arange(layers.size))[:-1]]
+        """For each hidden layer, the places of its weights without the biases."""
+        super().__init__(
+            lambda w: self.values(w[:, None]),
+            lambda w: self.gradients(w[:, None]),
+            name=shape,
+            coordinates=_names(tuple(layers.shapes)),
+            preset=defaults.preset(layers, self.start),
+        )
+        self.typical_move = float(f"{defaults.TYPICAL_MOVE * defaults.scale(layers):.1g}")
+        widths = "-".join(str(units) for units, _ in [(2, 0), *layers.shapes])
+        self.reading = f"a {widths} {layers.activation} network on {shape}"
+
+    @property
+    def costly(self) -> bool:
+        return True
+
+    def values(self, points: Floats) -> Floats:
+        return self.scores(points, self.training).losses
+
+    @np.errstate(all="ignore")
+    def gradients(self, points: Floats) -> Floats:
+        return self.layers.gradients(points, self._inputs, self.training.labels)
+
+    def batch_gradients(self, points: Floats, step: int, size: int, seed: int) -> Floats:
+        rows = self.batch(step, size, seed)
+        return self.layers.gradients(points, self._inputs.take(rows, 1), self.training.labels[rows])
+
+    def batch(self, step: int, size: int, seed: int) -> NDArray[np.intp]:
+        """The training points of one update: the next `size` of one shuffle after another."""
+        count = len(self.training.labels)
+        epoch, first = divmod(step * size, count)
+        return _two_shuffles(count, seed, epoch)[first : first + size]
+
+    @np.errstate(all="ignore")
+    def scores(self, points: Floats, data: Points) -> Scores:
+        """The log loss and the share classified right, for each column of weights."""
+        signs, parts = 2 * data.labels - 1, [np.empty((2, 0))]
+        for logits in self.layers.logits(points, with_ones(data.inputs)):
+            margins = logits * signs
+            losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
+            parts.append(np.array([losses.sum(axis=1), (margins > 0).sum(axis=1)]))
+        return Scores(*np.hstack(parts) / len(signs))
+
+    @np.errstate(all="ignore")
+    def predict(self, weights: ArrayLike, inputs: ArrayLike) -> Floats:
+        """The probability of class 1 at each row of `inputs`, for one set of weights."""
+        inputs = np.array(inputs, dtype=float, ndmin=2)
+        if inputs.shape[1:] != (2,) or not inputs.size:
+            raise ValueError(f"inputs must have a row of two numbers a point, not {inputs.shape}.")
+        column = np.array(weights, dtype=float).reshape(-1, 1)
+        ((logits,),) = self.layers.logits(column, with_ones(inputs))
+        return np.asarray(1 / (1 + np.exp(-logits)))
+
+    @np.errstate(all="ignore")
+    def logit_map(self, weights: Floats, size: int) -> Floats:
+        """The output on a square grid around the points, row by row from the bottom left."""
+        grid = np.meshgrid(*[np.linspace(-REACH, REACH, size)] * 2)
+        (logits,) = self.layers.logits(weights[:, None], with_ones(np.reshape(grid, (2, -1)).T))
+        return logits.reshape(size, size)
+
+    def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
+        return self.layers.hessian_product(weights, self._inputs, self.training.labels)
+
+    def undefined_at(self, points: Floats) -> Mask:
+        return np.zeros(points.shape[1], dtype=bool)
+
+
+@lru_cache(maxsize=8)
+def _two_shuffles(count: int, seed: int, epoch: int) -> NDArray[np.intp]:
+    return np.hstack([np.random.default_rng([seed, epoch + k]).permutation(count) for k in (0, 1)])
+
+
+@lru_cache(maxsize=4)
+def _names(shapes: tuple[tuple[int, int], ...]) -> list[str]:
+    return [
+        f"w{layer}_{unit}_{source}" if source < columns else f"b{layer}_{unit}"
+        for layer, (rows, columns) in enumerate(shapes, 1)
+        for unit in range(1, rows + 1)
+        for source in range(1, columns + 1)
+    ]
+
+
+def _one_of(what: str, given: object, known: Iterable[str]) -> str:
+    if (name := str(given).strip().lower()) not in known:
+        hint = checks.suggestion(name, known)
+        raise ValueError(f"Unknown {what} {given!r:.40}.{hint} Choose from {', '.join(known)}.")
+    return name
+
+
+def checked_layers(hidden: int | Iterable[int], activation: str) -> Layers:
+    listed = hidden if np.iterable(hidden) and not isinstance(hidden, str) else [hidden]
+    widths = [
+        checks.count("A layer's width", checks.positive("A layer's width", width))
+        for width in islice(listed, MAX_LAYERS + 1)
+    ]
+    if len(widths) > MAX_LAYERS:
+        raise ValueError(f"A network may have {MAX_LAYERS} hidden layers.")
+    layers = Layers([2, *widths, 1], _one_of("activation", activation, ACTIVATIONS))
+    if layers.size > MAX_WEIGHTS:
+        raise ValueError(
+            f"A network may have {MAX_WEIGHTS:,} weights, and this one has {layers.size:,}. "
+            "Take narrower layers, or use PyTorch with ravine.torch."
+        )
+    return layers
+
+
+def network(
+    data: str = "spirals",
+    hidden: int | Iterable[int] = (16, 16),
+    *,
+    activation: str = "tanh",
+    points: int = 200,
+    label_noise: float = 0,
+    seed: int = 0,
+    data_seed: int = 0,
+) -> Network:
+    """The loss of a network that sorts points into two classes, for run, compare and sweep.
+
+    Args:
+        data: spirals, xor, circles or moons.
+        hidden: The width of each hidden layer.
+        activation: tanh, relu or sigmoid.
+        points: How many to train on. Another 500 are held out.
+        label_noise: The share of the training points whose label is wrong.
+        seed: Draws the first weights.
+        data_seed: Draws the points.
+
+    >>> network("xor", hidden=4)
+    <Network a 2-4-1 tanh network on xor>
+    """
+    shape, layers = _one_of("data", data, SHAPES), checked_layers(hidden, activation)
+    if not 2 <= (count := checks.count("points", points)) <= MAX_POINTS:
+        raise ValueError(f"points must be between 2 and {MAX_POINTS:,}, but is {count:,}.")
+    if (noise := checks.non_negative("label_noise", label_noise)) > 0.5:
+        raise ValueError(f"label_noise is a share, from 0 to 0.5, but is {noise:g}.")
+    training, held_out = np.random.default_rng(checks.count("data_seed", data_seed)).spawn(2)
+    drawn = draw(shape, count, noise, training), draw(shape, HELD_OUT, 0, held_out)
+    return Network(shape, layers, drawn, noise, checks.count("seed", seed))

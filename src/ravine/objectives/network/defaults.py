@@ -1,0 +1,36 @@
+"""Step sizes at which a network learns."""
+
+from ravine.objectives.network.layers import Layers
+from ravine.objectives.objective import Floats, Preset
+
+STEPS = 1000
+TARGET = 0.05
+"""The loss at which a typical point gets 95% for its own class."""
+TYPICAL_MOVE = 0.3
+# For plain descent, on two layers of 16.
+_STEP_SIZES = {"tanh": 1.0, "relu": 0.5, "sigmoid": 2.0}
+_WITH_MOMENTUM = 0.3
+_WITHOUT_BUILD_UP = ("gd", "qhm", "schedule-free")
+
+
+def scale(layers: Layers) -> float:
+    """The curvature grows with a network's width and depth, so its steps must shrink."""
+    widest = max(columns - 1 for _, columns in layers.shapes)
+    return float(min(1, 16 / widest) ** 0.75 * min(1, 3 / len(layers.shapes)) ** 2)
+
+
+def for_batches(lr: float, batch_size: int) -> float:
+    """A small batch's noise needs a smaller step."""
+    return float(f"{lr * min(1, batch_size / 100) ** 0.75:.2g}")
+
+
+def preset(layers: Layers, start: Floats) -> Preset:
+    plain = _STEP_SIZES[layers.activation] * scale(layers)
+    return Preset(
+        start=tuple(start.tolist()),
+        lr=float(f"{_WITH_MOMENTUM * plain:.2g}"),
+        method_lrs=dict.fromkeys(_WITHOUT_BUILD_UP, float(f"{plain:.2g}"))
+        | {"rmsprop": float(f"{0.008 * scale(layers):.2g}")},
+        steps=STEPS,
+        target=TARGET,
+    )
