@@ -93,8 +93,4 @@ def grid_best(task):
 
 @functools.cache
 def constant_loss(task):
-    """The loss of the best prediction that ignores the input. A run that ends there has failed."""
-    targets = torch.cat([y for _, y in TASKS[task]()[2]])
-    if targets.is_floating_point():
-        return targets.var(0, correction=0).mean().item()
-    return torch.special.entr(targets.flatten().bincount() / targets.numel()).sum().item()
+    return tasks.constant_guess(TASKS[task]()[2])

@@ -32,6 +32,14 @@ def in_batches(x, y, size):
     return [(x[i], y[i]) for i in torch.randperm(len(x)).split(size)]
 
 
+def constant_guess(batches):
+    """The loss of the best prediction that ignores the input. A run that ends there has failed."""
+    targets = torch.cat([y for _, y in batches])
+    if targets.is_floating_point():
+        return targets.var(0, correction=0).mean().item()
+    return torch.special.entr(targets.flatten().bincount() / targets.numel()).sum().item()
+
+
 def tensors(x, y):
     y = torch.as_tensor(y)
     return torch.as_tensor(x).float(), y.float() if y.is_floating_point() else y.long()
@@ -55,7 +63,7 @@ def mnist14():
 
 
 @functools.cache
-def _mnist1d():
+def mnist1d():
     from mnist1d.data import get_dataset_args, make_dataset
 
     states = random.getstate(), np.random.get_state()  # noqa: NPY002 (make_dataset seeds it)
@@ -115,7 +123,7 @@ def mnist1d_cnn():
         nn.Flatten(),
         nn.Linear(80, 10),
     )
-    return model, nn.CrossEntropyLoss(), in_batches(*_mnist1d(), 64), 600
+    return model, nn.CrossEntropyLoss(), in_batches(*mnist1d(), 64), 600
 
 
 @seeded

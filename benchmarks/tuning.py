@@ -1,141 +1,140 @@
-"""How good a setting `tune` finds, beside the range test and Optuna.
+"""How `tune` compares with AdamW at the best step size of a grid, on the same schedule.
 
-    python -m benchmarks.tuning [--ways WAY ...] [--tasks TASK ...]
+    python -m benchmarks.tuning [--set unseen|design] [--ways WAY ...] [--tasks TASK ...]
 
-Each way chooses on one seed and is scored by training on the next. About an hour on one core.
+Each way chooses on seed 0, and is scored by training on seeds 1 and 2. A set takes about a quarter
+of an hour on one core. Results are kept in `.benchmark_cache`.
 """
 
 import argparse
-import contextlib
-import io
+import math
 import statistics
-import warnings
+import time
 
 import torch
 
-from benchmarks import more_tasks, tasks
-from benchmarks.runs import (
-    METHODS,
-    SEEDS,
-    TASKS,
-    Setting,
-    constant_loss,
-    grid_best,
-    remembered,
-    step_sizes,
-    train,
-)
-from ravine.torch.tuning import tune
-from ravine.torch.tuning.recipe import Schedule
+from benchmarks import held_out_tasks, more_tasks, tasks
+from benchmarks.runs import remembered
+from ravine.torch import tune
+from ravine.torch.tuning.methods import METHODS
+from ravine.torch.tuning.recipe import Recipe, Schedule
 
 # A collapsed network ends a hair to either side of the constant predictor's loss.
 FAILURE = 0.98
-SETS = {"six tasks": tasks.TASKS, "design": more_tasks.DESIGN, "held out": more_tasks.HELD_OUT}
-
-
-def scheduled(task, setting):
-    schedule = Schedule.over(TASKS[task]()[3])
-    return setting._replace(warmup=schedule.warmup, decay=schedule.decay)
-
-
-@remembered
-def tuned(task, seed, budget):
-    torch.manual_seed(seed)
-    plan = tune(*TASKS[task](seed), budget=budget, progress=False)
-    setting = Setting(plan.lr, plan.momentum, plan.nesterov, plan.warmup_steps, plan.decay_steps)
-    return setting, plan.cost
-
-
-@remembered
-def range_test(task, seed):
-    """torch-lr-finder's suggestion, the steepest slope, over the grid's range widened 16 times."""
-    from torch_lr_finder import LRFinder
-
-    model, loss_fn, batches, steps = TASKS[task](seed)
-    low, *_, high = step_sizes(task)
-    optimizer = torch.optim.SGD(model.parameters(), low / 4, 0.9, nesterov=True)
-    finder = LRFinder(model, optimizer, loss_fn, device="cpu")
-    loader = torch.utils.data.DataLoader(batches, batch_size=None)
-    torch.manual_seed(seed)
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        finder.range_test(loader, end_lr=4 * high, num_iter=100)
-        with warnings.catch_warnings(action="ignore"):
-            _, lr = finder.plot()
-    return Setting(float(lr), 0.9), len(finder.history["lr"]) / steps
-
-
-def optuna_search(task, seed, with_schedule):
-    """Ten TPE trials, four of them random, over the grid's own range of settings."""
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    lrs, momenta, results = step_sizes(task), METHODS[:-1], []
-
-    def objective(trial):
-        lr = lrs[trial.suggest_int("lr", 0, len(lrs) - 1)]
-        setting = Setting(lr, *momenta[trial.suggest_int("momentum", 0, len(momenta) - 1)])
-        setting = scheduled(task, setting) if with_schedule else setting
-        results.append((*train(task, seed, setting), setting))
-        return results[-1][0]
-
-    sampler = optuna.samplers.TPESampler(n_startup_trials=4, seed=seed)
-    optuna.create_study(sampler=sampler).optimize(objective, n_trials=10)
-    return min(results)[2], sum(cost for _, cost, _ in results)
-
-
-def range_test_scheduled(task, seed):
-    setting, cost = range_test(task, seed)
-    return scheduled(task, Setting(*setting)), cost
-
-
-WAYS = {
-    "tune": lambda task, seed: tuned(task, seed, 4),
-    "tune-0.25": lambda task, seed: tuned(task, seed, 0.25),
-    "range-test": range_test,
-    "range-test+schedule": range_test_scheduled,
-    "optuna": lambda task, seed: optuna_search(task, seed, with_schedule=False),
-    "optuna+schedule": lambda task, seed: optuna_search(task, seed, with_schedule=True),
+SETS = {
+    "unseen": held_out_tasks.UNSEEN | more_tasks.HELD_OUT,
+    "design": held_out_tasks.DESIGN | tasks.TASKS | more_tasks.DESIGN,
 }
+TASKS = SETS["unseen"] | SETS["design"]
+# The budget, and the share of the task's steps.
+WAYS = {"default": (4, 1), "two-thirds": (4, 2 / 3), "quarter-budget": (0.25, 1)}
+SCORING_SEEDS = (1, 2)
 
 
-def score(way, task, seed):
-    """The loss over the grid's best, whether the run failed, and the cost of choosing."""
-    setting, cost = way(task, seed)
-    setting = Setting(*setting)
-    loss = train(task, (seed + 1) % len(SEEDS), setting)[0] if setting.lr else float("inf")
-    return loss / grid_best(task)[1], loss > FAILURE * constant_loss(task), cost
+@torch.no_grad()
+def mean_loss(model, loss_fn, batches):
+    loss = statistics.fmean(loss_fn(model(x), y).item() for x, y in batches)
+    return loss if math.isfinite(loss) else math.inf
 
 
-def print_tables(results):
-    """`results[way][task]` holds a score for each seed."""
-    print(f"{'tasks':10} {'way':22} {'cost':>5} {'median':>7} {'within 1.25':>12} {'failures':>9}")
-    for name, members in (*SETS.items(), ("all", TASKS)):
-        for way, by_task in results.items():
-            if runs := [run for task in by_task if task in members for run in by_task[task]]:
-                ratios, failures, costs = zip(*runs, strict=True)
-                within = f"{sum(ratio <= 1.25 for ratio in ratios)} of {len(runs)}"
-                print(
-                    f"{name:10} {way:22} {statistics.fmean(costs):5.2f} "
-                    f"{statistics.median(ratios):7.2f} {within:>12} {sum(failures):9}"
-                )
-    print(f"\n{'loss ÷ grid best':20} {'grid best':>9}", *(f"{way:>20}" for way in results))
-    for task in next(iter(results.values())):
-        cells = [" ".join(f"{run[0]:.3g}" for run in runs[task]) for runs in results.values()]
-        print(f"{task:20} {grid_best(task)[1]:9.3g}", *(f"{cell:>20}" for cell in cells))
+@remembered
+def whole_run(task, seed, method, lr, momentum, share):
+    """The loss to choose by, the loss to score by, the CPU seconds, and a constant guess's loss."""
+    model, loss_fn, batches, steps, *held_out = TASKS[task](seed)
+    schedule = Schedule.over(round(share * steps))
+    if method == "adamw":  # The yardstick gets torch's fastest step.
+        optimizer = torch.optim.AdamW(
+            model.parameters(), lr, (momentum, 0.999), weight_decay=0, fused=True
+        )
+    else:
+        recipe, parameters = Recipe.read(model, with_muon=True), dict(enumerate(model.parameters()))
+        optimizer = recipe.optimizer(parameters, METHODS[method], lr, momentum)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule)
+    torch.manual_seed(seed)
+    began = time.process_time()
+    for step in range(schedule.steps):
+        inputs, targets = batches[step % len(batches)]
+        optimizer.zero_grad()
+        loss_fn(model(inputs), targets).backward()
+        optimizer.step()
+        scheduler.step()
+    seconds = time.process_time() - began
+    model.train(not held_out)
+    parts = held_out or [batches, batches]
+    guess = tasks.constant_guess(parts[1])
+    return *(mean_loss(model, loss_fn, part) for part in parts), seconds, guess
+
+
+def scored(task, settings, share=1):
+    """The loss and the seconds over the scoring seeds, and whether any run failed."""
+    if settings[0] is None:
+        return math.inf, math.nan, True
+    _, losses, seconds, guesses = zip(
+        *(whole_run(task, seed, *settings, share) for seed in SCORING_SEEDS), strict=True
+    )
+    loss = statistics.geometric_mean(max(loss, 1e-30) for loss in losses)
+    return loss, min(seconds), max(losses) > FAILURE * guesses[0]
+
+
+def tuned_adamw(task):
+    """Step sizes a factor of 2 apart, widened until the best has a worse one on each side."""
+    losses, waiting = {}, [-1, 0, 1, 2] if "fine_tune_" in task else [1, 2, 3, 4, 5]
+    while waiting:
+        losses |= {k: whole_run(task, 0, "adamw", 1e-3 * 2.0**k, 0.9, 1)[0] for k in waiting}
+        best = min(losses, key=losses.get)
+        waiting = [k for k in (best - 1, best + 1) if k not in losses]
+    return "adamw", 1e-3 * 2.0**best, 0.9
+
+
+@remembered
+def chosen(task, budget, share):
+    model, loss_fn, batches, steps, *held_out = TASKS[task](0)
+    torch.manual_seed(0)
+    options = {"budget": budget, "validation": next(iter(held_out), None), "progress": False}
+    plan = tune(model, loss_fn, batches, round(share * steps), **options)
+    return (plan.method, plan.lr, plan.momentum), plan.cost
+
+
+def to_reach(task, loss):
+    """The shortest run that ends at `loss` or below: its share of the steps, and its seconds."""
+    shortest = math.nan, math.nan
+    for share in (1, 2 / 3, 1 / 2, 1 / 3):
+        reached, seconds, _ = scored(task, chosen(task, 4, max(share, 2 / 3))[0], share)
+        if reached <= loss:
+            shortest = share, seconds
+        elif share < 1:
+            break
+    return shortest
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--set", choices=SETS, default="unseen")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    chosen = parser.parse_args()
+    parser.add_argument("--tasks", nargs="+", choices=TASKS)
+    given = parser.parse_args()
     torch.set_num_threads(1)
-    print_tables(
-        {
-            way: {task: [score(WAYS[way], task, seed) for seed in SEEDS] for task in chosen.tasks}
-            for way in chosen.ways
-        }
-    )
+    results = {way: [] for way in given.ways}
+    for task in given.tasks or SETS[given.set]:
+        loss, seconds, _ = scored(task, yardstick := tuned_adamw(task))
+        print(f"{task}: AdamW at {yardstick[1]:g} ends at {loss:.4g} in {seconds:.2g} s")
+        for way in given.ways:
+            settings, cost = chosen(task, *WAYS[way])
+            ours, _, failed = scored(task, settings, WAYS[way][1])
+            results[way].append((ours / loss, failed, cost))
+            print(f"  {way:15} {settings[0]} at {settings[1]}: {ours / loss:.3f}× its loss")
+        if {"default", "two-thirds"} <= set(given.ways):
+            share, ours = to_reach(task, loss)
+            print(
+                f"  to its loss: {share:.2f}× its steps, {ours / seconds:.2f}× its time", flush=True
+            )
+    for way, rows in results.items():
+        ratios, failures, costs = zip(*rows, strict=True)
+        print(
+            f"{way}: at or below on {sum(ratio <= 1 for ratio in ratios)} of {len(rows)}, median "
+            f"{statistics.median(ratios):.2f}, worst {max(ratios):.2f}, {sum(failures)} failures, "
+            f"at most {max(costs):.2f} runs"
+        )
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def test_the_split_into_batches_changes_neither_sharpness_nor_held_out_loss(form
     whole, split = [batch(slice(None))], [batch(slice(32)), batch(slice(32, None))]
     top = sharpness(model, loss_fn, whole)
     assert sharpness(model, loss_fn, split) == pytest.approx(top, rel=1e-3)
-    plan = tune(model, loss_fn, whole, 20, validation=split, method="nesterov", progress=False)
+    plan = tune(model, loss_fn, whole, 60, validation=split, method="nesterov", progress=False)
     model.load_state_dict(plan.weights)
     assert plan.loss == pytest.approx(Problem(model, loss_fn).loss(whole[0]).item(), rel=1e-5)
 

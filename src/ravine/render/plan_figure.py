@@ -33,14 +33,17 @@ def plan_figure(plan: "Plan", path: str | Path | None = None) -> Figure:
 
 
 def _draw_ramps(axes: Axes, plan: "Plan") -> None:
-    for ramp in plan.ramps:
-        decides = ramp is plan.ramps[-1]
-        colour, label = (BLUE, "slow ramp") if decides else ("#b4bac4", "fast ramp")
-        shown = decides or ramp is plan.ramps[0]
-        size = max(len(ramp.lrs) // 12, 1)
-        axes.plot(ramp.lrs, drawable(ramp.losses), color=colour, lw=0.8, alpha=0.35)
-        lrs, losses = (_block_means(values, size)[1] for values in (ramp.lrs, ramp.losses))
-        axes.plot(lrs, losses, color=colour, label=label * shown)
+    colours = _colours(plan)
+    for method, title in plan.method_titles.items():
+        own = [ramp for ramp in plan.ramps if ramp.method == method]
+        colour = next((c for (name, _), c in colours.items() if name == method), None)
+        for ramp in own:
+            # The last ramp is the slow one, which decides.
+            look = {"label": title} if ramp is own[-1] else {"ls": ":"}
+            size = max(len(ramp.lrs) // 12, 1)
+            lrs, losses = (_block_means(values, size)[1] for values in (ramp.lrs, ramp.losses))
+            axes.plot(ramp.lrs, drawable(ramp.losses), color=colour or BLUE, lw=0.8, alpha=0.25)
+            axes.plot(lrs, losses, color=colour or BLUE, **look)  # type: ignore[arg-type]
     if plan.lr is not None:
         axes.axvline(plan.lr, color=style.INK, lw=1.2, ls="--", label="chosen")
     axes.set(title="Rising step sizes", xlabel="step size", ylabel="training loss", xscale="log")
@@ -49,15 +52,16 @@ def _draw_ramps(axes: Axes, plan: "Plan") -> None:
     axes.legend(fontsize=11)
 
 
-def _colours(plan: "Plan") -> dict[float, str]:
-    momenta = dict.fromkeys(trial.momentum for trial in plan.trials)
-    return dict(zip(momenta, (BLUE, RED, GREEN, PINK), strict=False))
+def _colours(plan: "Plan") -> dict[tuple[str, float], str]:
+    series = dict.fromkeys((trial.method, trial.momentum) for trial in plan.trials)
+    return dict(zip(series, (BLUE, RED, GREEN, PINK, style.MUTED, style.INK), strict=False))
 
 
 def _draw_scores(axes: Axes, plan: "Plan") -> None:
     first = min((step for trial in plan.trials for step in trial.scores), default=0)
-    for momentum, colour in _colours(plan).items():
-        trials = sorted((t for t in plan.trials if t.momentum == momentum), key=lambda t: t.lr)
+    for series, colour in _colours(plan).items():
+        own = (trial for trial in plan.trials if (trial.method, trial.momentum) == series)
+        trials = sorted((t for t in own if t.failure or first in t.scores), key=lambda t: t.lr)
         scores = [trial.scores.get(first, math.nan) for trial in trials]
         axes.plot([trial.lr for trial in trials], drawable(scores), "o-", color=colour, lw=1.3)
         failed = [trial.lr for trial in trials if trial.failure]
@@ -81,11 +85,14 @@ def _draw_trials(axes: Axes, plan: "Plan") -> None:
     for trial in plan.trials:
         won = trial is plan.winner
         steps, losses = _block_means(trial.losses, max(plan.steps // 50, 1))
-        colour = colours[trial.momentum]
+        colour = colours[trial.method, trial.momentum]
         axes.plot(steps, losses, color=colour, lw=3 if won else 1.1, alpha=1 if won else 0.55)
         axes.plot(steps[-1], losses[-1], "x" if trial.failure else "o", color=colour, ms=5)
         curves.append(losses)
-    handles = [Line2D([], [], color=c, label=f"momentum {m:g}") for m, c in colours.items()]
+    handles = [
+        Line2D([], [], color=colour, label=f"{plan.method_titles[method]}, momentum {momentum:g}")
+        for (method, momentum), colour in colours.items()
+    ]
     axes.legend(handles=handles, fontsize=11)
     title = "The race" + " (the winner is bold)" * (plan.lr is not None)
     axes.set(title=title, xlabel="step", ylabel="training loss, smoothed")

@@ -103,6 +103,8 @@ class ConstantGuess:
         self._outputs: list[list[Tensor]] = []
         self._rows = 0
         self._known = True
+        self._outputs_vary = False
+        self._target_values: set[object] = set()
 
     def add(self, weight: float, call: Comparison | None) -> None:
         outputs = [] if call is None else _floats(call.outputs)
@@ -111,25 +113,29 @@ class ConstantGuess:
             means = [_mean(output, call.axis) for output in outputs]
             self._rows += outputs[0].numel() // max(means[0].numel(), 1)
             self._outputs.append(means)
+            self._outputs_vary |= not all(map(_is_everywhere, self._outputs[0], outputs))
+            if isinstance(call.targets, Tensor) and not call.targets.is_complex():
+                self._target_values |= {call.targets.min().item(), call.targets.max().item()}
             shapes = [mean.expand_as(out) for mean, out in zip(means, outputs, strict=True)]
             form = None if isinstance(call.outputs, Tensor) else type(call.outputs)
             self._batches.append(
                 (weight, call._replace(outputs=form, value=call.value.detach()), shapes)
             )
 
-    def shortfall(self, own_only: bool = False) -> float:
+    @property
+    def is_the_model(self) -> bool:
+        """Every example got the same output, as from a network of dead units."""
+        return self._known and self._rows > 1 and not self._outputs_vary
+
+    def shortfall(self) -> float:
         """The guess's loss less the model's, summed with the weights. NaN if it cannot be told."""
-        if not self._known or self._rows < 2:
+        # Where all targets are the same, a constant is the right answer.
+        if not self._known or self._rows < 2 or len(self._target_values) == 1:
             return math.nan
         guesses = [[_pooled(means) for means in zip(*self._outputs, strict=True)]]
-        if (
-            not own_only
-            and self._rows >= _ENOUGH_TARGETS
-            and all(
-                call.outputs is None
-                and [t.shape for t in _floats(call.targets)] == [shapes[0].shape]
-                for _, call, shapes in self._batches
-            )
+        if self._rows >= _ENOUGH_TARGETS and all(
+            call.outputs is None and [t.shape for t in _floats(call.targets)] == [shapes[0].shape]
+            for _, call, shapes in self._batches
         ):
             guesses.append([_pooled([_mean(c.targets, c.axis) for _, c, _ in self._batches])])
         return min(filter(math.isfinite, map(self._shortfall, guesses)), default=math.nan)
@@ -150,6 +156,13 @@ def _floats(value: Any) -> list[Tensor]:
     items = list(value) if type(value) in (list, tuple) else [value]
     fits = all(isinstance(item, Tensor) and item.is_floating_point() for item in items)
     return items if fits else []
+
+
+def _is_everywhere(mean: Tensor, values: Tensor) -> bool:
+    fits = mean.dim() == values.dim() and all(
+        size in (1, full) for size, full in zip(mean.shape, values.shape, strict=True)
+    )
+    return fits and torch.allclose(values, mean, rtol=2e-6, atol=0)
 
 
 def _mean(values: Tensor, axis: int) -> Tensor:

@@ -28,3 +28,8 @@ def called_by_zero() -> bool:
             return True
         frame = frame.f_back
     return False
+
+
+def wraps_for_compile(model: torch.nn.Module) -> bool:
+    """`torch.compile`'s wrapper has no public class. Left on, it only hides `forward`'s names."""
+    return hasattr(model, "_orig_mod")

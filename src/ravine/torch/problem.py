@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from ravine.torch import private
 from ravine.torch.mean_loss import Comparison, LossCalls, count_targets
 from ravine.torch.reachable import Reachable
 
@@ -33,7 +34,7 @@ class Problem:
         if isinstance(loss_fn, type):
             raise ValueError(f"loss_fn is a class: write {loss_fn.__name__}().")
         # DDP keeps state of its own between steps, and torch.compile hides forward's signature.
-        while isinstance(model, DistributedDataParallel) or hasattr(model, "_orig_mod"):
+        while isinstance(model, DistributedDataParallel) or private.wraps_for_compile(model):
             model = next(model.children())
         self.model, self.loss_fn = model, loss_fn
         # A loss that is a module may have parameters too.
@@ -52,6 +53,8 @@ class Problem:
         self._is_lightning = loss_fn is None and hasattr(model, "automatic_optimization")
         if self._is_lightning and not model.automatic_optimization:
             raise ValueError(f"training_step steps its own optimizers. {_WRITE_IT}")
+        self.may_differentiate = self.takes_model or self._is_lightning
+        """The loss itself may need gradients, as a gradient penalty does."""
         self.reachable = Reachable([model, loss_fn], loaders)
         self._keywords = _parameters(model)
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from ravine.torch.tuning import tune
+from ravine.torch import Muon, tune
 from ravine.torch.tuning.recipe import Schedule
 from tests.torch.networks import data, in_batches, mse, network, train
 
@@ -40,12 +40,16 @@ def test_the_schedule_rises_holds_and_falls_to_zero():
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_the_plain_code_trains_to_the_winners_weights(grouped):
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [("nesterov", torch.optim.SGD), ("adamw", torch.optim.AdamW), ("muon", Muon)],
+)
+def test_the_code_trains_to_the_winners_weights(grouped, method, kind):
     model = network()
-    plan = plan_for(model, params=groups(model) if grouped else None)
+    plan = plan_for(model, params=groups(model) if grouped else None, method=method)
     names = {"model": model}
     exec(plan.code(), names)
-    assert type(names["optimizer"]) is torch.optim.SGD
+    assert type(names["optimizer"]) is kind
     train(model, names["optimizer"], names["scheduler"], BATCHES, 30)
     torch.testing.assert_close(model.state_dict(), plan.weights, rtol=1e-4, atol=1e-5)
 
@@ -53,9 +57,10 @@ def test_the_plain_code_trains_to_the_winners_weights(grouped):
 @pytest.mark.parametrize(
     "given", [groups, torch.nn.Module.parameters, torch.nn.Module.named_parameters]
 )
-def test_groups_keep_their_ratio_and_decay_on_a_new_copy_of_the_model(given):
+@pytest.mark.parametrize("method", ["muon", "nesterov"])
+def test_groups_keep_their_ratio_and_decay_on_a_new_copy_of_the_model(given, method):
     model, fresh = network(), network()
-    plan = plan_for(model, params=groups(model))
+    plan = plan_for(model, params=groups(model), method=method)
     head, body = plan.build(given(fresh))[0].param_groups
     assert (head["initial_lr"], head["weight_decay"]) == (plan.lr, 0)
     assert (body["initial_lr"], body["weight_decay"]) == (pytest.approx(plan.lr / 10), 0.01)

@@ -29,7 +29,7 @@ def final_loss(plan, lr=None):
 
 
 def test_the_plan_is_about_as_good_as_the_best_of_a_grid():
-    plan = quiet(network(), mse, BATCHES, 150, momentum=0.9)
+    plan = quiet(network(), mse, BATCHES, 150, method="nesterov", momentum=0.9)
     assert final_loss(plan) < 1.5 * min(final_loss(plan, 2.0**k) for k in range(-6, 1))
     assert not plan.momentum_tuned
     assert "as you asked" in str(plan)
@@ -54,7 +54,7 @@ def test_an_ill_conditioned_problem_gets_more_momentum():
     def loss(model, batch):
         return (curvatures * (model.weight - 10) ** 2).sum()
 
-    plan = quiet(nn.Linear(20, 1, bias=False), loss, [None], 800)
+    plan = quiet(nn.Linear(20, 1, bias=False), loss, [None], 800, method="nesterov")
     assert plan.momentum > 0.9
     assert plan.momentum_tuned
     assert "chosen by trial" in str(plan)
@@ -63,14 +63,15 @@ def test_an_ill_conditioned_problem_gets_more_momentum():
 @pytest.mark.parametrize(
     ("steps", "budget"), [(7, 4), (120, 0.25), (60, 1), (60, 2), (30, 4), (30, 9)]
 )
-def test_every_forward_pass_is_within_the_budget(steps, budget):
+@pytest.mark.parametrize("method", ["auto", "nesterov"])
+def test_every_forward_pass_is_within_the_budget(steps, budget, method):
     calls = itertools.count()
 
     def loss(output, targets):
         next(calls)
         return mse(output, targets)
 
-    plan = quiet(network(), loss, BATCHES, steps, budget=budget)
+    plan = quiet(network(), loss, BATCHES, steps, budget=budget, method=method)
     assert next(calls) <= round(plan.cost * steps) <= budget * steps
     assert plan.lr > 0
 
@@ -91,10 +92,11 @@ class Stream(IterableDataset):
     ],
     ids=["list", "shuffled", "own generator", "endless"],
 )
-def test_the_winners_weights_are_those_of_the_users_own_run(batches):
+@pytest.mark.parametrize("method", ["muon", "adamw", "nesterov"])
+def test_the_winners_weights_are_those_of_the_users_own_run(batches, method):
     model = restless_network()
     before = everything(model)
-    plan = quiet(model, mse, batches, 40, weight_decay=0.01)
+    plan = quiet(model, mse, batches, 40, weight_decay=0.01, method=method)
     assert everything(model) == before
     train(model, *plan.build(model.parameters()), batches, 40)
     torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
@@ -129,10 +131,49 @@ def test_an_interruption_of_the_restoring_leaves_no_trace(monkeypatch):
         monkeypatch.setattr(Snapshot, "restore", interrupted_once)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(search._Search, "run", run)
+    monkeypatch.setattr(search.Search, "run", run)
     with pytest.raises(KeyboardInterrupt):
         quiet(model, mse, BATCHES, 40)
     assert everything(model) == before
+
+
+@pytest.mark.parametrize("method", ["muon", "adamw", "nesterov"])
+def test_clipping_and_accumulation_are_those_of_the_usual_loop(method):
+    model, stream = network(nn.Dropout(0.1)), itertools.cycle(BATCHES)
+    plan = quiet(model, mse, BATCHES, 30, method=method, max_grad_norm=0.2, accumulate=4)
+    optimizer, scheduler = plan.build(model)
+    for _ in range(plan.steps):
+        optimizer.zero_grad()
+        for x, y in itertools.islice(stream, plan.accumulate):
+            (mse(model(x), y) / plan.accumulate).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), plan.max_grad_norm)
+        optimizer.step()
+        scheduler.step()
+    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
+    assert "clip_grad_norm_(model.parameters(), 0.2)" in plan.code()
+    assert "(loss / 4).backward()" in plan.code()
+
+
+@pytest.mark.filterwarnings("error:You are trying to `self.log")
+def test_a_lightning_module_is_tuned_by_its_training_step():
+    lightning = pytest.importorskip("lightning")
+
+    class Regressor(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = network()
+
+        def training_step(self, batch, batch_idx):
+            self.log("loss", loss := mse(self.net(batch[0]), batch[1]))
+            return {"loss": loss}
+
+    module = Regressor()
+    plan, plain = quiet(module, None, BATCHES, 30), quiet(network(), mse, BATCHES, 30)
+    assert (plan.headline, plan.loss) == (plain.headline, plain.loss)
+    assert "log" not in vars(module)
+    module.automatic_optimization = False
+    with pytest.raises(ValueError, match="steps its own optimizers"):
+        quiet(module, None, BATCHES, 30)
 
 
 def test_validation_chooses_by_held_out_loss():
@@ -148,16 +189,17 @@ def test_validation_chooses_by_held_out_loss():
 
 @pytest.mark.parametrize("error", [1e-4, 1e4])
 def test_ramps_recover_from_a_misleading_curvature(monkeypatch, error):
-    usual, curvature = quiet(network(), mse, BATCHES, 1000, budget=0.25), Trainer.first_curvature
-    monkeypatch.setattr(Trainer, "first_curvature", lambda self: error * curvature(self))
-    assert 1 / 4 < quiet(network(), mse, BATCHES, 1000, budget=0.25).lr / usual.lr < 4
+    options = {"budget": 0.25, "method": "nesterov"}
+    usual, curvature = quiet(network(), mse, BATCHES, 1000, **options), Trainer.look_at_start
+    monkeypatch.setattr(Trainer, "look_at_start", lambda *given: error * curvature(*given))
+    assert 1 / 4 < quiet(network(), mse, BATCHES, 1000, **options).lr / usual.lr < 4
 
 
 @pytest.mark.parametrize("error", [1 / 16, 100])
 def test_the_race_recovers_from_a_misleading_ramp(monkeypatch, error):
-    usual = quiet(network(), mse, BATCHES, 80, momentum=0.9)
+    usual = quiet(network(), mse, BATCHES, 80, method="nesterov", momentum=0.9)
     monkeypatch.setattr(search, "MARGIN", error * search.MARGIN)
-    plan = quiet(network(), mse, BATCHES, 80, momentum=0.9)
+    plan = quiet(network(), mse, BATCHES, 80, method="nesterov", momentum=0.9)
     assert plan.loss < 3 * usual.loss
     assert bool(plan.trials[0].failure) == (error > 1)
 
@@ -171,8 +213,9 @@ def test_the_race_recovers_from_a_misleading_ramp(monkeypatch, error):
     ],
     ids=["single examples", "a loss near zero", "an outlier"],
 )
-def test_hard_batches_are_not_blamed_on_the_step_size(loss_fn, batches):
-    assert 1e-3 < quiet(network(), loss_fn, batches, 200).lr < 0.3
+@pytest.mark.parametrize("method", ["auto", "nesterov"])
+def test_hard_batches_are_not_blamed_on_the_step_size(loss_fn, batches, method):
+    assert 1e-3 < quiet(network(), loss_fn, batches, 200, method=method).lr < 0.3
 
 
 def test_a_bad_batch_is_named():
@@ -204,7 +247,7 @@ def test_recommends_nothing_if_nothing_learns(loss_fn, batches, budget):
 def test_progress_goes_to_standard_error(capsys):
     plan = tune(network(), mse, BATCHES, 30)
     shown = capsys.readouterr()
-    assert f"step size {plan.lr:g}, momentum {plan.momentum:g}: loss" in shown.err
+    assert f"{plan.headline}: loss" in shown.err
     assert not shown.out
     quiet(network(), mse, BATCHES, 30)
     assert not capsys.readouterr().err
@@ -216,6 +259,8 @@ def test_progress_goes_to_standard_error(capsys):
         ({"steps": 0}, "steps must be positive"),
         ({"budget": 0.1}, "allows 3 steps"),
         ({"method": "adam"}, "not adam"),
+        ({"accumulate": 0}, "accumulate must be positive"),
+        ({"max_grad_norm": -1}, "max_grad_norm must be positive"),
         ({"momentum": 1}, "below 1"),
         ({"method": "gd", "momentum": 0.9}, "has no momentum"),
         ({"weight_decay": -1}, "weight_decay must not be negative"),

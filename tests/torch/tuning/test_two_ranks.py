@@ -24,7 +24,7 @@ def measure(model, batches):
     plan = tune(model, mse, batches, STEPS, progress=False)
     train(model, *plan.build(model.parameters()), batches, STEPS)
     torch.testing.assert_close(model.state_dict(), plan.weights)
-    return {"top": top, "settings": [plan.lr, plan.momentum, plan.cost], "loss": plan.loss}
+    return {"top": top, "settings": [plan.lr, plan.momentum], "loss": plan.loss}
 
 
 @pytest.mark.skipif(not dist.is_available(), reason="needs torch.distributed")

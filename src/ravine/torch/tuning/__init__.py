@@ -1,6 +1,6 @@
-"""Choosing step size and momentum for a network, within a budget."""
+"""Choosing the method, step size and momentum for a network, within a budget."""
 
+from ravine.torch.tuning.entry import tune
 from ravine.torch.tuning.plan import Plan
-from ravine.torch.tuning.search import tune
 
 __all__ = ["Plan", "tune"]

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 
 from ravine.torch.tuning import wording
-from ravine.torch.tuning.field import Trial
+from ravine.torch.tuning.trial import Trial
 
 
 class Display(Progress):
@@ -33,7 +33,9 @@ class Display(Progress):
             self._due = time.monotonic() + 0.1
 
     def show_trial(self, trial: Trial) -> None:
-        self.say(f"step size {trial.lr:g}, momentum {trial.momentum:g}: {wording.outcome(trial)}")
+        self.say(
+            f"{wording.settings(trial.method, trial.lr, trial.momentum)}: {wording.outcome(trial)}"
+        )
 
     def say(self, line: str) -> None:
         self.console.print(line)

@@ -1,13 +1,15 @@
-"""What turns a step size and a momentum into an optimizer, alike in the trials and in the plan."""
+"""What turns a method and its settings into a training run, alike in the trials and the plan."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from ravine import checks
-from ravine.torch.optimizers import SGD
+from ravine.torch.optimizers import SGD, Muon, muon_split
+from ravine.torch.tuning.methods import ADAMW, MUON, NESTEROV, Method
 
 WARMUP_SHARE, DECAY_SHARE = 0.15, 0.4
 _GROUP_KEYS = {"params", "lr", "weight_decay", "name"}
@@ -36,7 +38,73 @@ class Group(NamedTuple):
     weight_decay: float
 
 
-def read_groups(
+@dataclass(frozen=True)
+class Recipe:
+    """All of a run that the user fixed."""
+
+    groups: tuple[Group, ...]
+    shapes: tuple[tuple[int, ...], ...]
+    """Of the model's parameters, to recognise them again."""
+    hidden_matrices: frozenset[int]
+    """The positions that Muon orthogonalises."""
+    max_grad_norm: float | None
+    accumulate: int
+
+    @classmethod
+    def read(
+        cls,
+        model: nn.Module,
+        params: Iterable[Any] | None = None,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+        accumulate: int = 1,
+        with_muon: bool = False,
+    ) -> "Recipe":
+        split = muon_split(model) if with_muon else ()
+        return cls(
+            _read_groups(model, params, weight_decay),
+            tuple(tuple(parameter.shape) for parameter in model.parameters()),
+            frozenset(i for i, row in enumerate(split) if row.algorithm == "muon"),
+            None if max_grad_norm is None else checks.positive("max_grad_norm", max_grad_norm),
+            checks.count("accumulate", checks.positive("accumulate", accumulate)),
+        )
+
+    def param_groups(self, method: Method, lr: float) -> list[dict[str, Any]]:
+        """With positions in place of the parameters."""
+        groups = [
+            {"params": list(g.positions), "lr": lr * g.lr_scale, "weight_decay": g.weight_decay}
+            for g in self.groups
+        ]
+        if method != MUON:
+            return groups
+        return [
+            group | {"params": own, "algorithm": algorithm}
+            for group, given in zip(groups, self.groups, strict=True)
+            for algorithm, hidden in (("muon", True), ("adamw", False))
+            if (own := [i for i in given.positions if (i in self.hidden_matrices) == hidden])
+        ]
+
+    def optimizer(
+        self, parameters: Mapping[int, Any], method: Method, lr: float, momentum: float
+    ) -> torch.optim.Optimizer:
+        groups = [
+            group | {"params": [parameters[position] for position in group["params"]]}
+            for group in self.param_groups(method, lr)
+        ]
+        kind: Any = {MUON: Muon, ADAMW: torch.optim.AdamW}.get(method, SGD)
+        return kind(groups, lr, **keywords(method, momentum))  # type: ignore[no-any-return]
+
+
+def keywords(method: Method, momentum: float) -> dict[str, Any]:
+    """How the method's optimizer is told the momentum."""
+    if method == ADAMW:
+        return {"betas": (momentum, 0.999)}
+    if method == MUON:
+        return {"momentum": momentum}
+    return {"momentum": momentum, "nesterov": method == NESTEROV}
+
+
+def _read_groups(
     model: nn.Module, params: Iterable[Any] | None, weight_decay: float
 ) -> tuple[Group, ...]:
     """Groups' own step sizes count as ratios: the largest becomes the one that is tuned."""
@@ -69,21 +137,3 @@ def tensors(params: Any) -> list[Tensor]:
     """Parameters as torch's optimizers take them: one, several, or several with their names."""
     listed = [params] if isinstance(params, Tensor) else params
     return [item[1] if isinstance(item, tuple) else item for item in listed]
-
-
-def make_optimizer(
-    parameters: Mapping[int, Any],
-    groups: Iterable[Group],
-    lr: float,
-    momentum: float,
-    nesterov: bool,
-) -> SGD:
-    settings = [
-        {
-            "params": [parameters[position] for position in group.positions],
-            "lr": lr * group.lr_scale,
-            "weight_decay": group.weight_decay,
-        }
-        for group in groups
-    ]
-    return SGD(settings, lr, momentum, nesterov=nesterov and momentum > 0)

@@ -1,8 +1,10 @@
 """Trains and scores the borrowed model, and counts what that costs."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -11,15 +13,21 @@ from torch import Tensor
 from ravine.torch import ranks
 from ravine.torch.curvature import rough_curvature
 from ravine.torch.mean_loss import ConstantGuess
-from ravine.torch.optimizers import SGD
 from ravine.torch.problem import Problem
 from ravine.torch.snapshot import Snapshot, dismiss_workers, parked
 from ravine.torch.tuning.feed import Feed, Place, sample
-from ravine.torch.tuning.recipe import Group, make_optimizer
+from ravine.torch.tuning.methods import Method
+from ravine.torch.tuning.recipe import Recipe
+from ravine.torch.tuning.trial import Standing
 
 # The curvature only bounds the search, so a few Lanczos iterations do.
 _CURVATURE_PRODUCTS = 4
 CURVATURE_COST = 1 + 2 * _CURVATURE_PRODUCTS
+# Shares of the loss: the fall that is learning, the lead that beats a guess, the rise that is harm.
+_PROGRESS, _LEAD, _HARM, _ROUNDING = 1e-3, 5e-3, 0.05, 1e-6
+# The loss counts as no larger than what so many good steps could gain.
+_GOOD_STEPS = 100
+_TIMES_KEPT = 1000
 
 
 class Checkpoint(NamedTuple):
@@ -32,31 +40,39 @@ class Checkpoint(NamedTuple):
 
 class Score(NamedTuple):
     loss: float
-    constant: bool
+    guess: float = math.nan
+    """A constant guess's loss. NaN where the loss does not show what it compares."""
+    constant: bool = False
     """The model gave every example the same output."""
 
 
-@dataclass
 class Trainer:
-    problem: Problem
-    groups: tuple[Group, ...]
-    nesterov: bool
-    batches: Iterable[Any]
-    validation: Iterable[Any] | None
-    on_spend: Callable[[int], None]
-    started: Iterable[Any] = ()
-    spent: int = 0
-    """In training steps. A forward pass alone counts as one, a Hessian-vector product as two."""
-    parameters: list[Tensor] = field(init=False)
-    batch_size: float = 1.0
-    loss_scale: float = 0.0
-    """What one good step could gain at the start: a size for a loss that happens to be near 0."""
+    def __init__(
+        self,
+        problem: Problem,
+        recipe: Recipe,
+        batches: Iterable[Any],
+        validation: Iterable[Any] | None,
+        on_spend: Callable[[int], None],
+        started: Iterable[Any] = (),
+    ) -> None:
+        self.problem, self.recipe, self.validation = problem, recipe, validation
+        self._batches, self._on_spend = batches, on_spend
+        self.spent = 0
+        """In updates. A forward pass alone counts as much as one with its backward pass."""
+        self.targets_per_step = 1.0
+        self.loss_scale = 0.0
+        """What one good step could gain at the start: a size for a loss that is near 0."""
+        self.has_sparse_gradients = False
 
-    def __post_init__(self) -> None:
-        model = self.problem.model
-        everything = list(model.parameters())
-        chosen = [everything[i] for group in self.groups for i in group.positions]
-        self.parameters = [p for p in chosen if p.requires_grad]
+        model = problem.model
+        self._everything = dict(enumerate(model.parameters()))
+        chosen = [i for group in recipe.groups for i in group.positions]
+        trained = {i: self._everything[i] for i in chosen if self._everything[i].requires_grad}
+        self.parameters: list[Tensor] = list(trained.values())
+        self.hidden_matrices: list[Tensor] = [
+            parameter for i, parameter in trained.items() if i in recipe.hidden_matrices
+        ]
         if not self.parameters:
             raise ValueError(
                 "There is nothing to train: no parameter in params requires a gradient."
@@ -64,128 +80,176 @@ class Trainer:
         # Pretrained models arrive in eval mode. In a training one, layers in eval mode are meant.
         if not model.training:
             model.train()
-        self._trained = set(self.parameters)
         self._non_finite_at: set[int] = set()
+        self._seconds: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_TIMES_KEPT))
         ranks.copy_from_first([*self.parameters, *model.buffers()])
-        self._feed = Feed(self.problem, self.batches, self.started)
-        self.start = Checkpoint(Snapshot(self.problem.reachable.modules), self._feed.place())
+        self._feed = Feed(problem, batches, started)
+        self.start = Checkpoint(Snapshot(problem.reachable.modules), self._feed.place())
 
-    def park(self, optimizer: SGD | None = None) -> Checkpoint:
+    def park(self, with_optimizer: bool = False) -> Checkpoint:
         saved = None
-        if optimizer is not None:
-            saved = optimizer.state_dict()
+        if with_optimizer:
+            saved = self._optimizer.state_dict()
             saved["state"] = {
                 key: {name: parked(x) if isinstance(x, Tensor) else x for name, x in entry.items()}
                 for key, entry in saved["state"].items()
             }
-        return Checkpoint(
-            Snapshot(self.problem.reachable.modules, self.start.model), self._feed.place(), saved
-        )
+        model = Snapshot(self.problem.reachable.modules, self.start.model)
+        return Checkpoint(model, self._feed.place(), saved)
 
-    def resume(self, checkpoint: Checkpoint, momentum: float) -> SGD:
-        checkpoint.model.restore()
-        self._feed.seek(checkpoint.place)
-        parameters = dict(enumerate(self.problem.model.parameters()))
-        optimizer = make_optimizer(parameters, self.groups, 1.0, momentum, self.nesterov)
+    def resume(self, checkpoint: Checkpoint, method: Method, momentum: float) -> None:
+        self._rewind(checkpoint)
+        self._method = method
+        self._optimizer = self.recipe.optimizer(self._everything, method, 1.0, momentum)
+        self._lr_scales = [group["lr"] for group in self._optimizer.param_groups]
         if checkpoint.optimizer is not None:
-            optimizer.load_state_dict(checkpoint.optimizer)
-        return optimizer
+            self._optimizer.load_state_dict(checkpoint.optimizer)
 
-    def step(self, optimizer: SGD, lr: float, factor: float = 1.0) -> float:
+    def step(self, lr: float, factor: float = 1.0) -> float:
         """One update. Returns the loss before it. If that is not finite, the run cannot go on."""
-        batch = next(self._feed)
-        loss = self._backward(batch)
+        began, batches = time.perf_counter(), []
+
+        def losses() -> Iterator[Tensor]:
+            for _ in range(self.recipe.accumulate):
+                batches.append(next(self._feed))
+                yield self.problem.loss(batches[-1], self._feed.offset - 1)
+
+        loss = self._backward(losses(), self.recipe.accumulate)
         if not math.isfinite(loss):
-            self._check_batch(batch)
+            self._check_batches(batches)
             return loss
-        for settings, group in zip(optimizer.param_groups, self.groups, strict=True):
-            settings["lr"] = lr * group.lr_scale * factor
-        optimizer.step()
+        if self.recipe.max_grad_norm:
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.max_grad_norm)
+        for group, scale in zip(self._optimizer.param_groups, self._lr_scales, strict=True):
+            group["lr"] = lr * scale * factor
+        self._optimizer.step()
+        if self.problem.device.type != "cpu":
+            torch.accelerator.synchronize(self.problem.device)
+        self._seconds[self._method.name].append(time.perf_counter() - began)
         return loss
 
-    def first_curvature(self) -> float:
-        """The curvature at the start, or a stand-in where the loss shows none."""
-        self.resume(self.start, 0.0)
-        batch = next(self._feed)
-        evaluation = self.problem.evaluate(batch)
-        loss = self._backward(batch, evaluation.loss)
-        [self.batch_size] = ranks.mean([evaluation.weight], self.problem.device)
+    def seconds_per_step(self) -> dict[str, float]:
+        """By method. Medians, since a first step may compile or allocate."""
+        medians = [statistics.median_low(times) for times in self._seconds.values()]
+        return dict(zip(self._seconds, ranks.mean(medians, self.problem.device), strict=True))
+
+    def look_at_start(self, measure: bool) -> float:
+        """Check the first gradient. Returns the curvature, or a stand-in where none is measured."""
+        self._rewind(self.start)
+        evaluation = self.problem.evaluate(next(self._feed))
+        loss = self._backward([evaluation.loss])
+        [targets] = ranks.mean([evaluation.weight or 1], self.problem.device)
+        self.targets_per_step = targets * self.recipe.accumulate
         if not math.isfinite(loss):
             raise ValueError(
                 f"The loss is {'NaN' if math.isnan(loss) else 'infinite'} at the start, before "
                 "any step. Check the data and the loss function."
             )
-        squares = 0.0
+        squares, trained = 0.0, set(self.parameters)
         for name, parameter in self.problem.model.named_parameters():
-            if parameter.grad is not None and parameter in self._trained:
+            if parameter.grad is not None and parameter in trained:
+                self.has_sparse_gradients |= parameter.grad.is_sparse
                 squares += parameter.grad.to_dense().abs().float().square().sum().item()
                 if not math.isfinite(squares):
                     raise ValueError(f"The gradient of {name} is not finite at the start.")
         # A smooth loss that cannot go below zero has at least this curvature somewhere.
         implied = squares / (2 * abs(loss)) if loss else 0.0
-        measured = self.curvature(self.start)
+        measured = self.curvature(self.start) if measure else 0.0
         curvature = measured if measured > implied / 100 else implied or 1.0
         self.loss_scale = squares / (2 * curvature)
         return curvature
 
     def curvature(self, checkpoint: Checkpoint) -> float:
-        """Roughly, on one batch. It is 0 for a model without a second derivative."""
-        self.resume(checkpoint, 0.0)
+        """Roughly, on one batch. It is 0 where it cannot be measured."""
+        self._rewind(checkpoint)
         value, passes = rough_curvature(
             self.problem, self.parameters, next(self._feed), _CURVATURE_PRODUCTS
         )
-        self._spend(passes)
+        self._spend(math.ceil(passes / self.recipe.accumulate))
         return value
 
-    def score(self, most: int) -> Score:
+    def score(self, steps: int) -> Score:
         """The mean loss on a sample that is the same every time, held out if the user gave any.
 
         It disturbs buffers, modes and random state, so training goes on only from a checkpoint.
         """
-        model, name, batches = self.problem.model, "batches", self.batches
+        name, batches = "batches", self._batches
         if self.validation is not None:
             name, batches = "validation", self.validation
-            model.eval()
+            self.problem.model.eval()
         dismiss_workers(self.problem.reachable.persistent_loaders)
         self.start.place.now.restore_seeded()
         total = size = count = 0.0
         guess = ConstantGuess()
-        # A loss that is given the model may differentiate it, as a gradient penalty does.
-        with torch.set_grad_enabled(self.problem.takes_model):
-            for index, batch in enumerate(sample(name, batches, most)):
+        with torch.set_grad_enabled(self.problem.may_differentiate):
+            for index, batch in enumerate(sample(name, batches, steps * self.recipe.accumulate)):
                 loss, weight, comparison = self.problem.evaluate(batch, index)
                 count += 1
                 if weight:
                     total, size = total + weight * loss.item(), size + weight
                     guess.add(weight, comparison)
-            lead = guess.shortfall(own_only=True) if math.isfinite(total) else math.nan
-        total, lead, size, count = ranks.mean([total, lead, size, count], self.problem.device)
-        self._spend(math.ceil(count))
+            lead = guess.shortfall() if math.isfinite(total) else math.nan
+        total, lead, size, count, constant = ranks.mean(
+            [total, lead, size, count, guess.is_the_model], self.problem.device
+        )
+        self._spend(math.ceil(count / self.recipe.accumulate))
         if not (size and math.isfinite(total)):
-            return Score(math.inf, False)
-        return Score(total / size, abs(lead) <= 1e-6 * abs(total))
+            return Score(math.inf)
+        return Score(total / size, (total + lead) / size, constant == 1)
 
-    def _check_batch(self, batch: Any) -> None:
-        """When two runs break on the same batch, see whether the untrained model does too."""
-        if (step := self._feed.taken) in self._non_finite_at:
+    def start_score(self, steps: int) -> Score:
+        self.start.model.restore()
+        if not math.isfinite((score := self.score(steps)).loss):
+            name = "batches" if self.validation is None else "validation"
+            raise ValueError(
+                f"The loss on {name} is NaN or infinite at the start, before any step."
+            )
+        return score
+
+    def standing(self, start: Score, now: Score) -> Standing:
+        """What a score shows beside the untrained model's on the same sample."""
+        fall, size = start.loss - now.loss, self.size(start.loss)
+        least = max(_PROGRESS * size, _ROUNDING * abs(start.loss))
+        lead = max(_LEAD * self.size(now.guess), _ROUNDING * abs(now.guess))
+        if now.loss >= now.guess - lead:
+            return Standing.FLAT if fall >= -max(_HARM * size, least) else Standing.WORSE
+        if abs(fall) <= least:
+            return Standing.FLAT
+        return Standing.LEARNING if fall > 0 else Standing.WORSE
+
+    def size(self, loss: float) -> float:
+        """A loss may hold a large constant, which is no measure of what there is to gain."""
+        return min(abs(loss), _GOOD_STEPS * self.loss_scale)
+
+    def _rewind(self, checkpoint: Checkpoint) -> None:
+        checkpoint.model.restore()
+        self._feed.seek(checkpoint.place)
+
+    def _check_batches(self, batches: list[Any]) -> None:
+        """When two runs break on the same batches, see whether the untrained model does too."""
+        if (taken := self._feed.taken) in self._non_finite_at:
             self.start.model.restore()
-            if not math.isfinite(self._backward(batch)):
-                raise ValueError(
-                    f"The loss on batch {step} is NaN or infinite even for the untrained model. "
-                    "Check that batch's data."
-                )
-        self._non_finite_at.add(step)
+            losses = [self.problem.loss(batch).item() for batch in batches]
+            for place, loss in enumerate(ranks.mean(losses, self.problem.device), 1):
+                if not math.isfinite(loss):
+                    raise ValueError(
+                        f"The loss on batch {taken - len(batches) + place} is NaN or infinite "
+                        "even for the untrained model. Check that batch's data."
+                    )
+            self._spend(1)
+        self._non_finite_at.add(taken)
 
-    def _backward(self, batch: Any, loss: Tensor | None = None) -> float:
+    def _backward(self, losses: Iterable[Tensor], count: int = 1) -> float:
         for parameter in self.problem.reachable.leaves:
             parameter.grad = None
-        if loss is None:
-            loss = self.problem.loss(batch, self._feed.offset - 1)
-        loss.backward()  # type: ignore[no-untyped-call]
+        total = 0.0
+        for loss in losses:
+            (loss / count if count > 1 else loss).backward()  # type: ignore[no-untyped-call]
+            total += loss.item() / count
         ranks.average_gradients(self.parameters)
         self._spend(1)
-        return ranks.mean([loss.item()], self.problem.device)[0]
+        return ranks.mean([total], self.problem.device)[0]
 
     def _spend(self, steps: int) -> None:
         self.spent += steps
-        self.on_spend(self.spent)
+        self._on_spend(self.spent)

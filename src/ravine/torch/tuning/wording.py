@@ -1,20 +1,34 @@
-"""A plan in words, and as plain PyTorch."""
+"""A plan in words."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ravine.torch.tuning.field import Trial
-from ravine.torch.tuning.scout import Ramp
+from ravine.torch.tuning.methods import METHODS, Method
+from ravine.torch.tuning.recipe import Schedule
+from ravine.torch.tuning.trainer import Score
+from ravine.torch.tuning.trial import Standing, Trial
+from ravine.wording import counted
 
 if TYPE_CHECKING:
     from ravine.torch.tuning.plan import Plan
 
 _WIDTH = 96
+_CHECK = (
+    "Check that the inputs carry information about the targets and that gradients reach the "
+    "parameters, or raise the budget."
+)
+
+
+def settings(method: str, lr: float, momentum: float) -> str:
+    words = f"{METHODS[method].title} with step size {lr:g}"
+    return f"{words} and momentum {momentum:g}" if momentum else words
 
 
 def outcome(trial: Trial) -> str:
-    return trial.failure or f"loss {trial.score:.4g} after {trial.steps:,} steps"
+    flat = ", not learning" * (trial.standing is not Standing.LEARNING)
+    return trial.failure or f"loss {trial.score:.4g} after {trial.steps:,} steps{flat}"
 
 
 def summary(plan: "Plan") -> str:
@@ -24,32 +38,86 @@ def summary(plan: "Plan") -> str:
             f"Of {plan.steps:,} steps, warm up over the first {plan.warmup_steps:,} "
             f"and decay to zero over the last {plan.decay_steps:,}."
         )
+        if plan.accumulate > 1:
+            lines.append(f"Average the gradients of {plan.accumulate} batches for each step.")
+        if plan.max_grad_norm:
+            lines.append(f"Clip the gradient to a length of {plan.max_grad_norm:g}.")
     lines.append("")
     lines += [textwrap.fill(f"- {why}", _WIDTH, subsequent_indent="  ") for why in plan.reasons]
     if plan.trials:
-        lines += ["", "  momentum  step size  result"]
-    for trial in sorted(plan.trials, key=lambda trial: (trial.momentum, trial.lr)):
-        mark = "*" if trial is plan.winner else " "
-        lines.append(f"{mark} {trial.momentum:<8g}  {trial.lr:<9g}  {outcome(trial)}")
+        lines += ["", "  method      momentum  step size  result"]
+    for trial in sorted(plan.trials, key=lambda t: (t.method, t.momentum, t.lr)):
+        mark, title = "*" if trial is plan.winner else " ", METHODS[trial.method].title
+        lines.append(f"{mark} {title:<10}  {trial.momentum:<8g}  {trial.lr:<9g}  {outcome(trial)}")
     cost = f"Cost: {plan.cost:.2f} training runs."
     if plan.weights is not None:
         cost += " The winner is trained already: model.load_state_dict(plan.weights)."
-    return "\n".join([*lines, "", cost])
+    return "\n".join([*lines, "", *_times(plan), cost])
 
 
-def scouting(curvature: float, bound: float, ramps: Sequence[Ramp]) -> str:
+def _times(plan: "Plan") -> list[str]:
+    seconds = plan.seconds_per_step
+    each = [f"{METHODS[name].title} {_duration(time)}" for name, time in seconds.items()]
+    line = f"A step takes: {', '.join(each)}."
+    if plan.method and plan.method != "adamw" and "adamw" in seconds:
+        line += f" The choice takes {seconds[plan.method] / seconds['adamw']:.1f}× AdamW's time."
+    return [line] * bool(seconds)
+
+
+def _duration(seconds: float) -> str:
+    return f"{float(f'{1000 * seconds:.2g}'):,g} ms"
+
+
+def sgd_ramps(method: Method, curvature: float, bound: float, lowest: float) -> str:
     return (
-        f"The curvature at the start is about {curvature:.2g}, where steps up to {bound:.2g} are "
-        f"stable. On rising step sizes the training loss was lowest near {ramps[-1].best_lr:.2g}."
+        f"The curvature at the start is about {curvature:.2g}, where {method.title} is stable up "
+        f"to {bound:.2g}. On rising step sizes the training loss was lowest near {lowest:.2g}."
     )
 
 
-def without_race(margin: float, held_out: bool) -> str:
-    unused = " The validation batches only confirmed that the model learns." * held_out
+def adaptive_ramps(method: Method, expected: float, lowest: float) -> str:
     return (
-        f"The budget allows no race, so the step size is {margin:g} times that: a whole run is "
-        f"less forgiving than a ramp.{unused}"
+        f"The weights suggest a step size near {expected:.2g} for {method.title}. On rising step "
+        f"sizes the training loss was lowest near {lowest:.2g}."
     )
+
+
+def estimate(methods: Sequence[Method], held_out: bool) -> str:
+    words = "The budget allows no race, so this is an estimate that has not been run to the end."
+    if len(methods) > 1:
+        words += f" {methods[0].title} is the likeliest method, and its gain was not measured."
+    return words + " The validation batches only confirmed that the model learns." * held_out
+
+
+def flat_ramps(start: Score, end: Score, held_out: bool) -> str:
+    return _nothing_learned(start.loss, end.loss, end.guess, held_out)
+
+
+def no_winner(trials: Sequence[Trial], start: float, schedule: Schedule, held_out: bool) -> str:
+    if any(t.standing is Standing.LEARNING and t.steps < schedule.steps for t in trials):
+        return (
+            "Some trials began well, but none that was run to the end had learned. Raise the "
+            "budget, or set max_grad_norm if they diverged."
+        )
+    if not (survivors := [trial for trial in trials if not trial.failure]):
+        return f"Nothing learned: every attempt failed. {_CHECK}"
+    best = min(survivors, key=lambda trial: (-trial.steps, trial.loss))
+    return _nothing_learned(start, best.loss, best.guess, held_out)
+
+
+def _nothing_learned(start: float, best: float, guess: float, held_out: bool) -> str:
+    return (
+        f"Nothing learned: the {_kind(held_out)} loss began at {start:.4g}, and the best attempt "
+        f"ended at {best:.4g}{_beside(guess)}. {_CHECK}"
+    )
+
+
+def _kind(held_out: bool) -> str:
+    return "held-out" if held_out else "training"
+
+
+def _beside(guess: float) -> str:
+    return "" if math.isnan(guess) else f", where a constant guess has {guess:.4g}"
 
 
 def capped(curvature: float, lr: float) -> str:
@@ -59,13 +127,19 @@ def capped(curvature: float, lr: float) -> str:
 def race(winner: Trial, trials: Sequence[Trial], start: float, held_out: bool) -> list[str]:
     failed = sum(trial.failure is not None for trial in trials)
     reasons = [
-        f"{len(trials)} settings raced on {'held-out' if held_out else 'training'} loss, and "
-        f"{failed or 'none'} failed. The winner took it from {start:.4g} to {winner.loss:.4g} "
-        f"in {winner.steps:,} steps."
+        f"{counted(len(trials), 'trial')} ran on "
+        f"{_kind(held_out)} loss, and {failed or 'none'} failed. The winner took it from "
+        f"{start:.4g} to {winner.loss:.4g} in {winner.steps:,} steps{_beside(winner.guess)}."
     ]
-    above = {t.rung - winner.rung: t for t in trials if t.momentum == winner.momentum}
+    own = [t for t in trials if (t.method, t.momentum) == (winner.method, winner.momentum)]
+    above = {trial.rung - winner.rung: trial for trial in own}
     if max(above) == 0:
         reasons.append("The budget ended before a larger step size was tried.")
+    elif lower := [trial for trial in own if trial.failure and trial.rung < winner.rung]:
+        reasons.append(
+            f"The smaller step size {lower[0].lr:g} {lower[0].failure}, so the winner may fail on "
+            "another seed. Its weights are sound."
+        )
     elif 1 in above and above[1].failure:
         reasons.append(
             f"The next larger step size, {above[1].lr:g}, {above[1].failure}. If a run on "
@@ -79,8 +153,33 @@ def race(winner: Trial, trials: Sequence[Trial], start: float, held_out: bool) -
     return reasons
 
 
+def rivals(
+    winner: Trial, trials: Sequence[Trial], methods: Sequence[Method], baseline: Trial | None
+) -> list[str]:
+    reasons = []
+    if baseline is winner:
+        reasons.append("Nothing beat AdamW at its usual step size.")
+    elif baseline and baseline.failure:
+        reasons.append(f"AdamW at its usual {baseline.lr:g} {baseline.failure}.")
+    elif baseline and baseline.steps in winner.scores:
+        ours, theirs = winner.scores[baseline.steps], baseline.score
+        gain = ""
+        if min(ours, theirs) > 0:
+            share = abs(ours / theirs - 1)
+            amount = "over 99%" if 0.99 < share < 1 else f"{share:.{0 if share > 0.1 else 1}%}"
+            gain = f", which is {amount} {'lower' if ours < theirs else 'higher'}"
+        when = "At the end" if baseline.steps == winner.steps else f"After {baseline.steps:,} steps"
+        reasons.append(
+            f"{when}, AdamW at its usual {baseline.lr:g} had a loss of {theirs:.4g}. The winner "
+            f"had {ours:.4g}{gain}."
+        )
+    if untried := [m.title for m in methods if all(trial.method != m.name for trial in trials)]:
+        reasons.append(f"The budget did not reach to {' or '.join(untried)}.")
+    return reasons
+
+
 def momentum(winner: Trial, trials: Sequence[Trial]) -> str:
-    rivals = []
+    others = []
     for value in sorted({trial.momentum for trial in trials} - {winner.momentum}):
         best = min(
             (t for t in trials if t.momentum == value),
@@ -90,29 +189,13 @@ def momentum(winner: Trial, trials: Sequence[Trial]) -> str:
         against = f" against {ours:.4g}" if ours is not None and not best.failure else ""
         if against and best.score < winner.scores[best.steps]:
             against += ", a lead too slight or too near a failure to trust"
-        rivals.append(f"{value:g} {'' if best.failure else 'had '}{outcome(best)}{against}")
-    return f"Momentum {winner.momentum:g} was chosen by trial: {'; '.join(rivals)}."
+        others.append(f"{value:g} {'' if best.failure else 'had '}{outcome(best)}{against}")
+    return f"Momentum {winner.momentum:g} was chosen by trial: {'; '.join(others)}."
 
 
-def code(plan: "Plan", lr: float, momentum: float) -> str:
-    first, *others = plan.groups
-    settings = f"lr={lr!r}, momentum={momentum!r}, nesterov={plan.nesterov}"
-    if not others and first.positions == tuple(range(len(plan.shapes))):
-        settings += f", weight_decay={first.weight_decay!r}" * bool(first.weight_decay)
-        lines = [f"optimizer = torch.optim.SGD(model.parameters(), {settings})"]
-    else:
-        lines = ["parameters = list(model.parameters())", "groups = ["]
-        lines += [
-            f'    {{"params": [parameters[i] for i in {list(group.positions)}], '
-            f'"lr": {lr * group.lr_scale!r}, "weight_decay": {group.weight_decay!r}}},'
-            for group in plan.groups
-        ]
-        lines += ["]", f"optimizer = torch.optim.SGD(groups, {settings})"]
-    factor = f"(step + 1) / {plan.warmup_steps}, ({plan.steps} - step) / {plan.decay_steps}"
-    scheduler = [
-        "scheduler = torch.optim.lr_scheduler.LambdaLR(",
-        f"    optimizer, lambda step: max(0, min(1, {factor}))",
-        ")",
-        "# After each batch: optimizer.step(), then scheduler.step().",
-    ]
-    return "\n".join(["import torch", "", *lines, *scheduler])
+def untuned_momentum(method: str, value: float, fixed: float | None) -> str:
+    if fixed is not None or not value:
+        return f"Momentum {value:g} is as you asked."
+    if METHODS[method].adaptive:
+        return f"Momentum {value:g} is the default."
+    return f"Momentum {value:g} is the default: the budget did not reach to trying others."

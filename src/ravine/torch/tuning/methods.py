@@ -1,0 +1,75 @@
+"""The methods that can be tuned, and where the search for an adaptive one's step size starts."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+USUAL_MOMENTUM = 0.9
+# What most people train with, and so what a plan's gain is measured from.
+USUAL_ADAMW_LR = 1e-3
+
+
+class Method(NamedTuple):
+    name: str
+    title: str
+    adaptive: bool = False
+    """It normalises its update. So the curvature sets no limit, and its best step size is broad."""
+
+    def lr_at(self, rung: int) -> float:
+        """Step sizes stand on rungs a factor of √2 apart."""
+        return float(f"{self._unit * 2 ** (rung / 2):.3g}")
+
+    def rung_of(self, lr: float) -> int:
+        return round(2 * math.log2(lr / self._unit))
+
+    @property
+    def _unit(self) -> float:
+        return USUAL_ADAMW_LR if self.adaptive else 1.0
+
+
+MUON, ADAMW = Method("muon", "Muon", adaptive=True), Method("adamw", "AdamW", adaptive=True)
+NESTEROV, PLAIN = Method("nesterov", "Nesterov"), Method("gd", "Plain SGD")
+METHODS = {m.name: m for m in (MUON, ADAMW, NESTEROV, Method("heavy-ball", "Heavy ball"), PLAIN)}
+
+
+def read_methods(name: str, momentum: float | None) -> list[Method]:
+    """Those to race, the likeliest winner first."""
+    spelt = str(name).strip().lower().replace("_", "-").replace(" ", "-")
+    if spelt == "auto":
+        chosen = [MUON, ADAMW, NESTEROV]
+    elif method := METHODS.get(spelt):
+        chosen = [method]
+    else:
+        raise ValueError(f"tune covers auto, {', '.join(METHODS)}, not {name}.")
+    if chosen == [PLAIN] and momentum:
+        raise ValueError(f'method "gd" has no momentum, but momentum is {momentum}.')
+    return [PLAIN if momentum == 0 and not method.adaptive else method for method in chosen]
+
+
+def expected_lr(parameters: Sequence[Tensor], steps: int) -> float:
+    """An adaptive method's best step size, as far as the weights alone foretell it.
+
+    Every weight moves by about the step size, so a unit with more inputs is moved further and wants
+    less. So does a longer run, and so do weights that already hold something worth keeping.
+    """
+    matrices = [p.detach().flatten(1) for p in parameters if p.dim() > 1 and p.numel()]
+    if not matrices:
+        return 0.02
+    logs, sizes = [math.log(m.shape[1]) for m in matrices], [m.numel() for m in matrices]
+    inputs = math.exp(statistics.fmean(logs, sizes))
+    lr = 0.02 * min(64 / inputs, 1) ** 0.75 * min(1000 / steps, 1) ** 0.25
+    wide = [matrix for matrix in matrices if min(matrix.shape) >= 16]
+    trained = wide and statistics.median(map(_structure, wide[:: len(wide) // 8 + 1])) > 1.5
+    return float(lr / 3 if trained else lr)
+
+
+def _structure(matrix: Tensor) -> float:
+    """The top singular value over that of random weights as large (Marchenko and Pastur)."""
+    corner = matrix[:512, :512].abs() if matrix.is_complex() else matrix[:512, :512]
+    corner = corner.cpu().float().nan_to_num()
+    random = (corner.square().mean().sqrt() * sum(map(math.sqrt, corner.shape))).item()
+    return torch.linalg.matrix_norm(corner, 2).item() / random if random else 0.0
