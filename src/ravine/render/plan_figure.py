@@ -23,12 +23,14 @@ def plan_figure(plan: "Plan", path: str | Path | None = None) -> Figure:
     subtitle = f"Tuning cost {plan.cost:.2f} runs of {plan.steps:,} steps."
     with style.slide(plan.headline, subtitle) as figure:
         if plan.trials:
-            axes = figure.subplot_mosaic("ac;bc", width_ratios=(2, 3))
+            layout = "ac;bc" if plan.ramps else "bc"
+            axes = figure.subplot_mosaic(layout, width_ratios=(2, 3))
             _draw_scores(axes["b"], plan)
             _draw_trials(axes["c"], plan)
         else:
             axes = figure.subplot_mosaic("a")
-        _draw_ramps(axes["a"], plan)
+        if plan.ramps:
+            _draw_ramps(axes["a"], plan)
         return style.save(figure, path)
 
 

@@ -71,6 +71,17 @@ def run_ramps(
     return ramps, checkpoint
 
 
+def try_out(
+    trainer: Trainer, method: Method, momentum: float, lr: float, steps: int
+) -> tuple[list[Ramp], Checkpoint]:
+    """Too few steps to compare step sizes can still show whether one of them learns."""
+    trainer.resume(trainer.start, method, momentum)
+    lrs = _rising(lr, (-1, 0), steps)
+    losses = [trainer.step(lrs[0])]
+    losses += itertools.takewhile(math.isfinite, map(trainer.step, lrs[1:]))
+    return [Ramp(method.name, lrs[: len(losses)], losses, lr, False, False)], trainer.park()
+
+
 def has_progressed(ramps: Sequence[Ramp], guess: float) -> bool:
     """Whether the last ramp began clearly lower than the first, and than a constant guess."""
     before, after = (r.losses[: max(len(r.losses) // 3, 2)] for r in (ramps[0], ramps[-1]))

@@ -18,7 +18,7 @@ from ravine.torch.tuning.methods import (
 )
 from ravine.torch.tuning.progress import Display
 from ravine.torch.tuning.race import Race
-from ravine.torch.tuning.ramps import FEWEST_STEPS, Ramp, has_progressed, run_ramps
+from ravine.torch.tuning.ramps import FEWEST_STEPS, Ramp, has_progressed, run_ramps, try_out
 from ravine.torch.tuning.recipe import Schedule
 from ravine.torch.tuning.runner import Runner
 from ravine.torch.tuning.trainer import CURVATURE_COST, Checkpoint, Trainer
@@ -38,7 +38,9 @@ _QUIET_MARGIN = 0.75
 _BOUND_SHARE = 0.75
 # Ramps of this many steps count as much as what the weights foretell.
 _AS_GOOD_AS_EXPECTED = 60
-_TIMED_STEPS = 3
+# Shorter ones add nothing to it.
+_WORTH_A_RAMP = 20
+_TIMED_STEPS = 2
 
 
 class Choice(NamedTuple):
@@ -96,9 +98,12 @@ class Search:
             steps = min(max(self._share(_RAMPS), _ENOUGH_STEPS), self.limit // 4)
             if len(self.methods) > 1:
                 steps = max(self._share(_RAMPS_AMONG_RIVALS), 2 * FEWEST_STEPS)
-            if spare < 2 * FEWEST_STEPS and runner.trials:
+            steps = min(steps, spare)
+            if method.adaptive and steps < _WORTH_A_RAMP:
+                return self._expected_lr()
+            if steps < 2 * FEWEST_STEPS and runner.trials:
                 return None
-            return self._first_lr(method, min(steps, spare), start.loss, MARGIN)[0]
+            return self._first_lr(method, steps, start.loss, racing=True)[0]
 
         race = Race(runner, [Ladder(m, self._momentum(m)) for m in self.methods], self.limit)
         race.run(first_lr, tune_momentum=self.fixed_momentum is None)
@@ -129,7 +134,7 @@ class Search:
         steps = limit - trainer.spent - sample
         # A ramp that has flattened the sharpest direction can pass the bound long before it shows.
         checks_bound = not method.adaptive and steps >= 3 * CURVATURE_COST
-        lr, best = self._first_lr(method, steps - checks_bound * CURVATURE_COST, start.loss, None)
+        lr, best = self._first_lr(method, steps - checks_bound * CURVATURE_COST, start.loss)
         best.model.restore()
         end = trainer.score(sample)
         # A small sample can miss what the ramps' many batches show.
@@ -155,32 +160,35 @@ class Search:
                 self.trainer.step(USUAL_ADAMW_LR, 0.0)
 
     def _first_lr(
-        self, method: Method, steps: int, start_loss: float, margin: float | None
+        self, method: Method, steps: int, start_loss: float, racing: bool = False
     ) -> tuple[float, Checkpoint]:
         """The ramps' guess, and the weights at their lowest loss."""
         trainer, momentum = self.trainer, self._momentum(method)
-        if method.adaptive:
-            trainer.start.model.restore()
-            expected = expected_lr(
-                trainer.hidden_matrices or trainer.parameters, self.schedule.steps
-            )
-            top = 4 * expected
+        if not method.adaptive:
+            bound = theory.max_lr(method.name, momentum, self._curvature)
+            ramps, best = run_ramps(trainer, method, momentum, bound, steps, start_loss)
+            lr = ramps[-1].best_lr * (_QUIET_MARGIN if ramps[-1].quiet and not racing else MARGIN)
+            why = wording.sgd_ramps(method, self._curvature, bound, ramps[-1].best_lr)
+        elif steps < _WORTH_A_RAMP:
+            lr = self._expected_lr()
+            ramps, best = try_out(trainer, method, momentum, lr, steps)
+            why = wording.adaptive_ramps(method, lr, None)
         else:
-            top = theory.max_lr(method.name, momentum, self._curvature)
-        ramps, best = run_ramps(trainer, method, momentum, top, steps, start_loss)
-        self.ramps += ramps
-        lowest = ramps[-1].best_lr
-        if method.adaptive:
+            expected = self._expected_lr()
+            ramps, best = run_ramps(trainer, method, momentum, 4 * expected, steps, start_loss)
             trust = steps / (steps + _AS_GOOD_AS_EXPECTED)
-            lr = (MARGIN * lowest) ** trust * expected ** (1 - trust)
-            why = wording.adaptive_ramps(method, expected, lowest)
-        else:
-            lr = lowest * (margin or (_QUIET_MARGIN if ramps[-1].quiet else MARGIN))
-            why = wording.sgd_ramps(method, self._curvature, top, lowest)
+            lr = (MARGIN * ramps[-1].best_lr) ** trust * expected ** (1 - trust)
+            why = wording.adaptive_ramps(method, expected, ramps[-1].best_lr)
+        self.ramps += ramps
         self.display.say(why)
-        if len(self.methods) == 1 or not margin:
+        if len(self.methods) == 1 or not racing:
             self.reasons.append(why)
         return float(f"{lr:.2g}"), best
+
+    def _expected_lr(self) -> float:
+        self.trainer.start.model.restore()
+        weights = self.trainer.hidden_matrices or self.trainer.parameters
+        return expected_lr(weights, self.schedule.steps)
 
     def _momentum(self, method: Method) -> float:
         if method == PLAIN:

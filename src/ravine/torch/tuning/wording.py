@@ -71,15 +71,17 @@ def _duration(seconds: float) -> str:
 def sgd_ramps(method: Method, curvature: float, bound: float, lowest: float) -> str:
     return (
         f"The curvature at the start is about {curvature:.2g}, where {method.title} is stable up "
-        f"to {bound:.2g}. On rising step sizes the training loss was lowest near {lowest:.2g}."
+        f"to {bound:.2g}. {_lowest(lowest)}"
     )
 
 
-def adaptive_ramps(method: Method, expected: float, lowest: float) -> str:
-    return (
-        f"The weights suggest a step size near {expected:.2g} for {method.title}. On rising step "
-        f"sizes the training loss was lowest near {lowest:.2g}."
-    )
+def adaptive_ramps(method: Method, expected: float, lowest: float | None) -> str:
+    words = f"The weights suggest a step size near {expected:.2g} for {method.title}."
+    return f"{words} {_lowest(lowest)}" if lowest else words
+
+
+def _lowest(lr: float) -> str:
+    return f"On rising step sizes the training loss was lowest near {lr:.2g}."
 
 
 def estimate(methods: Sequence[Method], held_out: bool) -> str:
