@@ -19,7 +19,7 @@ from benchmarks.optimizer import interleaved, main, row, stepper
 
 TORCHS = partial(torch.optim.Muon, adjust_lr_fn="match_rms_adamw")
 # Width, and the number of blocks.
-SIZES = {64: 4, 128: 4, 256: 4, 512: 2, 768: 2}
+SIZES = {64: 4, 128: 4, 256: 4, 512: 1, 768: 1}
 
 
 def ravines(params):
