@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useReducer, useRef, useState } from "preact/hooks";
-import { type Theme, useTheme } from "./draw/theme.ts";
+import { inksOf, type Theme, useTheme } from "./draw/theme.ts";
 import { Header } from "./Header.tsx";
 import type { Host } from "./hosts/host.ts";
 import { LessonPage } from "./LessonPage.tsx";
@@ -79,9 +79,13 @@ function Workbench(
   const now = session.scenarioOf(drawn.lesson)!;
   const scenario = identity(now) === identity(drawn) ? now : { ...now, ...pick(drawn, SHAPE) };
   const waiting = runs.waiting || landscape.waiting || session.pending > 0;
+  const methods = new Map(Object.entries(catalog.methods));
+  for (const run of shown.current.runs) methods.set(run.method, run);
   const lab: Lab = {
-    ...{ host, catalog, theme, latest, open, revise, visit, reset, restore, play, playing, moves },
+    ...{ host, catalog, latest, open, revise, visit, reset, restore, play, playing, moves },
     ...shown.current,
+    theme: { ...theme, ...inksOf(methods, theme) },
+    label: (method) => methods.get(method)?.label ?? method,
     scenario,
     waiting,
     error,
@@ -90,7 +94,11 @@ function Workbench(
     lesson: catalog.lessons.find(({ name }) => name === scenario.lesson)!,
     memory: session.memoryOf(scenario.lesson),
     change(patch, seen = scenario) {
-      const message = objection({ ...session.scenarioOf(seen.lesson)!, ...patch }, catalog);
+      const message = objection(
+        { ...session.scenarioOf(seen.lesson)!, ...patch },
+        catalog,
+        lab.runs,
+      );
       if (message) session.tell({ message });
       else session.change(patch, seen);
     },

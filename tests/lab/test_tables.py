@@ -59,7 +59,10 @@ def test_the_page_and_fit_judge_alike(ask, batch_size):
     own = {"gd": {"lr": 0.56, "momentum": 0}, "nesterov": {"lr": 5, "momentum": 0.9}}
     race = {"methods": ["gd", "heavy-ball", "nesterov", "adam"], "batch_size": batch_size}
     runs = ask("runs", lesson="table", own=own, **race)
-    given = {name: {run["method"]: run[name] for run in runs} for name in ("lr", "momentum")}
+    given = {
+        name: {run["method"]: run["settings"].get(name, 0) for run in runs}
+        for name in ("lr", "momentum")
+    }
     houses = ravine.synthetic_houses()
     fit = ravine.fit(houses, "price", standardize="common", steps=600, quick=True, **race, **given)
     assert [run["outcome"] for run in runs] == [run.outcome for run in fit.runs.values()]
@@ -102,12 +105,12 @@ def test_a_new_batch_size_tunes_every_method_but_keeps_what_the_user_set(visit, 
     for name, text in [("AdaGrad's step", "2500"), ("Batch size", "2000")]:
         box(page, name).select_text()
         page.keyboard.type(text, delay=60)
-    button(page, "Nesterov").click()
+    page.get_by_label("Add a method").select_option("nesterov")
     methods = ["gd", "heavy-ball", "nesterov"]
     plain, *_ = afresh = ask("runs", lesson="table", batch_size=2000, methods=methods)
-    assert plain["lr"] != ask("runs", lesson="table")[0]["lr"]
+    assert plain["settings"] != ask("runs", lesson="table")[0]["settings"]
     for label, run in zip(["Plain descent", "Heavy ball", "Nesterov"], afresh, strict=True):
-        expect(box(page, f"{label}'s step")).to_have_value(str(run["lr"]))
+        expect(box(page, f"{label}'s step")).to_have_value(str(run["settings"]["lr"]))
     expect(box(page, "AdaGrad's step")).to_have_value("2500")
     expect(page.locator(".report")).to_contain_text("η 2500, yours")
     expect(page.locator(".report")).to_contain_text("fitted soonest")

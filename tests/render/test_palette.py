@@ -46,13 +46,13 @@ def test_a_built_in_method_keeps_its_colour_in_any_company():
 
 
 def test_nesterov_and_adam_differ_in_the_dark_theme_as_lines_and_as_text():
-    nesterov, adam = palette.theme(["nesterov", "adam"], dark=True)["methods"]
+    nesterov, adam = palette.inks(["nesterov", "adam"], dark=True)
     assert all(closest([nesterov[use], adam[use]]) > 40 for use in ("line", "text"))
 
 
 @both_themes
 def test_names_can_be_read_on_a_card(dark):
     card = "#171d23" if dark else "#ffffff"
-    for ink in palette.theme([*palette.METHOD_COLOURS, *["mine"] * 10], dark)["methods"]:
+    for ink in palette.inks([*palette.METHOD_COLOURS, *["mine"] * 10], dark):
         low, high = sorted(linear(c) @ [0.2126, 0.7152, 0.0722] for c in (ink["text"], card))
         assert (high + 0.05) / (low + 0.05) >= 4.5

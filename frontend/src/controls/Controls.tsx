@@ -1,21 +1,37 @@
 import { useMemo } from "preact/hooks";
-import type { SliderSpec } from "../model/answers.ts";
-import { useLab, useSetting } from "../model/lab.ts";
-import { identity, numberAt, type Range, type Scenario, withNumber } from "../model/scenario.ts";
+import { sizeOf } from "../draw/format.ts";
+import type { Run, SliderSpec } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import {
+  disowning,
+  identity,
+  ownSettings,
+  type Range,
+  type Scenario,
+  type Setting,
+  settingOf,
+  valueAt,
+  withValue,
+} from "../model/scenario.ts";
 import { IconButton } from "./IconButton.tsx";
 import type { Allowed } from "./NumberBox.tsx";
 import { Slider } from "./Slider.tsx";
 
 export const ALLOWED: Record<string, Allowed> = {
-  lr: { min: 0 },
-  momentum: { min: 0, max: 1 },
+  lr: { min: 0, scheduled: true },
+  momentum: { min: 0, max: 1, scheduled: true },
+  beta2: { min: 0, max: 1 },
+  eps: { min: 0 },
+  weight_decay: { min: 0 },
   noise: { min: 0 },
   seed: { min: 0, max: 2 ** 32 - 1, whole: true },
   batch_size: { min: 1, whole: true },
 };
-const SYMBOLS: Record<string, string> = { lr: "η", momentum: "μ", noise: "σ" };
 
-const around = (lr: number): Range => [(lr || 1) / 100, (lr || 1) * 30];
+function around(lr: Setting): Range {
+  const size = sizeOf(lr) || 1;
+  return [size / 100, size * 30];
+}
 
 /** Without a lesson to choose them, sliders span the scale of the values they open with. */
 function freeSliders({ parameters, lr }: Scenario): SliderSpec[] {
@@ -31,61 +47,51 @@ function freeSliders({ parameters, lr }: Scenario): SliderSpec[] {
   ];
 }
 
+const SHARED = ["lr", "momentum"];
 const BATCH_SIZE: SliderSpec = { label: "Batch size", setting: ["batch_size"], range: [1, 4096] };
 
 /** On a table each method has its own step size, which follows the tuning until it is moved. */
-function StepSlider({ method }: { method: string }) {
-  const { catalog, scenario, memory } = useLab();
-  const { setting, owning } = useSetting(method);
-  const range = useMemo(() => setting && around(setting.lr), [
-    identity(scenario),
-    memory,
-    !setting,
-  ]);
-  if (!setting) return null;
-  return (
-    <Slider
-      label={`${catalog.methods[method].label}'s step`}
-      symbol={SYMBOLS.lr}
-      range={range!}
-      value={setting.lr}
-      allowed={ALLOWED.lr}
-      patch={(lr, from) => owning({ lr }, from)}
-    />
-  );
+function StepSlider({ run: { method, label, settings } }: { run: Run }) {
+  const { scenario, memory } = useLab();
+  const range = useMemo(() => around(settings.lr), [identity(scenario), memory]);
+  return <SettingSlider label={`${label}'s step`} setting={["own", method, "lr"]} range={range} />;
 }
 
 export function Controls() {
-  const { host, catalog, lesson, scenario, memory, change } = useLab();
+  const { host, lesson, scenario, runs, memory, label, change } = useLab();
   const { table, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
     return table ? [BATCH_SIZE] : freeSliders(scenario);
   }, [identity(scenario), memory]);
-  const own = methods.filter((method) => method in scenario.own);
+  const own = methods.filter((method) =>
+    SHARED.some((name) => name in ownSettings(scenario, method))
+  );
+  const share = () =>
+    change(disowning(scenario, Object.keys(scenario.own), table ? ["lr"] : SHARED));
   const [only] = own.length === 1 ? own : [];
   const who = only
-    ? catalog.methods[only].label
+    ? label(only)
     : own.length < methods.length
-    ? "A method whose η is shown"
+    ? "A method whose η or μ is shown"
     : "Each method";
   return (
     <div class="controls">
-      {table && methods.map((method) => <StepSlider key={method} method={method} />)}
+      {table && runs.map((run) => <StepSlider key={run.method} run={run} />)}
       {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
       <Updates />
       {host.live && !table && own.length > 0 && (
         <p class="note">
           {who} has its own setting, which these sliders leave alone.{" "}
-          <button type="button" class="link" onClick={() => change({ own: {} })}>
+          <button type="button" class="link" onClick={share}>
             Share one setting
           </button>
         </p>
       )}
-      {host.live && table && own.length > 0 && (
+      {host.live && table && own.some((method) => "lr" in scenario.own[method]) && (
         <p class="note">
           A step size that you have set is not tuned again.{" "}
-          <button type="button" class="link" onClick={() => change({ own: {} })}>
+          <button type="button" class="link" onClick={share}>
             Tune them all
           </button>
         </p>
@@ -96,19 +102,22 @@ export function Controls() {
 }
 
 function SettingSlider({ setting, ...spec }: SliderSpec) {
-  const { scenario } = useLab();
-  const value = numberAt(scenario, setting);
-  const isParameter = setting[0] === "parameters";
+  const { catalog, scenario, runs } = useLab();
+  const [field, method, own] = setting;
+  const value = field === "own"
+    ? settingOf(scenario, method, own) ?? runs.find((run) => run.method === method)?.settings[own]
+    : valueAt(scenario, setting);
+  const isParameter = field === "parameters";
   const name = setting.at(-1)!;
   const allowed = isParameter ? undefined : ALLOWED[name];
   if (value === undefined) return null;
   return (
     <Slider
       {...spec}
-      symbol={!isParameter ? SYMBOLS[name] : name === spec.label ? undefined : name}
+      symbol={!isParameter ? catalog.symbols[name] : name === spec.label ? undefined : name}
       value={value}
       allowed={allowed}
-      patch={(to, from) => withNumber(from, setting, to)}
+      patch={(to, from) => withValue(from, setting, to)}
     />
   );
 }

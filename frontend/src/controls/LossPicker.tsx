@@ -1,7 +1,7 @@
 import { useId, useRef } from "preact/hooks";
 import type { Refusal } from "../hosts/host.ts";
 import { useLab, useUntilMove } from "../model/lab.ts";
-import { omit, pick, type Scenario } from "../model/scenario.ts";
+import { labelsOf, omit, pick, type Scenario } from "../model/scenario.ts";
 import { NumberBox } from "./NumberBox.tsx";
 
 const TYPING_PAUSE_MS = 200;
@@ -72,7 +72,7 @@ export function LossPicker() {
         aria-label="Built-in loss"
         value={choice ?? (builtIn ? objective : "")}
         onChange={({ currentTarget: { value } }) => {
-          open({ ...pick(latest(), ANY_LOSS), objective: value });
+          open({ ...pick(latest(), ANY_LOSS), own: labelsOf(latest()), objective: value });
           setChoice(value);
         }}
       >

@@ -4,18 +4,23 @@ import { useScrollGuard } from "../draw/pointer.ts";
 import { linear, logarithmic } from "../draw/scale.ts";
 import type { SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import type { Setting } from "../model/scenario.ts";
 import { type BoxProps, NumberBox } from "./NumberBox.tsx";
 
 const LOG_NOTCHES = 400;
 
-interface Props extends Omit<SliderSpec, "setting">, BoxProps {
+interface Props<T extends Setting> extends Omit<SliderSpec, "setting">, BoxProps<T> {
   symbol?: string;
   children?: ComponentChildren;
 }
 
 /** A slider and its box. A value outside the slider's range widens the range, and once the slider
  * is moved it stays that wide, until Reset. */
-export function Slider({ label, symbol, range, step, value, children, ...box }: Props) {
+export function Slider<T extends Setting>(
+  { label, symbol, range, step, children, ...box }: Props<T>,
+) {
+  // Under a schedule the thumb rests at the low end, and moving it gives a constant again.
+  const value = typeof box.value === "number" ? box.value : range[0];
   const { host, scenario, memory, change } = useLab();
   const held = useMemo(() => [...range], [memory, ...range]);
   const reached = step || value > 0 ? [...held, value] : held;
@@ -27,18 +32,18 @@ export function Slider({ label, symbol, range, step, value, children, ...box }: 
   function slide(at: number) {
     held.splice(0, 2, low, high);
     const to = step ? at : +share.invert(at / LOG_NOTCHES).toPrecision(3);
-    change(box.patch(box.allowed?.whole ? Math.round(to) : to, scenario));
+    change(box.patch((box.allowed?.whole ? Math.round(to) : to) as T, scenario));
   }
 
   return (
     <div class="slider">
       <span class="name">{label} {symbol && <i>{symbol}</i>}</span>
       {children}
-      <NumberBox label={`${label}, exact value`} value={value} {...box} />
+      <NumberBox label={`${label}, exact value`} {...box} />
       <input
         type="range"
         aria-label={label}
-        aria-valuetext={String(value)}
+        aria-valuetext={String(box.value)}
         disabled={box.disabled ?? !host.live}
         style={{ "--share": Math.max(0, share(value)) }}
         {...step

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { TableFile } from "../model/answers.ts";
 import { useKept, useLab } from "../model/lab.ts";
-import { pick, type Scenario, type TableChoice } from "../model/scenario.ts";
+import { labelsOf, pick, type Scenario, type TableChoice } from "../model/scenario.ts";
 
 function base64Of(file: File): Promise<string> {
   return new Promise((resolve, reject) => {
@@ -16,7 +16,7 @@ function base64Of(file: File): Promise<string> {
 function withTable(now: Scenario, table: TableChoice): object {
   const same = now.table!.name === table.name && now.table!.target === table.target;
   const race = pick(now, ["lesson", "methods", "batch_size", "seed", "surface", "camera"]);
-  return { ...race, ...same && pick(now, ["own", "steps", "updates"]), table };
+  return { ...race, own: labelsOf(now), ...same && pick(now, ["own", "steps", "updates"]), table };
 }
 
 /** The choice of a file, of how it is read, and of its target. */

@@ -10,6 +10,19 @@ export function number(value: number, digits = 7): string {
   return `${+mantissa}e${number(+exponent)}`;
 }
 
+/** A schedule that was given in Python has no text. */
+export function setting(value: number | string, digits?: number): string {
+  if (typeof value === "number") return number(value, digits);
+  return value.startsWith("python:") ? "scheduled" : value;
+}
+
+/** A setting's number, or the one that its schedule begins with, as in cosine(0.1). */
+export function sizeOf(value: number | string): number | undefined {
+  return typeof value === "number"
+    ? value
+    : parseFloat(value.replace(/^[a-z-]+\(/, "")) || undefined;
+}
+
 /** A number as the right-hand operand of a sum or product. */
 export function operand(value: number, digits?: number): string {
   const text = number(value, digits);
@@ -39,7 +52,8 @@ export function parse(text: string): number {
 }
 
 /** A value for its box: 1/9 for 0.1111111111111111, and ≈ before one that is too long to fit. */
-export function boxed(value: number): string {
+export function boxed(value: number | string): string {
+  if (typeof value === "string") return setting(value);
   for (let below = 3; below < 100 && String(value).length > 12; below++) {
     if (Math.round(value * below) / below === value && Math.abs(value) < 1e6) {
       return `${Math.round(value * below)}/${below}`;

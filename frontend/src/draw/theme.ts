@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import type { Catalog, Palette } from "../model/answers.ts";
+import type { Catalog, Method, Palette } from "../model/answers.ts";
 import { withStorage } from "../model/storage.ts";
 import { clamp } from "./scale.ts";
 
@@ -10,11 +10,23 @@ export interface Theme {
   dark: boolean;
   toggle(): void;
   palette: Palette;
-  /** A method's colour for lines, and a version with enough contrast for text. */
-  line(method: string): string;
-  text(method: string): string;
   /** The landscape's colour at a height from 0 to 1. */
   ground(height: number): string;
+}
+
+/** A method's colour for lines, and a version with enough contrast for text. */
+export interface Inks {
+  line(method: string): string;
+  text(method: string): string;
+}
+
+export function inksOf(methods: Map<string, Method>, { dark }: Theme): Inks {
+  const ink = (method: string) => methods.get(method)?.ink[dark ? "dark" : "light"];
+  // A panel may hear of a new method before its run is here.
+  return {
+    line: (method) => ink(method)?.line ?? "gray",
+    text: (method) => ink(method)?.text ?? "gray",
+  };
 }
 
 export function rgb(hex: string): Rgb {
@@ -65,7 +77,6 @@ export function useTheme(catalog: Catalog | undefined): Theme {
   const dark = chosen ?? surroundings;
   // Nothing is drawn until the catalog is here.
   const palette = catalog?.palette[dark ? "dark" : "light"] as Palette;
-  const ink = (method: string) => palette.methods[Object.keys(catalog!.methods).indexOf(method)];
   return {
     dark,
     toggle() {
@@ -75,8 +86,6 @@ export function useTheme(catalog: Catalog | undefined): Theme {
       withStorage((storage) => storage.setItem(THEME_KEY, String(choice)));
     },
     palette,
-    line: (method) => ink(method).line,
-    text: (method) => ink(method).text,
     ground: (height) => blend(palette.ground, height),
   };
 }

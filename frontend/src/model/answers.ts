@@ -1,23 +1,22 @@
 /** What Python answers. Each kind is computed by a function in `ravine.lab.views`. */
 
-import type { Field, Patch, Scenario, Setting, View } from "./scenario.ts";
+import type { Field, Patch, Scenario, Settings, View } from "./scenario.ts";
 
 export type Column = Float64Array;
 
 export interface Method {
   label: string;
-  uses_momentum: boolean;
-  momentum_below_one: boolean;
-  looks_ahead: boolean;
-  /** The default step size of a rule that rescales its gradient. */
-  adaptive_lr: number | null;
-  in_torch_sgd: boolean;
+  /** By theme: its colour for lines, and a version with enough contrast for text. */
+  ink: Record<"light" | "dark", { line: string; text: string }>;
+}
+
+export interface Cell {
+  lr: number;
+  momentum: number;
 }
 
 /** One theme's colours, from `ravine.render.palette`. A list of colours is a ramp. */
 export interface Palette {
-  /** In the order of the catalog's methods. */
-  methods: { line: string; text: string }[];
   outcomes: Record<string, { text: string; wash: string } | undefined>;
   speeds: string[];
   unsettled: string[];
@@ -76,7 +75,10 @@ export interface Catalog {
   /** `order` names the lessons in the navigation. A course may have no chapters. */
   course: { name: string; order: string[]; chapters: { title: string; lessons: string[] }[] };
   lessons: Lesson[];
+  /** The built-in ones. */
   methods: Record<string, Method>;
+  /** The letters that stand for settings. */
+  symbols: Record<string, string | undefined>;
   palette: { light: Palette; dark: Palette };
   losses: string[];
   /** The built-in losses that come in any number of dimensions. */
@@ -92,8 +94,12 @@ export interface Catalog {
 }
 
 /** A field that is a list of columns has one for each coordinate on screen. */
-export interface Run extends Setting {
+export interface Run extends Method {
+  /** Its key in the scenario. */
   method: string;
+  /** Every setting of its rule, as it ran, and those that must not be 1. */
+  settings: Settings;
+  below_one: string[];
   steps: number;
   outcome: string;
   reason: string;
@@ -112,11 +118,15 @@ export interface Run extends Setting {
 
 /** `runs` has these for a curve, or when a step's parts are drawn. `steps` always has them. */
 export interface DetailedRun extends Run {
+  looks_ahead: boolean;
+  /** Whether it is plain descent, heavy ball or Nesterov, whoever wrote it. */
+  classical: boolean;
   velocities: Column[];
   lookaheads: Column[];
   gradients: Column[];
   momentum_parts: Column[];
   gradient_parts: Column[];
+  /** What torch.optim.SGD would keep, if it would take this path. */
   buffers: Column[] | null;
   lookahead_losses: Column | null;
 }
@@ -146,7 +156,7 @@ export interface StabilityMap {
   /** NaN where the run diverged or left the domain. */
   losses: Column;
   edge: Column | null;
-  best: (Setting & { steps_to_settle: number | null; loss: number }) | null;
+  best: (Cell & { steps_to_settle: number | null; loss: number }) | null;
   /** What the best setting does, or why there is none. */
   advice: string;
 }
@@ -187,7 +197,7 @@ export interface Answers {
   steps: DetailedRun[];
   landscape: Landscape;
   maps: { target: number | null; maps: StabilityMap[] };
-  best: Record<string, Setting>;
+  best: Record<string, Cell>;
   basins: Basins;
   seeds: { method: string; losses: Column; median: number | null; wins: number }[];
   memory: { weights: Column; sums: Column; total: number | null; terminal_speed: number | null };

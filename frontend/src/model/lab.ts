@@ -1,10 +1,10 @@
 import { createContext } from "preact";
 import { useContext, useState } from "preact/hooks";
-import type { Theme } from "../draw/theme.ts";
+import type { Inks, Theme } from "../draw/theme.ts";
 import type { Host } from "../hosts/host.ts";
 import type { Catalog, Landscape, Lesson, Run } from "./answers.ts";
 import type { Progress } from "./progress.ts";
-import { type Scenario, type Setting, settingOf } from "./scenario.ts";
+import type { Scenario } from "./scenario.ts";
 import type { Session } from "./session.ts";
 
 type Actions = "change" | "revise" | "open" | "visit" | "reset" | "restore" | "play" | "latest";
@@ -13,7 +13,9 @@ type Actions = "change" | "revise" | "open" | "visit" | "reset" | "restore" | "p
 export interface Lab extends Pick<Session, Actions | "playing" | "moves" | "lost"> {
   host: Host;
   catalog: Catalog;
-  theme: Theme;
+  theme: Theme & Inks;
+  /** What a method is called, by its key. */
+  label(method: string): string;
   lesson: Lesson;
   /** The scenario on screen. Code that has waited for an answer asks `latest()`. */
   scenario: Scenario;
@@ -54,22 +56,6 @@ export function useUntilMove<T>(): [T | undefined, (value?: T) => void] {
 /** The course's lessons, in its order. */
 export function tabsOf({ course, lessons }: Catalog): Lesson[] {
   return course.order.map((name) => lessons.find((lesson) => lesson.name === name)!);
-}
-
-/** A method's setting in use, and the patch that makes a part of it the user's own. On a table,
- * what is not the user's own is tuned by Python, and so is unknown until it has run. */
-export function useSetting(method: string) {
-  const { scenario, runs } = useLab();
-  const within = (one: Scenario): Setting | undefined =>
-    one.table && !(method in one.own)
-      ? runs.find((run) => run.method === method)
-      : settingOf(one, method);
-  const setting = within(scenario);
-  const owning = (part: Partial<Setting>, from: Scenario) => {
-    const { lr, momentum } = within(from) ?? setting!;
-    return { own: { ...from.own, [method]: { lr, momentum, ...part } } };
-  };
-  return { setting, owning };
 }
 
 /** The update on screen. A run that stopped being finite stays at its last row. */

@@ -3,10 +3,9 @@
 export type Range = [number, number];
 export type View = [Range, Range];
 
-export interface Setting {
-  lr: number;
-  momentum: number;
-}
+/** A number, or for the step size and momentum, a schedule's text. */
+export type Setting = number | string;
+export type Settings = Record<string, Setting>;
 
 export interface TableChoice {
   file: string;
@@ -17,15 +16,18 @@ export interface TableChoice {
   missing: string[];
 }
 
-export interface Scenario extends Setting {
+export interface Scenario {
   version: number;
   lesson: string;
   objective: string;
   table: TableChoice | null;
   parameters: Record<string, number>;
   start: number[];
+  /** Keys: a built-in rule's name, or a label, for which `own` has a `method`. */
   methods: string[];
-  own: Record<string, Setting>;
+  lr: Setting;
+  momentum: Setting;
+  own: Record<string, Settings>;
   steps: number;
   noise: number;
   batch_size: number;
@@ -64,8 +66,34 @@ export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): P
   return Object.fromEntries(fields.map((field) => [field, scenario[field]]));
 }
 
-export function settingOf(scenario: Scenario, method: string): Setting {
-  return scenario.own[method] ?? { lr: scenario.lr, momentum: scenario.momentum };
+/** Nothing where Python chooses it: a rule's default, or what is tuned on a table. */
+export function settingOf(scenario: Scenario, method: string, name: string): Setting | undefined {
+  const shared = !scenario.table && (name === "lr" || name === "momentum");
+  return scenario.own[method]?.[name] ?? (shared ? scenario[name] : undefined);
+}
+
+export function ownSettings({ own }: Scenario, method: string): Settings {
+  return omit(own[method] ?? {}, "method");
+}
+
+/** The entries that say what a label stands for, and so go wherever `methods` goes. */
+export function labelsOf({ own }: Scenario): Scenario["own"] | undefined {
+  const entries = Object.entries(own).filter(([, settings]) => settings.method);
+  return entries.length ? Object.fromEntries(entries) : undefined;
+}
+
+/** The patch that makes these settings a method's own. */
+export function owning({ own }: Scenario, method: string, settings: Settings): Patch {
+  return { own: { ...own, [method]: { ...own[method], ...settings } } };
+}
+
+/** The patch after which these methods no longer have these settings of their own, or any. */
+export function disowning(scenario: Scenario, methods: string[], names?: string[]): Patch {
+  const entries = Object.entries(scenario.own).map(([key, settings]) => {
+    const dropped = methods.includes(key) ? names ?? Object.keys(ownSettings(scenario, key)) : [];
+    return [key, omit(settings, ...dropped)] as const;
+  });
+  return { own: Object.fromEntries(entries.filter(([, left]) => Object.keys(left).length)) };
 }
 
 export function omit<T>(record: Record<string, T>, ...keys: string[]): Record<string, T> {
@@ -74,15 +102,15 @@ export function omit<T>(record: Record<string, T>, ...keys: string[]): Record<st
 
 type Tree = { [key: string]: Tree };
 
-export function numberAt(scenario: Scenario, path: string[]): number | undefined {
-  return path.reduce<unknown>((node, key) => (node as Tree)?.[key], scenario) as number | undefined;
+export function valueAt(scenario: Scenario, path: string[]): Setting | undefined {
+  return path.reduce<unknown>((node, key) => (node as Tree)?.[key], scenario) as Setting;
 }
 
-/** The patch that sets the number at a path. */
-export function withNumber(scenario: Scenario, [field, ...rest]: string[], value: number): Patch {
+/** The patch that sets the value at a path. */
+export function withValue(scenario: Scenario, [field, ...rest]: string[], value: Setting): Patch {
   const replaced = (node: unknown, [key, ...deeper]: string[]): unknown =>
-    key === undefined ? value : Object.assign(structuredClone(node as Tree), {
-      [key]: replaced((node as Tree)[key], deeper),
+    key === undefined ? value : Object.assign(structuredClone(node as Tree ?? {}), {
+      [key]: replaced((node as Tree)?.[key], deeper),
     });
   return { [field]: replaced(scenario[field as keyof Scenario], rest) };
 }

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { Switch } from "../controls/Switch.tsx";
 import { number, operand } from "../draw/format.ts";
-import { type DetailedRun, isDetailed, type Method } from "../model/answers.ts";
+import { type DetailedRun, isDetailed } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
 import type { Scenario } from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
@@ -46,30 +46,30 @@ function numbersOf(run: DetailedRun, update: number) {
     p: pair(run.lookaheads),
     b: pair(run.buffers),
     g: run.gradients[0][update - 1] ?? NaN,
-    lr: operand(run.lr),
-    mu: operand(run.momentum),
+    lr: operand(+run.settings.lr),
+    mu: operand(+run.settings.momentum),
   };
 }
 
-function paperLines(run: DetailedRun, method: Method, update: number): Line[] {
+function paperLines(run: DetailedRun, update: number): Line[] {
   const { x, v, p, g, lr, mu } = numbersOf(run, update);
   const carried = momentum(`${mu} × ${operand(v[0])}`);
   const pushed = gradient(`− ${lr} × ${operand(g)}`);
-  const velocity = method.uses_momentum
+  const velocity = "momentum" in run.settings
     ? line("v", <>{momentum("μv")} {gradient("− ηg")}</>, <>{carried} {pushed}</>, v[1])
     : line("v", gradient("− ηg"), pushed, v[1]);
   const ahead = line("ahead", <>x + {momentum("μv")}</>, <>{number(x[0])} + {carried}</>, p[0]);
   return [
-    ...method.looks_ahead ? [ahead] : [],
-    line("g", method.looks_ahead ? "f′(ahead)" : "f′(x)", `f′(${number(p[0])})`, g),
+    ...run.looks_ahead ? [ahead] : [],
+    line("g", run.looks_ahead ? "f′(ahead)" : "f′(x)", `f′(${number(p[0])})`, g),
     velocity,
     line("x", "x + v", `${number(x[0])} + ${operand(v[1])}`, x[1]),
   ];
 }
 
-function torchLines(run: DetailedRun, method: Method, update: number): Line[] {
+function torchLines(run: DetailedRun, update: number): Line[] {
   const { p, b, g, lr, mu } = numbersOf(run, update);
-  const [formula, step] = method.looks_ahead
+  const [formula, step] = run.looks_ahead
     ? ["p − η(g + μb)", `(${number(g)} + ${mu} × ${operand(b[1])})`]
     : ["p − ηb", operand(b[1])];
   return [
@@ -77,7 +77,7 @@ function torchLines(run: DetailedRun, method: Method, update: number): Line[] {
     line(
       "b",
       "μb + g",
-      `${method.uses_momentum ? mu : 0} × ${operand(b[0])} + ${operand(g)}`,
+      `${"momentum" in run.settings ? mu : 0} × ${operand(b[0])} + ${operand(g)}`,
       b[1],
     ),
     line("p", formula, `${number(p[0])} − ${lr} × ${step}`, p[1]),
@@ -129,19 +129,18 @@ export function Arithmetic() {
 }
 
 function Working({ run }: { run: DetailedRun }) {
-  const { scenario, catalog, theme } = useLab();
-  const method = catalog.methods[run.method];
+  const { scenario, theme } = useLab();
   const update = updateOf(run, scenario);
-  const linesOf = scenario.torch && method.in_torch_sgd ? torchLines : paperLines;
+  const linesOf = scenario.torch && run.buffers ? torchLines : paperLines;
   return (
     <div class="working" data-method={run.method} style={{ "--method": theme.line(run.method) }}>
       <h3 style={{ color: theme.text(run.method) }}>
-        {method.label}
+        {run.label}
         {update < scenario.updates && <small>stopped at update {update}: {run.outcome}</small>}
       </h3>
-      {method.adaptive_lr
+      {!run.classical
         ? <p class="note">This method rescales its gradient. The table has its steps.</p>
-        : linesOf(run, method, update).map(({ symbol, formula, filled, result }) => (
+        : linesOf(run, update).map(({ symbol, formula, filled, result }) => (
           <p key={symbol} class="equation">
             <span class="rule">{symbol} ← {formula}</span>
             {update > 0

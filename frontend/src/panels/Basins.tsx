@@ -27,7 +27,7 @@ function stretches(values: Column): number[][] {
 
 /** For every start on a curve, the minimum where each method comes to rest. */
 export function Basins() {
-  const { host, scenario, landscape, catalog, theme, change } = useLab();
+  const { host, scenario, landscape, label, theme, change } = useLab();
   const { value, error, waiting } = useAnswer("basins");
   const [ref, { width }] = useSize();
   const size = { width: width || 1, height: CURVE + ROW * scenario.methods.length };
@@ -67,7 +67,7 @@ export function Basins() {
           {Object.entries(value?.ends ?? {}).map(([method, ends], i) => (
             <g key={method} transform={`translate(0 ${CURVE + i * ROW})`}>
               <text class="lane-name" y={13} fill={theme.text(method)}>
-                {catalog.methods[method].label}
+                {label(method)}
               </text>
               <text class="share" x={size.width} y={13}>
                 {Math.round(

@@ -7,7 +7,7 @@ const WEIGHTS_SHOWN = 3;
 
 /** The rarest features' weights at the update on screen, as shares of their best values. */
 export function Learnt() {
-  const { scenario, catalog, theme } = useLab();
+  const { scenario, label, theme } = useLab();
   const { value, error, waiting } = useAnswer("weights");
   const weights = (value ?? []).filter(({ courses, best, share }) => courses && best && share)
     .toSorted((a, b) => a.share! - b.share!).slice(0, WEIGHTS_SHOWN);
@@ -26,7 +26,7 @@ export function Learnt() {
             <th scope="col">rows</th>
             {methods.map((method) => (
               <th key={method} scope="col" style={{ color: theme.text(method) }}>
-                {catalog.methods[method].label}
+                {label(method)}
               </th>
             ))}
           </tr>

@@ -6,9 +6,9 @@ import { Labels } from "../draw/Labels.tsx";
 import { pointerAt, usePointing } from "../draw/pointer.ts";
 import { clamp, linear, logarithmic } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
-import type { StabilityMap } from "../model/answers.ts";
+import type { Cell, StabilityMap } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { omit, type Setting, settingOf } from "../model/scenario.ts";
+import { disowning, settingOf } from "../model/scenario.ts";
 
 const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 
@@ -50,8 +50,9 @@ export function MapOfMethod(
   const [cellWidth, cellHeight] = [size.width / lr.length, size.height / momentum.length];
   const x = logarithmic([lr[0], lr.at(-1)!], [cellWidth / 2, size.width - cellWidth / 2]);
   const y = linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
-  const setting = settingOf(scenario, method);
-  const here: Point = [x(setting.lr), y(setting.momentum)];
+  // A schedule has no place on the map.
+  const now = (name: string) => Number(settingOf(scenario, method, name));
+  const here: Point = [x(now("lr")), y(now("momentum"))];
   const edge = map.edge && polyline(Array.from(map.edge, (at, i) => [x(at), y(momentum[i])]));
 
   const cellAt = ([left, top]: Point) =>
@@ -63,12 +64,13 @@ export function MapOfMethod(
   });
   const choose = usePointing((at) => {
     const methods = [...new Set([...scenario.methods, method])];
-    if (host.live) change({ ...settingAt(cellAt(at)), methods, own: omit(scenario.own, method) });
+    const shared = disowning(scenario, [method], ["lr", "momentum"]);
+    if (host.live) change({ ...settingAt(cellAt(at)), methods, ...shared });
   });
 
   const result = (steps: number | null, loss: number) =>
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
-  const cell = ({ lr, momentum }: Setting) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
+  const cell = ({ lr, momentum }: Cell) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
   const caption = hover !== undefined
     ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])

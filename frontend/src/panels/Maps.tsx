@@ -111,7 +111,10 @@ function BestButton() {
       const best = await host.ask("best", scenario);
       // Whatever was set during the search is newer than its result.
       const stale = questionOf(catalog, "runs", scenario) !== questionOf(catalog, "runs", latest());
-      if (!stale) change({ own: { ...scenario.own, ...best } }, scenario);
+      const own = Object.entries(best).map((
+        [key, cell],
+      ) => [key, { ...scenario.own[key], ...cell }]);
+      if (!stale) change({ own: { ...scenario.own, ...Object.fromEntries(own) } }, scenario);
       setState(stale ? "The settings changed during the search. Press again." : "");
     } catch (error) {
       setState((error as Error).message);

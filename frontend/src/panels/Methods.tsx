@@ -1,21 +1,29 @@
+import { useState } from "preact/hooks";
 import { ALLOWED } from "../controls/Controls.tsx";
 import { NumberBox } from "../controls/NumberBox.tsx";
-import { useLab, useSetting } from "../model/lab.ts";
-import { omit, type Setting } from "../model/scenario.ts";
+import { sizeOf } from "../draw/format.ts";
+import type { Run } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { disowning, labelsOf, omit, owning, ownSettings, settingOf } from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
 
 /** Which methods run, with what settings, for how long and under what noise. */
 export function Methods() {
-  const { host, scenario, catalog, theme, landscape, change } = useLab();
-  const { methods, steps, start } = scenario;
+  const { host, scenario, catalog, runs, theme, label, landscape, change, revise } = useLab();
+  const { methods, own, steps, start } = scenario;
+  const [unfolded, unfold] = useState(false);
 
-  function toggle(name: string) {
-    const all = Object.keys(catalog.methods);
-    const next = { methods: all.filter((other) => methods.includes(other) !== (other === name)) };
-    // On a table, Python tunes the newcomer. Elsewhere only an adaptive one needs its own setting.
-    const lr = !scenario.table && catalog.methods[name].adaptive_lr;
-    change(lr ? { ...next, own: { [name]: { lr, momentum: 0.9 }, ...scenario.own } } : next);
+  function add(key: string) {
+    if (methods.includes(key)) unfold(true);
+    revise((now) => ({ ...now, add: key }));
   }
+
+  /** A further run of a method goes for good. Any other keeps its settings for its return. */
+  const remove = (key: string) =>
+    change({
+      methods: methods.filter((other) => other !== key),
+      own: isRepeat(key) ? omit(own, key) : own,
+    });
 
   const field = (label: string, name: "noise" | "seed") => (
     <span>
@@ -29,26 +37,45 @@ export function Methods() {
     </span>
   );
 
+  const labels = Object.keys(labelsOf(scenario) ?? {}).filter((key) => !isRepeat(key));
   return (
     <Panel title="Methods">
-      <div class="chips">
-        {Object.entries(catalog.methods).map(([name, { label }]) => (
+      <div class="chips methods">
+        {methods.map((key) => (
           <button
-            key={name}
+            key={key}
             type="button"
-            aria-pressed={methods.includes(name)}
-            disabled={!host.live || (methods.length === 1 && methods[0] === name)}
-            style={{ "--method": theme.line(name) }}
-            onClick={() => toggle(name)}
+            aria-label={`Remove ${label(key)}`}
+            disabled={!host.live || methods.length === 1}
+            style={{ "--method": theme.line(key) }}
+            onClick={() => remove(key)}
           >
             <span class="swatch" />
-            {label}
+            {label(key)}
           </button>
         ))}
+        {host.live && (
+          <select
+            aria-label="Add a method"
+            value=""
+            onChange={({ currentTarget: select }) => {
+              add(select.value);
+              select.value = "";
+            }}
+          >
+            <option value="" disabled>Add a method</option>
+            {[...new Set([...labels, ...Object.keys(catalog.methods)])].map((key) => (
+              <option key={key} value={key}>
+                {key in own && own[key].method ? key : catalog.methods[key].label}
+                {methods.includes(key) && ", at another setting"}
+              </option>
+            ))}
+          </select>
+        )}
       </div>
-      <details>
+      <details open={unfolded} onToggle={({ currentTarget }) => unfold(currentTarget.open)}>
         <summary>Own settings, start, steps and noise</summary>
-        {methods.map((name) => <OwnSetting key={name} name={name} />)}
+        {runs.map((run) => methods.includes(run.method) && <Own key={run.method} run={run} />)}
         <div class="fields">
           {!scenario.table && scenario.axes.map((axis) => (
             <span key={axis}>
@@ -80,37 +107,81 @@ export function Methods() {
   );
 }
 
-function OwnSetting({ name }: { name: string }) {
-  const { host, scenario, catalog, theme, change } = useLab();
-  const { label, uses_momentum } = catalog.methods[name];
-  const { setting, owning } = useSetting(name);
-  const own = name in scenario.own;
-  if (!setting) return null;
-  const box = (symbol: string, title: string, key: keyof Setting) => (
-    <span>
-      <i>{symbol}</i>
-      <NumberBox
-        label={`${label}'s ${title}`}
-        value={setting[key]}
-        allowed={ALLOWED[key]}
-        patch={(value, from) => owning({ [key]: value }, from)}
-      />
-    </span>
-  );
+/** Whether Python made up this key, for one more run of a method. */
+const isRepeat = (key: string) => /, \d+$/.test(key);
+
+const TITLES: Record<string, string> = { lr: "step size" };
+/** The usual schedules, as Python reads them. # is the value that the setting had. */
+const SCHEDULES: Record<string, Record<string, string>> = {
+  lr: { "warm-up": "warmup(#)", step: "step(#)", cosine: "cosine(#)" },
+  momentum: { "k/(k+3)": "k/(k+3)", "warm-up": "warmup(#)" },
+};
+
+function Own({ run }: { run: Run }) {
+  const { host, scenario, catalog, theme, change, revise } = useLab();
+  const { method, label } = run;
+  const isOwn = Object.keys(ownSettings(scenario, method)).length > 0;
+  const valueOf = (name: string) => settingOf(scenario, method, name) ?? run.settings[name];
+  const shareable = Object.keys(run.settings).filter((name) => name in SCHEDULES);
+
+  function schedule(choice: string) {
+    const [name, form] = choice.split(" ");
+    const size = sizeOf(valueOf(name)) ?? sizeOf(scenario[name as "lr"]) ?? 0.1;
+    const value = form === "#" ? size : form.replace("#", String(size));
+    revise((now) => ({ ...now, ...owning(now, method, { [name]: value }) }));
+  }
+
   return (
     <div class="own">
-      <label style={{ color: theme.text(name) }}>
+      <label style={{ color: theme.text(method) }}>
         <input
           type="checkbox"
           aria-label={`${label} has its own setting`}
-          checked={own}
+          checked={isOwn}
           disabled={!host.live}
-          onChange={() => change(own ? { own: omit(scenario.own, name) } : owning({}, scenario))}
+          onChange={() =>
+            change(
+              isOwn ? disowning(scenario, [method]) : owning(
+                scenario,
+                method,
+                Object.fromEntries(shareable.map((n) => [n, valueOf(n)])),
+              ),
+            )}
         />
         {label}
       </label>
-      {box("η", "step size", "lr")}
-      {uses_momentum && box("μ", "momentum", "momentum")}
+      {host.live && !scenario.table && (
+        <select
+          aria-label={`${label}'s schedule`}
+          value=""
+          onChange={({ currentTarget: select }) => {
+            schedule(select.value);
+            select.value = "";
+          }}
+        >
+          <option value="" disabled>Schedule</option>
+          {shareable.flatMap((name) =>
+            Object.entries({ ...SCHEDULES[name], constant: "#" }).map(([title, form]) => (
+              <option key={name + form} value={`${name} ${form}`}>
+                {catalog.symbols[name]}: {title}
+              </option>
+            ))
+          )}
+        </select>
+      )}
+      <div class="settings">
+        {Object.keys(run.settings).map((name) => (
+          <span key={name}>
+            <i>{catalog.symbols[name] ?? name}</i>
+            <NumberBox
+              label={`${label}'s ${TITLES[name] ?? name.replace("_", " ")}`}
+              value={valueOf(name)}
+              allowed={ALLOWED[name]}
+              patch={(value, from) => owning(from, method, { [name]: value })}
+            />
+          </span>
+        ))}
+      </div>
     </div>
   );
 }

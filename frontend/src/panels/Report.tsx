@@ -5,7 +5,7 @@ import { Panel } from "./Panel.tsx";
 
 /** What `ravine fit` would say of this race. */
 export function Report() {
-  const { catalog, theme } = useLab();
+  const { label, theme } = useLab();
   const { value, error, waiting } = useAnswer("report");
   return (
     <Panel title="How the fit went" error={error} waiting={waiting}>
@@ -18,7 +18,7 @@ export function Report() {
               {value.methods.map(({ method, lr, origin, steps }) => (
                 <tr key={method}>
                   <th scope="row" style={{ color: theme.text(method) }}>
-                    {catalog.methods[method].label}
+                    {label(method)}
                   </th>
                   <td>{steps}</td>
                   <td>η {number(lr)}, {origin}</td>

@@ -10,7 +10,7 @@ const ROW = 84;
 
 /** The final loss under many seeds: one lucky run proves nothing. */
 export function Seeds() {
-  const { host, scenario, catalog, theme, change } = useLab();
+  const { host, scenario, label, theme, change } = useLab();
   const { value: rows = [], error, waiting } = useAnswer("seeds");
   const [ref, { width }] = useSize();
   const size = { width: Math.max(1, width - 24), height: ROW * scenario.methods.length };
@@ -32,7 +32,7 @@ export function Seeds() {
               return (
                 <g key={method} transform={`translate(0 ${i * ROW})`}>
                   <text class="lane-name" x={-12} y={13} fill={theme.text(method)}>
-                    {catalog.methods[method].label}
+                    {label(method)}
                     {lost > 0 && ` (${lost} diverged)`}
                   </text>
                   {Array.from(losses, (loss, seed) =>
@@ -65,7 +65,7 @@ export function Seeds() {
           {rows.map(({ method, losses, median, wins }) => (
             <tr key={method}>
               <th scope="row" style={{ color: theme.text(method) }}>
-                {catalog.methods[method].label}
+                {label(method)}
               </th>
               <td>{wins} of {losses.length} seeds</td>
               <td>{number(median ?? Infinity, 3)}</td>

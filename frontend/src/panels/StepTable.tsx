@@ -2,7 +2,7 @@ import { Switch } from "../controls/Switch.tsx";
 import { number } from "../draw/format.ts";
 import { clamp } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
-import type { Column, DetailedRun, Method } from "../model/answers.ts";
+import type { Column, DetailedRun } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { row } from "../stage/plot.ts";
@@ -11,13 +11,13 @@ import { Panel } from "./Panel.tsx";
 /** A heading, its columns, and how many updates they lag: update k uses gradient k − 1. */
 type Field = [heading: string, columns: Column[], lag: number];
 
-function fieldsOf(run: DetailedRun, method: Method, torch: boolean, wide: boolean): Field[] {
+function fieldsOf(run: DetailedRun, torch: boolean, wide: boolean): Field[] {
   const slope: Field[] = wide ? [["gradient", run.gradients, 1]] : [];
   const loss: Field[] = wide ? [["loss", [run.losses], 0]] : [];
   if (torch && run.buffers) {
     return [...slope, ["buffer", run.buffers, 0], ["parameter", run.lookaheads, 0]];
   }
-  const ahead: Field[] = method.looks_ahead ? [["next lookahead", run.lookaheads, 0]] : [];
+  const ahead: Field[] = run.looks_ahead ? [["next lookahead", run.lookaheads, 0]] : [];
   return [
     ...slope,
     ["velocity", run.velocities, 0],
@@ -59,7 +59,7 @@ function packed(columns: Written[], room: number): Written[][] {
 /** The rows around the update on screen. The download has every row and every digit. */
 export function StepTable() {
   const { value: runs = [], error, waiting } = useAnswer("steps");
-  const { scenario, lesson, landscape, catalog, theme, change } = useLab();
+  const { scenario, lesson, landscape, label, theme, change } = useLab();
   const [ref, { width }] = useSize();
   const wide = lesson.below.includes("steps");
   const { updates, steps, torch } = scenario;
@@ -78,7 +78,7 @@ export function StepTable() {
   });
   const room = width - widthOf({ heading: "k", cells: shown.map(String) });
   const tables = runs.flatMap((run) => {
-    const columns = fieldsOf(run, catalog.methods[run.method], torch, wide).map(written);
+    const columns = fieldsOf(run, torch, wide).map(written);
     return packed(columns, room).map((columns) => ({ method: run.method, columns }));
   });
   return (
@@ -100,7 +100,7 @@ export function StepTable() {
           tables.map(({ method, columns }, i) => (
             <table key={i} class="steps" style={{ "--method": theme.line(method) }}>
               <caption style={{ color: theme.text(method) }}>
-                {catalog.methods[method].label}
+                {label(method)}
               </caption>
               <thead>
                 <tr>

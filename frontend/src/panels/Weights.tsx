@@ -9,7 +9,7 @@ const rows = ({ share }: Weight) => share === null ? "" : `${number(100 * share,
 
 /** How each weight gets on, in its column's own units. Rare features come first. */
 export function Weights() {
-  const { catalog, theme } = useLab();
+  const { label, theme } = useLab();
   const { value, error, waiting } = useAnswer("weights");
   const methods = Object.keys(value?.[0].last ?? {});
   return (
@@ -49,7 +49,7 @@ export function Weights() {
                 ))}
                 {methods.map((method) => (
                   <th key={method} scope="col" style={{ color: theme.text(method) }}>
-                    {catalog.methods[method].label}
+                    {label(method)}
                   </th>
                 ))}
               </tr>

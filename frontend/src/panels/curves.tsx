@@ -77,13 +77,13 @@ export function Velocity() {
 }
 
 export function Outcomes() {
-  const { runs, catalog, theme } = useLab();
+  const { runs, label, theme } = useLab();
   return (
     <Panel title="How the runs end">
       <dl class="outcomes">
         {runs.map(({ method, reason, overshoots }) => (
           <div key={method}>
-            <dt style={{ color: theme.text(method) }}>{catalog.methods[method].label}</dt>
+            <dt style={{ color: theme.text(method) }}>{label(method)}</dt>
             <dd>{reason} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
           </div>
         ))}

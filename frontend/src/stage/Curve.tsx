@@ -26,12 +26,11 @@ function probeOf(run: DetailedRun, { scenario }: Lab, plot: Plot) {
 }
 
 function labelsOf(lab: Lab, plot: Plot, run: DetailedRun, head: Point): Label[] {
-  const { scenario, catalog, theme } = lab;
-  const method = catalog.methods[run.method];
+  const { scenario, theme } = lab;
   const update = updateOf(run, scenario);
   const colour = theme.text(run.method);
   const where = number(run.positions[0][update], scenario.parts ? 7 : 3);
-  const text = scenario.parts || !inside(head, plot) ? `${method.label} ${where}` : method.label;
+  const text = scenario.parts || !inside(head, plot) ? `${run.label} ${where}` : run.label;
   const labels: Label[] = [];
   if (!head.some(Number.isNaN)) {
     const clearance = update ? 8 : 16;
@@ -39,7 +38,7 @@ function labelsOf(lab: Lab, plot: Plot, run: DetailedRun, head: Point): Label[] 
   }
   const probe = probeOf(run, lab, plot);
   if (scenario.parts && update > 0 && inside(probe.at, plot)) {
-    const place = method.looks_ahead ? "at the lookahead" : "at";
+    const place = run.looks_ahead ? "at the lookahead" : "at";
     const text = `slope ${number(probe.slope, 5)} ${place} ${number(probe.x, 5)}`;
     labels.push({ at: probe.at, text, colour, towards: 45 });
   }
@@ -125,7 +124,7 @@ function Tangent({ run, plot }: { run: DetailedRun; plot: Plot }) {
   return (
     <g>
       <path class="tangent" d={polyline(ends)} stroke={colour} />
-      {lab.catalog.methods[run.method].looks_ahead && lab.scenario.updates > 0
+      {run.looks_ahead && lab.scenario.updates > 0
         ? <Ghost at={at} size={plot} colour={colour} />
         : <circle class="touch" cx={at[0]} cy={at[1]} r={4} stroke={colour} />}
     </g>

@@ -41,8 +41,7 @@ export function Lanes({ runs, plot }: { runs: DetailedRun[]; plot: Plot }) {
 }
 
 function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
-  const { scenario, catalog, theme } = useLab();
-  const method = catalog.methods[run.method];
+  const { scenario, theme } = useLab();
   const colour = theme.line(run.method);
   const update = updateOf(run, scenario);
   const size = { width: plot.width, height: 40 };
@@ -53,7 +52,7 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
     <g>
       <path class="lane" d={`M0 20H${plot.width}`} />
       <text class="lane-name" x={9} y={scenario.parts ? -4 : 13} fill={theme.text(run.method)}>
-        {method.label}
+        {run.label}
       </text>
       <path
         class="dots"
@@ -62,7 +61,7 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
       />
       {scenario.parts && update > 0 && (
         <>
-          {method.looks_ahead && (
+          {run.looks_ahead && (
             <Ghost at={at(run.lookaheads[0][update - 1])} size={size} colour={colour} />
           )}
           <Part
@@ -80,7 +79,7 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
         </>
       )}
       <Ball at={at(xs[update])} size={size} colour={colour} radius={6} />
-      {scenario.torch && method.in_torch_sgd && (
+      {scenario.torch && run.buffers && (
         <g stroke={colour}>
           {inside(stored, size) && <path class="stored" d={`M${stored}m0-9l9 9-9 9-9-9z`} />}
           <path class="stored" d="M14 28l5 5-5 5-5-5z" />

@@ -1,6 +1,7 @@
-import { number, plural } from "../draw/format.ts";
+import { number, plural, setting } from "../draw/format.ts";
 import type { Milestone, Run } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
+import { ownSettings } from "../model/scenario.ts";
 import { readoutsOf } from "../panels/Experiments.tsx";
 import { row } from "./plot.ts";
 
@@ -20,11 +21,14 @@ export function Legend() {
 function Standing({ run }: { run: Run }) {
   const lab = useLab();
   const { scenario, lesson, catalog, theme } = lab;
-  const method = catalog.methods[run.method];
   const update = updateOf(run, scenario);
   const at = row(run.positions, update);
-  const ownSetting = run.method in scenario.own && !scenario.table;
-  const momentum = method.uses_momentum ? `, μ ${number(run.momentum, 3)}` : "";
+  const own = Object.entries(run.settings)
+    .filter(([name]) =>
+      name in ownSettings(scenario, run.method) && !(scenario.table && name === "lr")
+    )
+    .map(([name, value]) => `${catalog.symbols[name] ?? name} ${setting(value, 3)}`)
+    .filter((text) => !run.label.includes(text));
   const shows = (readout: string) => readoutsOf(lab).includes(readout);
   const ended = update === run.steps && run.outcome !== "unfinished";
   const badge = theme.palette.outcomes[run.outcome];
@@ -34,8 +38,8 @@ function Standing({ run }: { run: Run }) {
   return (
     <li data-method={run.method}>
       <span class="swatch" style={{ background: theme.line(run.method) }} />
-      <b>{method.label}</b>
-      {ownSetting && <span>η {number(run.lr, 3)}{momentum}</span>}
+      <b>{run.label}</b>
+      {own.length > 0 && <span>{own.join(", ")}</span>}
       {scenario.start.length === 1 && (
         <span>
           at <data value={at[0]}>{number(at[0], scenario.parts ? 7 : 4)}</data>

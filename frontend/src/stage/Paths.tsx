@@ -19,14 +19,14 @@ interface Props {
 
 /** Each method's path over two coordinates, with a dot for every update so that speed shows. */
 export function Paths({ size, trace, project }: Props) {
-  const { runs, scenario, landscape, theme, catalog } = useLab();
+  const { runs, scenario, landscape, theme } = useLab();
   const tracks = runs.map((run) => trace(run, updateOf(run, scenario)));
 
   const labels = runs.flatMap((run, i): Label[] => {
     const { at, degrees } = tracks[i].head;
     if (at.some(Number.isNaN)) return [];
     const where = point(row(run.positions, updateOf(run, scenario)), 3);
-    const text = catalog.methods[run.method].label + (degrees === undefined ? "" : ` at ${where}`);
+    const text = run.label + (degrees === undefined ? "" : ` at ${where}`);
     return [{ at, text, colour: theme.text(run.method), strong: true }];
   });
   const start = tracks[0].stops[0];
@@ -69,7 +69,7 @@ export function Paths({ size, trace, project }: Props) {
 
 /** The latest step as two arrows, tip to tail. */
 function StepParts({ run, size, project }: { run: DetailedRun; size: Size; project: Project }) {
-  const { scenario, catalog, theme } = useLab();
+  const { scenario, theme } = useLab();
   const update = updateOf(run, scenario);
   if (update === 0) return null;
   const [a, b] = row(run.positions, update - 1);
@@ -77,9 +77,7 @@ function StepParts({ run, size, project }: { run: DetailedRun; size: Size; proje
   const carried = project(a + da, b + db);
   return (
     <g>
-      {catalog.methods[run.method].looks_ahead && (
-        <Ghost at={carried} size={size} colour={theme.line(run.method)} />
-      )}
+      {run.looks_ahead && <Ghost at={carried} size={size} colour={theme.line(run.method)} />}
       <Arrow part="momentum" from={project(a, b)} to={carried} />
       <Arrow
         part="gradient"

@@ -1,6 +1,6 @@
 import { useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/IconButton.tsx";
-import { number, plural, point, shorten } from "../draw/format.ts";
+import { number, plural, point, setting, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
@@ -27,9 +27,11 @@ function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
       }`,
     ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],
-    ...runs.map(({ method, lr, momentum }) => {
-      const { label, uses_momentum } = catalog.methods[method];
-      return `${label}: η = ${number(lr)}${uses_momentum ? `, μ = ${number(momentum)}` : ""}`;
+    ...runs.map(({ label, settings }) => {
+      const texts = Object.entries(settings).map(([name, value]) =>
+        `${catalog.symbols[name] ?? name} = ${setting(value)}`
+      );
+      return `${label}: ${texts.join(", ")}`;
     }),
   ];
 }
@@ -106,7 +108,7 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
 }
 
 function Code({ copy }: { copy(text: string): () => void }) {
-  const { scenario, catalog } = useLab();
+  const { scenario, label } = useLab();
   const { value, error, waiting } = useAnswer("code");
   const [chosen, choose] = useState({ method: "", library: "" });
   if (!value || waiting || error) return <p class="placeholder">{error}</p>;
@@ -135,9 +137,7 @@ function Code({ copy }: { copy(text: string): () => void }) {
             value={method}
             onChange={({ currentTarget }) => choose({ method: currentTarget.value, library })}
           >
-            {scenario.methods.map((name) => (
-              <option key={name} value={name}>{catalog.methods[name].label}</option>
-            ))}
+            {scenario.methods.map((name) => <option key={name} value={name}>{label(name)}</option>)}
           </select>
           <button type="button" class="primary" onClick={copy(code)}>Copy code</button>
         </span>

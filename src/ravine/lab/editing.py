@@ -1,23 +1,29 @@
-"""An edit of the formula: what the user set stays, and what the lab chose is chosen afresh.
+"""Edits that Python completes: another formula, or one more method.
 
-A value counts as the user's if the lab would not have chosen it, so this holds after a reload too.
+With another formula, what the user set stays, and what the lab chose is chosen afresh. A value
+counts as the user's if the lab would not have chosen it, so this holds after a reload too.
 """
 
 from collections.abc import Mapping
+from itertools import count
 from typing import Any
 
+from ravine.engine.problem import pose
 from ravine.lab.losses import Losses
-from ravine.lab.opening import complete, slider_names
+from ravine.lab.methods import labelled, rule_of
+from ravine.lab.opening import complete, slider_names, unshared
 from ravine.lab.scenario import Draft, Scenario
+from ravine.lab.scene import Scene
 from ravine.objectives import BUILT_IN, Formula
 from ravine.objectives.formula.parser import parse
 
 _ANY_LOSS = {"lesson", "methods", "noise", "seed", "parts", "torch", "surface", "camera"}
+_MOMENTA = (0.5, 0.9, 0.99, 0.7, 0.3, 0.95)
 
 
 def edited(previous: Scenario, changes: Mapping[str, Any], losses: Losses) -> Scenario:
     """`changes` has the new `objective`, and `parameters` if the user chose the sliders."""
-    request = previous.model_dump(include=_ANY_LOSS) | dict(changes)
+    request = previous.model_dump(include=_ANY_LOSS) | _labels(previous) | dict(changes)
     old, draft = losses.of(previous), Draft.read(request)
     if not isinstance(old, Formula):
         return complete(request, losses)
@@ -55,6 +61,28 @@ def edited(previous: Scenario, changes: Mapping[str, Any], losses: Losses) -> Sc
     return Scenario.read(dict(opened) | kept)
 
 
+def with_method(scenario: Scenario, key: str, losses: Losses) -> dict[str, Any]:
+    """The fields that add a method to the race, or run it once more at another setting."""
+    scene = Scene(scenario, losses.of(scenario), given=losses.given)
+    rule, own = rule_of(key, scenario.own, losses.given), dict(scenario.own.get(key, {}))
+    if key in scenario.methods:
+        twins = [one.settings for one in scene.methods.values() if one.rule.name == rule.name]
+        own.setdefault("method", key)
+        if rule.uses_momentum:
+            taken = [twin.get("momentum", 0.9) for twin in twins]
+            own["momentum"] = next((m for m in _MOMENTA if m not in taken), 0)
+        elif lrs := [twin["lr"] for twin in twins if isinstance(twin.get("lr"), float)]:
+            own["lr"] = min(lrs) / 2
+        key = next(k for n in count(2) if (k := f"{rule.name}, {n}") not in scenario.own)
+    elif rule.adaptive and not scenario.table:
+        own = unshared(rule, pose(scene.objective, **scene.options)) | own
+    return {"methods": [*scenario.methods, key], "own": scenario.own | ({key: own} if own else {})}
+
+
+def _labels(scenario: Scenario) -> dict[str, Any]:
+    return {"own": labelled(scenario.own) or None}
+
+
 def _parameters(old: Formula, text: str) -> dict[str, float]:
     """A name keeps its slider and its value, or stays a coordinate, until the heading changes."""
     parsed = parse(text, old.parameters)
@@ -68,7 +96,7 @@ def _parameters(old: Formula, text: str) -> dict[str, float]:
 
 def _choices(previous: Scenario, losses: Losses) -> list[Scenario]:
     """What the lab chooses for the old loss: as it opened, and with its start as it now is."""
-    loss = previous.model_dump(include={"objective", "methods"})
+    loss = previous.model_dump(include={"objective", "methods"}) | _labels(previous)
     sliders = None if previous.objective in BUILT_IN else dict.fromkeys(previous.parameters, 1)
     moved = previous.model_dump(include={"parameters", "start", "axes"})
     return [complete(loss | {"parameters": sliders}, losses), complete(loss | moved, losses)]

@@ -4,12 +4,12 @@ import hashlib
 from functools import lru_cache
 from threading import Lock
 
+from ravine.lab.given import Given
 from ravine.lab.scenario import Draft, TableChoice, TableFile
 from ravine.objectives import BUILT_IN, Formula, Objective, resolve
 from ravine.objectives.table import Sheet, TableLoss, Upload, read, synthetic_houses, table
 
 HOUSES = "houses"
-PYTHON_PREFIX = "python:"
 MAX_FILE_BYTES = 20_000_000
 FILES_KEPT = 20
 
@@ -25,7 +25,7 @@ class MissingFile(ValueError):
 
 class Losses:
     def __init__(self) -> None:
-        self._functions: dict[str, Objective] = {}
+        self.given = Given()
         self._files: dict[str, Upload] = {}
         self._lock = Lock()
         self.table = lru_cache(maxsize=4)(self._table)
@@ -33,23 +33,16 @@ class Losses:
     def of(self, scenario: Draft) -> Objective:
         if scenario.table:
             return self.table(scenario.table)
-        name = scenario.objective or ""
-        if not name.startswith(PYTHON_PREFIX):
-            return resolve(name, scenario.parameters, len(scenario.start or ()) or None)
-        if name not in self._functions:
-            raise ValueError(
-                "This loss is a Python function, known only to the lab it was given to."
-            )
-        return resolve(self._functions[name], scenario.parameters)
+        loss = self.given.meaning("loss", scenario.objective or "")
+        dimension = len(scenario.start or ()) if isinstance(loss, str) else 0
+        return resolve(loss, scenario.parameters, dimension or None)
 
     def naming(self, objective: Objective) -> dict[str, object]:
         """The fields of a scenario that stand for this objective."""
         if isinstance(objective, Formula):
             text = objective.name if objective.name in BUILT_IN else objective.text
             return {"objective": text, "parameters": dict(objective.parameters)}
-        name = f"{PYTHON_PREFIX}{len(self._functions) + 1}"
-        self._functions[name] = objective
-        return {"objective": name}
+        return {"objective": self.given.name(objective)}
 
     def add_file(self, upload: Upload) -> str:
         if len(upload.data) > MAX_FILE_BYTES:

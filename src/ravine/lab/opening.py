@@ -7,13 +7,16 @@ from typing import Any
 from ravine import rules
 from ravine.engine.methods import default_lr, default_momentum
 from ravine.engine.problem import Problem, pose
-from ravine.lab import framing
+from ravine.lab import framing, methods
+from ravine.lab.given import is_given
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
-from ravine.lab.losses import PYTHON_PREFIX, Losses
-from ravine.lab.scenario import MAX_STEPS, Draft, Scenario, Setting, check_axes
+from ravine.lab.losses import Losses
+from ravine.lab.scenario import MAX_STEPS, Draft, Scenario, check_axes
+from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.objectives import BUILT_IN, Formula
 from ravine.objectives.formula.parser import Parsed
+from ravine.rules import Rule
 
 _LOOKS_LIKE_A_COORDINATE = re.compile(r"[xyzuvwθφ]\d*")
 
@@ -22,10 +25,10 @@ def complete(
     partial: Mapping[str, Any], losses: Losses, course: Course = BUILT_IN_COURSE
 ) -> Scenario:
     given = {name: value for name, value in partial.items() if value is not None}
-    draft = _within_lesson(Draft.read(given), course)
+    draft = _with_known_keys(_within_lesson(Draft.read(given), course))
     if draft.table:
         draft = tables.completed(draft, losses.table(draft.table))
-    elif draft.objective and not draft.objective.startswith(PYTHON_PREFIX):
+    elif draft.objective and not is_given(draft.objective):
         draft = _with_formula(draft, losses)
 
     problem = pose(losses.of(draft), start=draft.start, steps=draft.steps)
@@ -38,13 +41,37 @@ def complete(
         "parameters": {},
         "lr": float(default_lr(problem, heavy_ball)),
         "momentum": float(default_momentum(problem, heavy_ball)),
-        "own": _own_settings(draft, problem),
         "steps": steps,
         "updates": steps,
         "axes": axes,
         "view": draft.view or framing.view(problem, axes),
     }
-    return Scenario.read(defaults | draft.model_dump(exclude_none=True))
+    own = dict(draft.own or {})
+    # An empty `own` says that all share one setting.
+    if draft.lr is None and draft.own != {} and not draft.table:
+        for key in draft.methods:
+            rule = methods.rule_of(key, own, losses.given)
+            if chosen := unshared(rule, problem, draft.momentum is not None) | own.get(key, {}):
+                own[key] = chosen
+    scenario = Scenario.read(defaults | draft.model_dump(exclude_none=True) | {"own": own})
+    for entry in Scene(scenario, problem.objective, given=losses.given).methods.values():
+        if scenario.table and any(map(methods.is_schedule, entry.settings.values())):
+            raise ValueError(f"A race on a table takes no schedule. Give {entry.label} numbers.")
+        methods.check(entry, scenario.steps)
+    return scenario
+
+
+def _with_known_keys(draft: Draft) -> Draft:
+    """Whatever is not a label is a built-in rule, under the name that Ravine has for it."""
+    labels = methods.labelled(draft.own or {})
+
+    def known(key: str) -> str:
+        return key if key in labels else rules.get(key).name
+
+    fields = draft.model_dump(exclude_unset=True)
+    if "methods" in fields:
+        fields["methods"] = [*map(known, draft.methods)]
+    return Draft.read(fields | {"own": draft.own and {known(k): v for k, v in draft.own.items()}})
 
 
 def _within_lesson(draft: Draft, course: Course) -> Draft:
@@ -54,7 +81,10 @@ def _within_lesson(draft: Draft, course: Course) -> Draft:
     lesson = course.get(draft.lesson or (free if draft.table or draft.objective else course.home))
     if (settings := lesson.preset_for(draft)) is None:
         return Draft.read(given | {"lesson": free})
-    preset, merged = Draft.read(settings), settings | given | {"lesson": lesson.name}
+    preset = Draft.read(settings)
+    merged: dict[str, Any] = preset.model_dump(exclude_unset=True) | given | {"lesson": lesson.name}
+    if preset.own and draft.own is not None:
+        merged["own"] = methods.with_labels(draft.own, preset.own, merged.get("methods", []))
     if preset.parameters and draft.parameters is not None:
         merged["parameters"] = preset.parameters | draft.parameters
     if draft.steps is None and preset.steps and draft.updates:
@@ -85,15 +115,13 @@ def slider_names(parsed: Parsed) -> list[str]:
     return [name for name in names if moving and name not in moving]
 
 
-def _own_settings(draft: Draft, problem: Problem) -> dict[str, Setting]:
-    """The methods whose default step size is not the one that the sliders share."""
-    if draft.lr is not None:
-        return {}
-    shared = default_lr(problem, rules.get("heavy-ball"))
-    own = {}
-    for rule in map(rules.get, draft.methods):
-        lr, momentum = default_lr(problem, rule), default_momentum(problem, rule)
-        if rule.adaptive or lr != shared:
-            momentum = momentum if draft.momentum is None or rule.adaptive else draft.momentum
-            own[rule.name] = Setting(lr=float(lr), momentum=float(momentum))
+def unshared(rule: Rule, problem: Problem, momentum_given: bool = False) -> dict[str, float]:
+    """The rule's default settings, where they are not the ones that the sliders open with."""
+    usual, own = rules.get("heavy-ball"), {}
+    if (lr := default_lr(problem, rule)) != default_lr(problem, usual) or rule.adaptive:
+        own["lr"] = float(lr)
+    momentum = default_momentum(problem, rule)
+    apart = not momentum_given and momentum != default_momentum(problem, usual)
+    if rule.uses_momentum and (rule.adaptive or apart):
+        own["momentum"] = float(momentum)
     return own

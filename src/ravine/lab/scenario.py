@@ -10,18 +10,24 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
+    PlainValidator,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
 from ravine import checks, rules
 from ravine.engine import limits
-from ravine.engine.methods import check_settings
+from ravine.lab.given import is_given
+from ravine.lab.methods import is_schedule, spelt_out
 
 MAX_STEPS = 20_000
 MAX_COORDINATES = 1_001
 MAX_STORED_VALUES = 1_000_000
 MAX_PARAMETERS = 50
+MAX_METHODS = 20
+MAX_TEXT = 200
 
 
 def _listed(value: object) -> object:
@@ -30,7 +36,24 @@ def _listed(value: object) -> object:
 
 
 def _distinct(methods: list[str]) -> list[str]:
-    return list(dict.fromkeys(methods))
+    if twice := next((key for key in methods if methods.count(key) > 1), None):
+        raise ValueError(
+            f"{twice} is listed twice. Give each a label and its own settings, as in "
+            "{'slow': {'method': 'gd', 'lr': 0.01}, ...}"
+        )
+    return methods
+
+
+def _or_schedule(number: TypeAdapter[float]) -> PlainValidator:
+    def validated(value: object) -> float | str:
+        typed = isinstance(value, str) and len(value) <= MAX_TEXT and is_schedule(value)
+        return str(value).strip() if typed else number.validate_python(value)
+
+    return PlainValidator(validated)
+
+
+def _canonical(method: str) -> str:
+    return method if is_given(method) else rules.get(method).name
 
 
 def _spanning(ends: tuple[float, float]) -> tuple[float, float]:
@@ -41,15 +64,20 @@ def _spanning(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-Method = Annotated[str, AfterValidator(lambda name: rules.get(name).name)]
-StepSize = Annotated[float, Field(ge=0)]
-Momentum = Annotated[float, Field(ge=0, le=1)]
+Key = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+StepSize = Annotated[float | str, _or_schedule(TypeAdapter(Annotated[FiniteFloat, Field(ge=0)]))]
+Momentum = Annotated[
+    float | str, _or_schedule(TypeAdapter(Annotated[FiniteFloat, Field(ge=0, le=1)]))
+]
 Range = Annotated[tuple[float, float], AfterValidator(_spanning)]
 Start = Annotated[
     list[float], Field(min_length=1, max_length=MAX_COORDINATES), BeforeValidator(_listed)
 ]
 Methods = Annotated[
-    list[Method], Field(min_length=1), BeforeValidator(_listed), AfterValidator(_distinct)
+    list[Key],
+    Field(min_length=1, max_length=MAX_METHODS),
+    BeforeValidator(_listed),
+    AfterValidator(_distinct),
 ]
 
 
@@ -71,9 +99,19 @@ class Model(BaseModel):
         raise ValueError(f"{place:.60}: {message}." if place else f"{message}.")
 
 
-class Setting(Model):
-    lr: StepSize
-    momentum: Momentum
+class _Own(Model):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, int | float]
+
+    method: Annotated[str, AfterValidator(_canonical)] | None = None
+    lr: StepSize | None = None
+    momentum: Momentum | None = None
+
+
+OwnSettings = Annotated[
+    dict[str, Any],
+    AfterValidator(lambda own: _Own.model_validate(own).model_dump(exclude_none=True)),
+]
 
 
 class TableFile(Model):
@@ -108,8 +146,8 @@ class Draft(Model):
     methods: Methods = ["gd", "heavy-ball", "nesterov"]
     lr: StepSize | None = None
     momentum: Momentum | None = None
-    own: dict[Method, Setting] | None = None
-    """The settings of the methods that do not share `lr` and `momentum`."""
+    own: dict[Key, OwnSettings] | None = None
+    """By key: the settings that a method does not share, and for a label, its `method`."""
     steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
     noise: Annotated[float, Field(ge=0)] = 0
     batch_size: Annotated[int, Field(ge=1, le=10**9)] = 32
@@ -130,10 +168,12 @@ class Draft(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_version(cls, data: Any) -> Any:
-        if isinstance(data, Mapping) and data.get("version", 1) != 1:
+    def _understood(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        if data.get("version", 1) != 1:
             raise ValueError("This scenario is in a format that this Ravine does not know")
-        return data
+        return spelt_out(data)
 
 
 class Scenario(Draft):
@@ -143,7 +183,7 @@ class Scenario(Draft):
     start: Start
     lr: StepSize
     momentum: Momentum
-    own: dict[Method, Setting]
+    own: dict[Key, OwnSettings]
     steps: Annotated[int, Field(ge=1, le=MAX_STEPS)]
     updates: Annotated[int, Field(ge=0, le=MAX_STEPS)]
     view: tuple[Range, Range]
@@ -152,16 +192,11 @@ class Scenario(Draft):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_axes(self.axes, len(self.start))
-        for method in self.methods:
-            check_settings(rules.get(method), momentum=self.setting(method).momentum)
         stored = self.steps * len(self.start)
         limits.check("steps × coordinates", stored, MAX_STORED_VALUES, "Take fewer steps.")
         if self.updates > self.steps:
             raise ValueError(f"updates ({self.updates}) is more than steps ({self.steps})")
         return self
-
-    def setting(self, method: str) -> Setting:
-        return self.own.get(method) or Setting(lr=self.lr, momentum=self.momentum)
 
 
 def check_axes(axes: list[int], dimension: int) -> None:

@@ -1,9 +1,13 @@
 """A scenario together with its loss: what every view is computed from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ravine.engine.compare import Comparison, compare
+from ravine.engine.methods import Entry
 from ravine.engine.problem import ProblemOptions, Progress, pose
+from ravine.lab.given import Given
+from ravine.lab.methods import contestants
 from ravine.lab.scenario import Scenario
 from ravine.objectives import Objective
 
@@ -18,6 +22,7 @@ class Scene:
     objective: Objective
     progress: Progress = unheard
     """Long work calls this as it goes. A host raises in it to abandon the work."""
+    given: Given = field(default_factory=Given)
 
     def __post_init__(self) -> None:
         pose(self.objective, **self.options)
@@ -31,14 +36,16 @@ class Scene:
     def coordinates(self) -> tuple[str, ...]:
         return self.objective.coordinate_names(len(self.scenario.start))
 
+    @cached_property
+    def methods(self) -> dict[str, Entry]:
+        """By key. On a table nothing is shared, and what is not a method's own is left to tune."""
+        s = self.scenario
+        shared = {} if s.table else {"lr": s.lr, "momentum": s.momentum}
+        return contestants(s.methods, s.own, shared, self.given)
+
     def compare(self, seed: int | None = None) -> Comparison:
         self.progress(0, 1)
-        settings = {method: self.scenario.setting(method) for method in self.scenario.methods}
+        methods = {key: {"method": one.rule, **one.settings} for key, one in self.methods.items()}
         options = self.options if seed is None else self.options | {"seed": seed}
-        return compare(
-            self.objective,
-            self.scenario.methods,
-            lr={method: setting.lr for method, setting in settings.items()},
-            momentum={method: setting.momentum for method, setting in settings.items()},
-            **options,
-        )
+        runs = compare(self.objective, methods, **options).runs
+        return Comparison([replace(run, label=self.methods[run.key].label) for run in runs])

@@ -111,12 +111,14 @@ def _connected(slider: Slider, scene: Scene) -> Slider:
     """The slider with the full path to its number, and a step unless it can be logarithmic."""
     scenario = scene.scenario
     if scenario.table:
-        names = ["seed", "batch_size", *(f"own.{method}.lr" for method in scenario.methods)]
+        names, owners = ["seed", "batch_size"], scenario.methods
     else:
         names = ["lr", "momentum", "noise", "seed"]
         names += [f"parameters.{name}" for name in scenario.parameters]
-        names += [f"own.{method}.{key}" for method in scenario.own for key in ("lr", "momentum")]
+        owners = [key for key in scenario.methods if key in scenario.own]
     paths = {name: tuple(name.split(".")) for name in names}
+    for key in owners:
+        paths |= {f"own.{key}.{n}": ("own", key, n) for n in scene.methods[key].rule.numeric}
     for axis, coordinate in enumerate(() if scenario.table else scene.coordinates):
         paths[f"start.{coordinate}"] = ("start", str(axis))
     name = ".".join(slider.setting)
@@ -138,8 +140,9 @@ def _check_range(slider: Slider, scene: Scene) -> None:
     if field in ("parameters", "start"):
         return
     for end in slider.range:
-        value = {rest[0]: {"lr": 0, "momentum": 0, rest[1]: end}} if rest else end
+        own = scene.scenario.own
+        value = own | {rest[0]: own.get(rest[0], {}) | {rest[1]: end}} if rest else end
         try:
-            type(scene.scenario).read(scene.scenario.model_dump() | {field: value})
+            complete(scene.scenario.model_dump(exclude={"lesson"}) | {field: value}, Losses())
         except ValueError as error:
             raise ValueError(f"It cannot reach {end:g}. {error}") from None

@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import numpy as np
 import traitlets
 
+from ravine import rules
 from ravine.engine.compare import Comparison
+from ravine.engine.methods import entries
+from ravine.engine.problem import pose
 from ravine.engine.run import Run
 from ravine.files import replacing
-from ravine.lab import page, teaching, wire
+from ravine.lab import methods, page, teaching, wire
 from ravine.lab.jobs import Job
 from ravine.lab.lessons import LESSONS
-from ravine.lab.opening import complete
+from ravine.lab.opening import complete, unshared
 from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective
@@ -34,6 +38,7 @@ class Lab(anywidget.AnyWidget):
 
     The loss is a built-in name, a formula or an `Objective`. Every field of a scenario is both a
     keyword and an attribute, which follows the page and sets it: `lab.momentum = 0.9`.
+    `methods` takes all that `compare` does: names, your own rules, and settings by label.
     `Lab(lesson="mine.toml")` opens the first of your own lessons in that file.
     """
 
@@ -57,6 +62,8 @@ class Lab(anywidget.AnyWidget):
         if settings.keys() & _RESETTING:
             self.scenario = settings
             return
+        defines = "methods" in settings and "own" not in settings
+        settings = self._spelt_out(settings)
         old, new = Scenario.read(self.scenario), Draft.read(settings)
         steps = new.steps or max(old.steps, new.updates or 0)
         following: dict[str, object] = {
@@ -66,6 +73,17 @@ class Lab(anywidget.AnyWidget):
         }
         if new.start and len(new.start) != len(old.start):
             following |= {"axes": None, "view": None}
+        if new.own is not None:
+            own = old.own | new.own if defines else new.own
+            settings["own"] = methods.with_labels(
+                own, old.own, settings.get("methods", old.methods)
+            )
+        if defines and new.own and new.lr is None and not old.table:
+            scene = self._workbench.scene(old)
+            problem = pose(scene.objective, **scene.options)
+            for key, chosen in methods.labelled(new.own).items():
+                rule = methods.rule_of(key, new.own, scene.given)
+                settings["own"][key] = unshared(rule, problem) | {**chosen}
         settings.pop("parameters", None)
         self.scenario = self.scenario | following | settings
 
@@ -80,16 +98,25 @@ class Lab(anywidget.AnyWidget):
     def runs(self, runs: Run | Comparison) -> None:
         listed = [runs] if isinstance(runs, Run) else list(runs.values())
         first, problem = listed[-1], listed[-1].problem
+        scheduled = [run for run in listed if any(len(column) > 1 for column in run.schedules)]
+        if any(run.convention == "torch" for run in scheduled):
+            raise ValueError("The lab follows a schedule in the paper's convention, not torch's.")
         shared = {"lr": first.lr, "momentum": first.momentum}
-        own = {run.method: {"lr": run.lr, "momentum": run.momentum} for run in listed}
+
+        def contestant(run: Run) -> dict[str, Any]:
+            rule = rules.get(run.method) if run.rule.built_in else run.rule
+            usual = rule.own_settings | shared
+            apart = {k: v for k, v in run.settings.items() if not np.array_equal(v, usual[k])}
+            return {"method": rule, **apart}
+
         self.update(
             objective=first.objective,
             start=problem.start,
             steps=problem.steps,
             noise=problem.noise,
             seed=problem.seed,
-            methods=list(own),
-            own={method: setting for method, setting in own.items() if setting != shared},
+            methods={run.key: contestant(run) for run in listed},
+            own={},
             **shared,
         )
 
@@ -121,10 +148,19 @@ class Lab(anywidget.AnyWidget):
     def _completed(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         if _is_file(settings.get("lesson")):
             raise ValueError('A file of lessons needs a new lab: Lab(lesson="mine.toml").')
-        losses = self._workbench.losses
+        losses, settings = self._workbench.losses, self._spelt_out(settings)
         if isinstance(objective := settings.get("objective"), Objective):
             settings = {**settings, **losses.naming(objective)}
         return complete(settings, losses, self._workbench.course).model_dump(mode="json")
+
+    def _spelt_out(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """As in `compare`, a setting may be given by method, or be one of a rule's own."""
+        by_method = [name for name in methods.SHARED if isinstance(settings.get(name), Mapping)]
+        fields = dict(settings)
+        if (extra := [*by_method, *fields.keys() - Draft.model_fields]) and fields.get("methods"):
+            listed = entries(fields["methods"], **{name: fields.pop(name) for name in extra})
+            fields["methods"] = {one.key: {"method": one.rule, **one.settings} for one in listed}
+        return methods.spelt_out(fields, self._workbench.losses.given)
 
     def _on_request(self, _: object, message: Mapping[str, str], __: object) -> None:
         """Work is done on threads, so that compiling a map holds up nothing else. But Colab does

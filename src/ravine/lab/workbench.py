@@ -8,10 +8,11 @@ from pydantic import Field
 
 from ravine import rules
 from ravine.engine.problem import Progress
-from ravine.lab import page, wire
-from ravine.lab.editing import edited
+from ravine.lab import methods, page, wire
+from ravine.lab.editing import edited, with_method
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
+from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
 from ravine.lab.scene import Scene, unheard
@@ -30,25 +31,13 @@ class DroppedFile(Model):
 
 
 def catalog(course: Course) -> dict[str, object]:
-    methods = {
-        name: {
-            "label": rule.label,
-            "uses_momentum": rule.uses_momentum,
-            "momentum_below_one": rule.adaptive and rule.uses_momentum,
-            "looks_ahead": rule.looks_ahead,
-            "adaptive_lr": rule.settings["lr"],
-            "in_torch_sgd": name in rules.CLASSICAL,
-        }
-        for name, rule in rules.RULES.items()
-    }
+    inks = zip(rules.RULES.values(), methods.inks(tuple(rules.RULES)), strict=True)
     return {
         "course": {"name": course.name, "order": course.order, "chapters": course.chapters},
         "lessons": list(course.lessons.values()),
-        "methods": methods,
-        "palette": {
-            "light": palette.theme(list(methods), dark=False),
-            "dark": palette.theme(list(methods), dark=True),
-        },
+        "methods": {rule.name: {"label": rule.label, "ink": ink} for rule, ink in inks},
+        "symbols": SYMBOLS,
+        "palette": {"light": palette.theme(dark=False), "dark": palette.theme(dark=True)},
         "losses": BUILT_IN,
         "resizable": [name for name, surface in SURFACES.items() if surface.term],
         "max_steps": MAX_STEPS,
@@ -79,7 +68,7 @@ class Workbench:
             return False, wire.refusal(error)
 
     def scene(self, scenario: Scenario, progress: Progress = unheard) -> Scene:
-        return Scene(scenario, self.losses.of(scenario), progress)
+        return Scene(scenario, self.losses.of(scenario), progress, self.losses.given)
 
     def saved(self, scenario: Scenario, progress: Progress = unheard) -> dict[str, object]:
         """All that a page needs for this scenario and its lesson's questions, with no Python."""
@@ -112,6 +101,10 @@ class Workbench:
         match kind:
             case "catalog":
                 return catalog(self.course)
+            case "open" if "add" in request:
+                key, scenario = str(request.pop("add")), Scenario.read(request)
+                more = with_method(scenario, key, self.losses)
+                return complete(request | more, self.losses, self.course)
             case "open" if "previous" in request:
                 return edited(Scenario.read(request.pop("previous")), request, self.losses)
             case "open":

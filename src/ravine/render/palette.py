@@ -87,15 +87,17 @@ def coloured(runs: Collection[Any]) -> list[tuple[Any, str]]:
     return list(zip(runs, colours([run.method for run in runs]), strict=True))
 
 
-def theme(methods: Sequence[str], dark: bool) -> dict[str, object]:
-    """Every colour that the lab draws data with. `methods` has one entry for each name given."""
+def inks(methods: Sequence[str], dark: bool) -> list[dict[str, str]]:
+    """Each run's colour for lines, and a version with enough contrast for text."""
+    return [{"line": line, "text": _readable(line, dark)} for line in colours(methods, dark)]
+
+
+def theme(dark: bool) -> dict[str, object]:
+    """The lab's colours for outcomes, maps and the landscape."""
     good = ("#7fdcbd", "#123a2e") if dark else ("#00614a", "#dcf1e8")
     bad = ("#ffab94", "#3d211a") if dark else ("#a3290f", "#fbe9e2")
     badges = {"converged": good} | dict.fromkeys(_FAILURES, bad)
     return {
-        "methods": [
-            {"line": line, "text": _readable(line, dark)} for line in colours(methods, dark)
-        ],
         "outcomes": {name: {"text": text, "wash": wash} for name, (text, wash) in badges.items()},
         "speeds": SPEED_COLOURS,
         "unsettled": ("#465170", "#20252e") if dark else (OUTCOME_COLOURS["converged"], "#eef0f4"),

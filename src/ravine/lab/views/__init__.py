@@ -30,7 +30,7 @@ VIEWS = {
     "memory": View(paths.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
     "maps": View(maps.maps, _PROBLEM),
-    "best": View(maps.best, (*_PROBLEM, "methods")),
+    "best": View(maps.best, (*_PROBLEM, "methods", "own")),
     "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
     "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
     "weights": View(tables.weights, (*_RUNS, "axes")),

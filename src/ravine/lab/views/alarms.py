@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ravine import rules
 from ravine.engine.curvature import spectra
 from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
@@ -28,12 +27,14 @@ def failure(label: str, outcome: Outcome, reason: str) -> str:
 @np.errstate(all="ignore")
 def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     """The run's `alarm`, and `max_lr`: its stable limit for the curvature at the start."""
-    rule, setting = rules.get(run.method), scenario.setting(run.method)
-    limit = float(stability_bound(rule, np.array([setting.momentum]))[0])
-    plain = failure(rule.label, run.outcome, run.reason)
+    rule, plain = run.rule, failure(run.label, run.outcome, run.reason)
     thrown = run.outcome is Outcome.DIVERGED
     watched = thrown or len(scenario.start) <= _WATCHED_COORDINATES
-    if limit == math.inf or rule.adaptive or not watched:
+    covered = watched and (rule.family or rule.linear) and max(map(len, run.schedules)) == 1
+    limit = (
+        float(stability_bound(rule, np.array([run.momentum], float))[0]) if covered else math.inf
+    )
+    if not limit < math.inf:
         return {"alarm": plain, "max_lr": None}
     # A run that is thrown out was undone where it began, or else at the lowest point it reached.
     later = int(np.argmin(np.nan_to_num(run.losses, nan=np.inf))) if thrown else -1
@@ -43,9 +44,9 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     found = {"alarm": plain, "max_lr": limit / first if first > 0 else None}
 
     curvature, where = (first, "at the start") if thrown else (last, "where it ends")
-    if thrown and not setting.lr * first > limit:
+    if thrown and not run.lr * first > limit:
         curvature, where = last, "at the lowest point it reaches"
-    past = setting.lr * curvature > limit * (1 + 1e-9)
+    past = run.lr * curvature > limit * (1 + 1e-9)
     if not past or run.outcome not in (Outcome.DIVERGED, Outcome.UNFINISHED):
         return found
     quadratic = math.isclose(first, last, rel_tol=1e-6) and later != 0
@@ -55,12 +56,12 @@ def stability(run: Run, scenario: Scenario) -> dict[str, object]:
 
     # In a loss with a parameter a, that letter may stand for something else.
     symbol = "a" if math.isclose(scenario.parameters.get("a", 0), curvature) else "λ"
-    product = setting.lr * curvature
+    product = run.lr * curvature
     digits = next(n for n in range(4, 18) if typeset_number(product, n) != typeset_number(limit, n))
-    momentum = f" at μ = {typeset_number(setting.momentum, digits)}" * rule.uses_momentum
+    momentum = f" at μ = {typeset_number(run.momentum, digits)}" * rule.uses_momentum
     kind = "curvature" if len(points) == 1 else "steepest curvature"
     found["alarm"] = (
-        f"{rule.label} {verb}: η·{symbol} = {typeset_number(product, digits)} is past its limit of "
+        f"{run.label} {verb}: η·{symbol} = {typeset_number(product, digits)} is past its limit of "
         f"{typeset_number(limit, digits)}{momentum}, where {symbol} = "
         f"{typeset_number(curvature, digits)} is the {kind}{'' if quadratic else f' {where}'}."
     )

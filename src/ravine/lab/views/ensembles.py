@@ -1,9 +1,10 @@
 """The same scenario many times over: from every start, and under many seeds."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ravine import rules
-from ravine.engine import limits
+from ravine.engine import limits, paths, schedule
 from ravine.engine.problem import pose
 from ravine.engine.sweep.cells import Batch
 from ravine.lab.scene import Scene
@@ -38,11 +39,19 @@ def basins(scene: Scene) -> dict[str, object]:
 
 
 def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floats]:
-    setting, same = scene.scenario.setting(method), np.ones(len(starts))
+    _, _, rule, settings = scene.methods[method]
+    rule, same = rule.with_settings(**settings), np.ones(len(starts))
     problem = pose(scene.objective, **scene.options | {"target": 0})
-    batch = Batch(
-        problem, rules.get(method), setting.lr * same, setting.momentum * same, starts[None]
-    )
+    columns = [schedule.expand(name, rule.settings[name], problem.steps) for name in rule.numeric]
+    if max(map(len, columns)) > 1:  # A batch takes no schedule.
+        ends = []
+        for start in starts.tolist():
+            scene.progress(0, 1)
+            path = paths.walk(replace(problem, given_start=(start,)), rule, columns, False, None)
+            ends.append((path.positions[-1, 0], path.velocities[-1, 0]))
+        return tuple(np.transpose(ends))
+    lr, momentum = (settings.get(name, 0) * same for name in ("lr", "momentum"))
+    batch = Batch(problem, rule, lr, momentum, starts[None])
     end = batch.run().end
     return end.x[0], end.v[0]
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ravine.engine.sweep import Sweep, sweep
-from ravine.lab.scenario import Setting
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.objectives import Formula
+from ravine.rules import Method
 
 MAPPED = ("heavy-ball", "nesterov")
 SIZE = 128
@@ -18,7 +18,7 @@ _COMPILED_WORK, _PYTHON_WORK = 1e9, 2e5
 _SMALLEST_SIZE = 8
 
 
-def _sweep(scene: Scene, method: str) -> Sweep:
+def _sweep(scene: Scene, method: Method) -> Sweep:
     dimension = len(scene.scenario.start)
     if dimension > MAX_COORDINATES:
         raise ValueError(f"The lab maps up to {MAX_COORDINATES} coordinates. Use `ravine sweep`.")
@@ -49,13 +49,13 @@ def _described(grid: Sweep) -> dict[str, object]:
     }
 
 
-def best(scene: Scene) -> dict[str, Setting]:
+def best(scene: Scene) -> dict[str, dict[str, float]]:
     """Each method's best setting, from searches of equal size."""
     scenario = scene.scenario
     if scenario.table:
-        return {method: tables.tuned(scene, method) for method in scenario.methods}
-    grids = [_sweep(scene, method) for method in scenario.methods]
-    cells = {grid.method: grid.best for grid in grids}
-    if not any(cells.values()):
-        raise ValueError(grids[0].advice)
-    return {m: Setting(lr=cell.lr, momentum=cell.momentum) for m, cell in cells.items() if cell}
+        return {key: tables.tuned(scene, one.rule, {}) for key, one in scene.methods.items()}
+    grids = {key: _sweep(scene, one.rule) for key, one in scene.methods.items()}
+    if not any(grid.best for grid in grids.values()):
+        raise ValueError(grids[scenario.methods[0]].advice)
+    cells = {key: grid.best for key, grid in grids.items()}
+    return {key: {"lr": cell.lr, "momentum": cell.momentum} for key, cell in cells.items() if cell}

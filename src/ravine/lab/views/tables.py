@@ -1,20 +1,21 @@
 """Scenarios on a table. They are tuned, run, judged and worded by the code of `ravine fit`."""
 
+from dataclasses import replace
 from threading import Lock
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ravine import rules
 from ravine.engine import limits
 from ravine.engine.fit import FitRun, tuning, verdict
 from ravine.engine.fit.race import Race
 from ravine.engine.fit.training import Batches, Course
-from ravine.lab.scenario import Draft, Setting
+from ravine.lab.scenario import Draft
 from ravine.lab.scene import Scene
 from ravine.objectives.table import TableLoss
 from ravine.render import fit_wording
 from ravine.render.data import csv_text
+from ravine.rules import Rule
 from ravine.wording import number
 
 METHODS = ["gd", "heavy-ball", "adagrad"]
@@ -24,7 +25,7 @@ MAX_CELLS_READ = 2 * 10**9
 _TUNING_WORK = 3e6
 
 # Several views want the same search at the same moment: one makes it, and the others wait.
-_TUNED: "WeakKeyDictionary[TableLoss, tuple[Lock, dict[object, Setting]]]" = WeakKeyDictionary()
+_TUNED: "WeakKeyDictionary[TableLoss, tuple[Lock, dict[object, float]]]" = WeakKeyDictionary()
 
 
 def loss_of(scene: Scene) -> TableLoss:
@@ -73,30 +74,30 @@ def completed(draft: Draft, loss: TableLoss) -> Draft:
     return draft.model_copy(update=chosen | fixed | {"parameters": {}})
 
 
-def tuned(scene: Scene, method: str) -> Setting:
-    """The same search for each method. Momentum is held, or it could tune itself away."""
+def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
+    """The user's own settings, and a step size tuned for this batch size, seed and length.
+    It is never stored, so it cannot outlive what it was tuned for. Momentum is held, or it could
+    tune itself away."""
+    held = {"momentum": rule.settings.get("momentum") or tuning.USUAL_MOMENTUM} | own
+    if "lr" in held:
+        return held
     race = _race(scene)
     lock, known = _TUNED.setdefault(race.course.loss, (Lock(), {}))
-    key = (method, race.course.batches, race.steps)
+    # By what the rule does now, since a user's may have been edited.
+    code = rule.trace.program if rule.trace else rule.sample_path().tobytes()
+    key = (code, repr(rule.settings), held["momentum"], race.course.batches, race.steps)
     with lock:
         if key not in known:
             scene.progress(0, 1)
-            lr, momentum = race.tune(rules.get(method), momentum=tuning.USUAL_MOMENTUM)
-            known[key] = Setting(lr=float(f"{lr:.3g}"), momentum=momentum)
-        return known[key]
-
-
-def settings(scene: Scene) -> dict[str, Setting]:
-    """The user's own, and for the other methods those tuned for this batch size, seed and length.
-    Tuned settings are never stored, so none can outlive what it was tuned for."""
-    return {m: scene.scenario.own.get(m) or tuned(scene, m) for m in scene.scenario.methods}
+            known[key] = float(f"{race.tune(rule, momentum=held['momentum']).lr:.3g}")
+        return held | {"lr": known[key]}
 
 
 def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
     race = _race(scene)
     return {
-        method: race.run(rules.get(method), setting.lr, setting.momentum, every_step=every_step)
-        for method, setting in settings(scene).items()
+        key: race.run(replace(rule, label=label), **tuned(scene, rule, own), every_step=every_step)
+        for key, label, rule, own in scene.methods.values()
     }
 
 
@@ -104,9 +105,8 @@ def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
 def runs(scene: Scene) -> list[dict[str, object]]:
     return [
         {
-            "method": run.method,
-            "lr": run.lr,
-            "momentum": run.momentum,
+            "method": key,
+            "tuned": {"lr": run.lr, "momentum": run.momentum},
             "steps": run.steps,
             "outcome": run.outcome,
             "reason": verdict.of_ending(loss_of(scene), run),
@@ -117,7 +117,7 @@ def runs(scene: Scene) -> list[dict[str, object]]:
             "overshoots": 0,
             "restarts": [],
         }
-        for run in traces(scene).values()
+        for key, run in traces(scene).items()
     ]
 
 
@@ -127,9 +127,11 @@ def report(scene: Scene) -> dict[str, object]:
     standings = race.standings(traces(scene, every_step=False))
 
     def origin(method: str) -> str:
-        if method in scene.scenario.own:
+        if "lr" in scene.methods[method].settings:
             return "yours"
-        return "tuned" if race.can_tune(rules.get(method)) else "untuned, from the curvature"
+        return (
+            "tuned" if race.can_tune(scene.methods[method].rule) else "untuned, from the curvature"
+        )
 
     classes = [f"“{label}” counts as {value}" for value, label in enumerate(data.classes)]
     return {

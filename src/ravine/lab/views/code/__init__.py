@@ -1,6 +1,7 @@
 """The run on screen as a whole program for Ravine, PyTorch, optax and Keras."""
 
 from ravine.engine.fit import FitRun
+from ravine.engine.fit.training import Settings as Setting
 from ravine.engine.run import Run
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
@@ -13,10 +14,16 @@ def snippets(scene: Scene) -> dict[str, dict[str, list[str]]]:
     screen, so that the code follows that slider even in a replay."""
     scenario = scene.scenario
     runs = tables.traces(scene) if scenario.table else scene.compare()
-    settings = tables.settings(scene) if scenario.table else {m: scenario.setting(m) for m in runs}
+    settings = {key: Setting(run.lr, run.momentum) for key, run in runs.items()}
 
-    def programs(run: Run | FitRun) -> dict[str, list[str]]:
-        rule, setting = run.rule, settings[run.method]
+    def programs(key: str, run: Run | FitRun) -> dict[str, list[str]]:
+        rule, setting = run.rule, settings[key]
+        if (
+            set(scenario.own.get(key, {})) - {"lr", "momentum"}
+            or isinstance(run.lr, str)
+            or isinstance(run.momentum, str)
+        ):
+            raise ValueError("There is no code yet for labels and schedules.")
         count = f"updates = {UPDATES}"
         if run.steps < scenario.steps:
             count = f"updates = min({UPDATES}, {run.steps})  # The run stops there: {run.outcome}."
@@ -29,4 +36,4 @@ def snippets(scene: Scene) -> dict[str, dict[str, list[str]]]:
         }
         return {k: "\n".join([*lines, ""]).split(UPDATES) for k, lines in written.items() if lines}
 
-    return {method: programs(runs[method]) for method in scenario.methods}
+    return {method: programs(method, runs[method]) for method in scenario.methods}

@@ -1,6 +1,6 @@
 """The training loop in each library's own idiom."""
 
-from ravine.lab.scenario import Setting
+from ravine.engine.fit.training import Settings as Setting
 from ravine.lab.scene import Scene
 from ravine.lab.views.code.optimizers import optimizer, restarts, stores_lookahead
 from ravine.lab.views.code.problems import Setup, setup

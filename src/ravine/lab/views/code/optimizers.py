@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ravine.lab.scenario import Setting
+from ravine.engine.fit.training import Settings as Setting
 from ravine.rules import CLASSICAL, Rule
 
 

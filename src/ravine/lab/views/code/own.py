@@ -1,6 +1,6 @@
 """The programs for Ravine itself."""
 
-from ravine.lab.scenario import Setting
+from ravine.engine.fit.training import Settings as Setting
 from ravine.lab.scene import Scene
 from ravine.lab.views.code.problems import GIVEN_OBJECTIVE, UPDATES, call, literals, table_call
 from ravine.objectives import Formula

@@ -1,0 +1,67 @@
+"""What goes on inside a run's updates, worked out again from its rule's trace.
+
+An array has a row for each coordinate and a column for each update.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ravine.engine.run import Run
+from ravine.objectives.objective import Floats, Mask
+from ravine.program.code import Program
+from ravine.rules.tracing import GRADIENT
+
+_CHUNK_VALUES = 2**16
+
+
+def moves(run: Run) -> tuple[Floats, Mask]:
+    """Each update's move, and whether the rule then restarted: it moved, and kept no velocity."""
+    velocities, differences = run.velocities[1:].T, np.diff(run.positions.T)
+    restarted = np.asarray(differences.any(axis=0) & ~velocities.any(axis=0))
+    return np.where(restarted, differences, velocities), restarted
+
+
+@np.errstate(all="ignore")
+def inputs(run: Run) -> list[Floats]:
+    """What the trace was given in each update."""
+    trace, n = run.rule.trace, run.steps
+    assert trace
+    x, g, steps = run.positions[:n].T, run.gradients.T, np.arange(n, dtype=float)
+    values = [np.resize(np.array(column[: n or 1], dtype=float), n) for column in run.schedules]
+    state = np.zeros((len(trace.state), len(x), n + 1))
+    state[0] = run.velocities.T
+    # A run keeps only its velocity.
+    for k in range(n if len(state) > 1 else 0):
+        given = (part[..., k : k + 1] for part in (x, g, steps, *state, *values))
+        for kept, value in zip(state, trace.update(*given)[1:], strict=True):
+            kept[:, k + 1 : k + 2] = value
+    return [x, g, steps, *state[..., :n], *values]
+
+
+@np.errstate(all="ignore")
+def evaluated(program: Program, given: Sequence[Floats], axes: list[int]) -> Floats:
+    """Each output on these coordinates. A few updates at a time, since every slot is an array."""
+    d, n = given[0].shape
+    outputs, size = np.empty((len(program.outputs), len(axes), n)), max(1, _CHUNK_VALUES // d)
+    for first in range(0, n, size):
+        chunk = [part[..., first : first + size] for part in given]
+        for output, value in zip(outputs, program(*chunk), strict=True):
+            output[:, first : first + size] = np.broadcast_to(value, chunk[0].shape)[axes]
+    return outputs
+
+
+def carried(run: Run, axes: list[int]) -> Floats:
+    """The move that each update would have made with no gradient."""
+    if not run.rule.trace:
+        return np.zeros((len(axes), run.steps))
+    given = inputs(run)
+    given[GRADIENT] = np.zeros(given[GRADIENT].shape)
+    velocities = evaluated(run.rule.trace.update, given, axes)[1]
+    return np.where(np.isnan(velocities), 0, velocities) + 0.0
+
+
+def buffers(run: Run) -> Floats | None:
+    """What torch.optim.SGD keeps in place of the velocity, if it would take this path."""
+    same = run.rule.family and not run.rule.like and max(map(len, run.schedules)) == 1 and run.lr
+    return 0 - run.velocities.T / run.lr if same else None
