@@ -78,7 +78,7 @@ def test_a_verdict_is_said_once_while_the_run_goes_on(caplog):
     model, heard_at = network(), []
     monitor = Monitor(optimizer := SGD(model.parameters(), lr=0))
     run(model, optimizer, monitor, 100, after_step=lambda _: heard_at.append(len(caplog.records)))
-    assert heard_at.index(1) <= 32
+    assert heard_at.index(1) <= 64
     assert heard_at[-1] == 1
     assert "the step size has been 0" in caplog.text
 

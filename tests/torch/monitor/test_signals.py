@@ -162,7 +162,7 @@ def test_a_large_models_gradient_is_exact_and_its_move_is_estimated(sparse):
     gradient = table.weight.grad.to_dense().flatten()
     expected = expected_row(gradient, flat(table.parameters()) - before)
     assert last_row(monitor)[0] == pytest.approx(expected[0], rel=1e-4)
-    assert last_row(monitor) == pytest.approx(expected, rel=0.02)
+    assert last_row(monitor) == pytest.approx(expected, rel=0.03)
 
 
 @pytest.mark.parametrize("kind", [SGD, torch.optim.SGD, torch.optim.Adam])

@@ -18,13 +18,14 @@ from ravine.torch.monitor import stored, whole
 from ravine.torch.monitor.evidence import Evidence
 from ravine.torch.monitor.history import Row
 from ravine.torch.monitor.leftovers import Leftovers
+from ravine.torch.monitor.sample import MOST_STEPS
 from ravine.torch.monitor.signals import Signals
 from ravine.torch.monitor.verdicts import Report, Verdict
 from ravine.torch.problem import LossFunction
 
 # A training step evicts the monitor's code from the caches, and reading a number waits for the
-# device. So steps are only noted, and worked out together after so many of them or so many seconds.
-_MOST_WAITING, _LONGEST_WAIT = 32, 1.0
+# device. So steps are only noted, and worked out together after MOST_STEPS or so many seconds.
+_LONGEST_WAIT = 1.0
 _JUDGED_EVERY = 8
 
 
@@ -184,7 +185,7 @@ class Monitor(Drawn):
     def _before_step(
         self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        if len(self._waiting) >= _MOST_WAITING or time.monotonic() > self._settle_by:
+        if len(self._waiting) >= MOST_STEPS or time.monotonic() > self._settle_by:
             self._settle()
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if not callable(closure):

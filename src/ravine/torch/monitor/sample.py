@@ -1,5 +1,6 @@
 """Copies of a few steps' gradients and weights, or of a fixed sample of them in a large model."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -9,9 +10,9 @@ from torch import Tensor
 from ravine.torch.optimizers import shards
 
 # A model with up to so many numbers is copied whole. A larger one gives about _SAMPLED of them.
-_MOST_WHOLE, _SAMPLED, _FEWEST_OF_A_TENSOR = 1 << 16, 1 << 14, 32
+_MOST_WHOLE, _SAMPLED, _FEWEST_OF_A_TENSOR = 1 << 16, 1 << 13, 32
 # At most so many steps are held, in columns of about so many numbers.
-_MOST_STEPS, _MOST_HELD = 32, 1 << 19
+MOST_STEPS, _MOST_HELD = 64, 1 << 19
 
 
 class Sample:
@@ -35,7 +36,7 @@ class Sample:
         self.sizes = [shape.numel() for shape in shapes]
 
         size = sum(self.sizes)
-        self.capacity = min(max(_MOST_HELD // max(size, 1), 1), _MOST_STEPS)
+        self.capacity = min(max(_MOST_HELD // max(size, 1), 1), MOST_STEPS)
         wide = any(part.dtype == torch.float64 for part in parts)
         like = torch.zeros(
             (), dtype=torch.float64 if wide else torch.float32, device=parts[0].device
@@ -43,7 +44,9 @@ class Sample:
         self.values = like.new_zeros(self.capacity, columns, size)
         self._zeros = [like.expand(shape) for shape in shapes]
         self._targets = [
-            [list(map(Tensor.view, column.split(self.sizes), shapes)) for column in step]
+            list(
+                map(Tensor.view, torch.split(step.view(-1), self.sizes * columns), shapes * columns)
+            )
             for step in self.values
         ]
         self.spans, first = [], 0
@@ -59,12 +62,17 @@ class Sample:
         )
         """Scale a column so that its sums of products stand for the whole model's."""
 
-    def copy(self, step: int, column: int, tensors: Sequence[Tensor | None]) -> None:
-        """One tensor for each parameter. None counts as zero. Call it under `no_grad`."""
+    def copy(self, step: int, column: int, tensors: list[Tensor | None]) -> None:
+        """Fill one column or several in a row, with a tensor for each parameter. None is zero."""
+        count = len(self._zeros)
         if not self.is_whole:
-            tensors = list(map(_picked, tensors, self._picks))
-        sources = [zero if x is None else x for x, zero in zip(tensors, self._zeros, strict=True)]
-        torch._foreach_copy_(self._targets[step][column], sources)
+            tensors = list(map(_picked, tensors, itertools.cycle(self._picks)))
+        sources = [
+            self._zeros[i % count] if x is None else x.detach() if x.requires_grad else x
+            for i, x in enumerate(tensors)
+        ]
+        first = column * count
+        torch._foreach_copy_(self._targets[step][first : first + len(sources)], sources)
 
 
 def real(tensor: Tensor) -> Tensor:
@@ -89,7 +97,7 @@ def _picks(part: Tensor, quota: int, random: torch.Generator) -> Tensor | None:
 def _picked(tensor: Tensor | None, picks: Tensor | None) -> Tensor | None:
     if tensor is None:
         return None
-    tensor = real(tensor)
+    tensor = real(tensor.detach())
     if picks is None:
         return tensor.to_dense()
     if tensor.is_sparse:

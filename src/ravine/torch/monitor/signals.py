@@ -6,7 +6,7 @@ step, and for any other optimizer the change in the weights.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from ravine.torch.optimizers.state import BUFFER
 from ravine.torch.optimizers.statistics import Sums
 
 # A sample's columns: the gradients, the weights before the step, and what the step leaves.
-_GRADIENT, _BEFORE, _AFTER = range(3)
+_GRADIENT, _AFTER = 0, 2
 
 
 class Settings(NamedTuple):
@@ -53,12 +53,14 @@ class Reading(NamedTuple):
 
 @dataclass(slots=True)
 class _Step:
-    settings: list[Settings]
+    groups: list[whole.Group]
+    """Copies, since a scheduler is about to change them."""
+    grad_scale: float
     parameters: list[Tensor]
     """Those that have a gradient."""
     squares: Tensor | None = None
     """Of each of their gradients, where the sample is not whole."""
-    descended: list[tuple[Settings, list[Tensor], list[Tensor]]] = field(default_factory=list)
+    descended: Sequence[tuple[Settings, list[Tensor], list[Tensor]]] = ()
     exact: Statistics | Tensor | None = None
     """SGD's own, or the velocity's square and its product with downhill."""
 
@@ -70,7 +72,7 @@ class Signals:
         self._optimizer, self._is_sgd = optimizer, isinstance(optimizer, torch.optim.SGD)
         self._sample: Sample | None = None
         self._layout: list[Any] = []
-        self._covered: set[Any] = set()
+        self._covered: list[dict[Tensor, Any]] = []
         self._present: list[Tensor | None] = []
         """The sample's parameters, with None for those that have no gradient now."""
         self._coming: _Step | None = None
@@ -80,32 +82,41 @@ class Signals:
         self._asked_for_statistics = False
 
     def before(self) -> list[Tensor]:
-        """Returns the parameters that have a gradient."""
+        """Returns the parameters that have a gradient.
+
+        This and `after` run with cold caches, where every call costs microseconds. What can wait
+        is left to `_work_out`.
+        """
         optimizer = self._optimizer
-        groups = optimizer.param_groups
-        parameters = []
-        layout: list[tuple[Any, ...]] = []
-        for index, group in enumerate(groups):
-            layout.append((index, len(groups)))
+        groups, parameters = [], []
+        gradients: list[Tensor | None] = []
+        layout: list[Any] = []
+        needs_weights = not self._is_sgd
+        for group in optimizer.param_groups:
+            groups.append(copy := group.copy())
+            if type(copy.get("lr")) is Tensor:
+                copy["lr"] = copy["lr"].clone()
+            needs_weights = needs_weights or group["weight_decay"]
             for p in group["params"]:
                 if (gradient := p.grad) is not None:
                     parameters.append(p)
-                    layout.append((index, id(p), gradient.shape, gradient.is_sparse))
+                    gradients.append(gradient)
+                    layout += id(p), gradient.shape, gradient.is_sparse
+            layout.append(None)
         if layout != self._layout:
             self._fit(layout)
-        if self._sample and len(self._waiting) == self._sample.capacity:
+        sample = self._sample
+        if sample and len(self._waiting) == sample.capacity:
             self._work_out()
-        unscale = 1 / float(getattr(optimizer, "grad_scale", None) or 1)
-        step = self._coming = _Step([self._settings(g, unscale) for g in groups], parameters)
-        if sample := self._sample:
-            copies = [[None if p is None else p.grad for p in self._present]]
-            if not self._is_sgd or any(settings.decay for settings in step.settings):
-                copies.append(self._present)
-            with torch.no_grad():
-                for column, tensors in enumerate(copies):
-                    sample.copy(len(self._waiting), column, tensors)
-                if parameters and not sample.is_whole:
-                    self._sum_gradients(step)
+        scale = getattr(optimizer, "grad_scale", None)
+        step = self._coming = _Step(groups, 1.0 if scale is None else float(scale), parameters)
+        if sample:
+            if len(parameters) < len(self._present):
+                gradients = [None if p is None else p.grad for p in self._present]
+            columns = gradients + self._present if needs_weights else gradients
+            sample.copy(len(self._waiting), _GRADIENT, columns)
+            if parameters and not sample.is_whole:
+                self._sum_gradients(step)
         return parameters
 
     def after(self) -> bool:
@@ -116,10 +127,9 @@ class Signals:
             return False
         if sample := self._sample:
             left = self._buffers(self._present) if self._is_sgd else self._present
-            with torch.no_grad():
-                sample.copy(len(self._waiting), _AFTER, left)
-                if self._is_sgd and step.parameters and not sample.is_whole:
-                    self._sum_velocities(step)
+            sample.copy(len(self._waiting), _AFTER, left)
+            if self._is_sgd and step.parameters and not sample.is_whole:
+                self._sum_velocities(step)
         self._waiting.append(step)
         return True
 
@@ -138,31 +148,43 @@ class Signals:
     def _fit(self, layout: list[Any]) -> None:
         """The sample covers every parameter that has had a gradient, so that it seldom changes."""
         self._layout, groups = layout, self._optimizer.param_groups
-        known = set(self._sample.parameters if self._sample else ())
-        if not self._covered.issuperset(layout):
+        covered = [
+            {
+                p: self._covered_as(index, p) if p.grad is None else (i, p.shape, p.grad.is_sparse)
+                for i, p in enumerate(group["params"])
+                if p.grad is not None or self._covered_as(index, p)
+            }
+            for index, group in enumerate(groups)
+        ]
+        if covered != self._covered:
             self._work_out()
-            used = [[p for p in g["params"] if p.grad is not None or p in known] for g in groups]
-            self._sample, self._velocity = Sample(used, columns=3) if any(used) else None, None
-            resting = {id(p) for group in used for p in group if p.grad is None}
-            self._covered = {*layout, *(entry for entry in self._covered if entry[1] in resting)}
+            used = [list(group) for group in covered]
+            self._sample = Sample(used, columns=3) if any(used) else None
+            self._covered, self._velocity = covered, None
         if self._sample:
             self._present = [None if p.grad is None else p for p in self._sample.parameters]
 
-    def _settings(self, group: whole.Group, unscale: float) -> Settings:
-        lr = group.get("lr")
-        return Settings(
-            math.nan if lr is None else float(lr),
-            float(group["betas"][0] if "betas" in group else group.get("momentum") or 0),
-            -unscale if group.get("maximize") else unscale,
-            float(group["weight_decay"]) if self._is_sgd else 0.0,
-            float(group.get("dampening", 0)),
-            float(group.get("max_lr") or group.get("initial_lr") or math.nan),
-        )
+    def _covered_as(self, group: int, parameter: Tensor) -> Any:
+        return self._covered[group].get(parameter) if group < len(self._covered) else None
+
+    def _settings(self, step: _Step) -> list[Settings]:
+        return [
+            Settings(
+                math.nan if group.get("lr") is None else float(group["lr"]),
+                float(group["betas"][0] if "betas" in group else group.get("momentum") or 0),
+                (-1 if group.get("maximize") else 1) / step.grad_scale,
+                float(group["weight_decay"]) if self._is_sgd else 0.0,
+                float(group.get("dampening", 0)),
+                float(group.get("max_lr") or group.get("initial_lr") or math.nan),
+            )
+            for group in step.groups
+        ]
 
     def _buffers(self, parameters: Sequence[Tensor | None]) -> list[Tensor | None]:
         state = self._optimizer.state
         return [None if p is None else state.get(p, {}).get(BUFFER) for p in parameters]
 
+    @torch.no_grad()
     def _sum_gradients(self, step: _Step) -> None:
         optimizer = self._optimizer
         if isinstance(optimizer, SGD) and not shards.is_hidden(step.parameters):
@@ -170,15 +192,16 @@ class Signals:
             self._asked_for_statistics |= not optimizer.track_statistics
             optimizer.track_statistics = True
         elif self._is_sgd:
-            for settings, group in zip(step.settings, optimizer.param_groups, strict=True):
-                if own := [p for p in group["params"] if p.grad is not None]:
-                    gradients = whole.descended(group, own, settings.scale)
-                    step.descended.append((settings, own, gradients))
+            step.descended = [
+                (settings, own, whole.descended(group, own, settings.scale))
+                for settings, group in zip(self._settings(step), step.groups, strict=True)
+                if (own := [p for p in group["params"] if p.grad is not None])
+            ]
             step.squares = torch.cat([whole.squares(each) for *_, each in step.descended])
         else:
-            squares = whole.squares(whole.gradients(step.parameters))
-            step.squares = squares * step.settings[0].scale ** 2
+            step.squares = whole.squares(whole.gradients(step.parameters)) / step.grad_scale**2
 
+    @torch.no_grad()
     def _sum_velocities(self, step: _Step) -> None:
         if isinstance(self._optimizer, SGD) and not step.descended:
             step.exact = self._optimizer.statistics
@@ -193,61 +216,68 @@ class Signals:
             ]
             square, across = whole.squares(buffers).sum(), whole.dots(gradients, buffers).sum()
             sums.append(torch.stack([lr * lr * square, lr * across]))
-        step.exact, step.descended = torch.stack(sums).sum(0), []
+        step.exact, step.descended = torch.stack(sums).sum(0), ()
 
+    @torch.no_grad()
     def _work_out(self) -> None:
         steps, self._waiting, sample = self._waiting, [], self._sample
+        settings = list(map(self._settings, steps))
         if not (steps and sample):
-            self._ready += [Reading(*_leading(step.settings)) for step in steps]
+            self._ready += [Reading(*_leading(each)) for each in settings]
             return
-        with torch.no_grad():
-            sums = self._sample_sums(sample, steps)
-        for index, (step, own) in enumerate(zip(steps, sums, strict=True)):
+        for index, (step, sums) in enumerate(
+            zip(steps, self._sample_sums(sample, settings), strict=True)
+        ):
             broken: tuple[Tensor, ...] = ()
             if step.squares is not None:
-                squares = step.squares.tolist()
-                pairs = zip(step.parameters, squares, strict=True)
-                broken = tuple(p for p, square in pairs if not math.isfinite(square))
-            elif sample.is_whole and not math.isfinite(own[0]):
+                squares = zip(step.parameters, step.squares.tolist(), strict=True)
+                broken = tuple(p for p, square in squares if not math.isfinite(square))
+            elif sample.is_whole and not math.isfinite(sums[0]):
                 parts = torch.split(sample.values[index, _GRADIENT], sample.sizes)
                 copies = zip(sample.parameters, parts, strict=True)
                 broken = tuple(p for p, part in copies if not part.isfinite().all())
-            self._ready.append(_reading(step, own, broken))
+            self._ready.append(_reading(step, settings[index], sums, broken))
         if self._coming:
             sample.values[0] = sample.values[len(steps)]
 
-    def _sample_sums(self, sample: Sample, steps: list[_Step]) -> list[list[float]]:
-        """For each step: g·g, v·v, −g·v, −g·v and v·v with the last v, and the terminal speed²."""
-        gradient, before, after = sample.values[: len(steps)].unbind(1)
-        gradients, velocities, terminal = [], [], []
-        for index, span in enumerate(sample.spans):
-            table = np.array([step.settings[index] for step in steps])
-            columns = torch.from_numpy(table).to(gradient)[:, :, None].unbind(1)
-            lr, momentum, scale, decay, dampening, _ = columns
-            g = gradient[:, span] * scale
+    def _sample_sums(self, sample: Sample, settings: list[list[Settings]]) -> list[list[float]]:
+        """For each step: g·g, v·v, −g·v, −g·v and v·v with the last v, and the terminal speed².
+
+        The copies become g and v in place.
+        """
+        g, before, v = sample.values[: len(settings)].unbind(1)
+        if not self._is_sgd:
+            v -= before
+        table = np.array(settings).transpose(1, 2, 0)[..., None]
+        for span, (lr, momentum, scale, decay, *_) in zip(sample.spans, table, strict=True):
+            if (scale != 1).any():
+                g[:, span].mul_(g.new_tensor(scale))
+            if decay.any():
+                g[:, span].addcmul_(before[:, span].nan_to_num_(), g.new_tensor(decay))
             if self._is_sgd:
-                if decay.any():
-                    g += decay * before[:, span]
-                v = -lr * (
-                    after[:, span] if momentum.all() else after[:, span].where(momentum > 0, g)
-                )
-            else:
-                v = after[:, span] - before[:, span]
-            if not sample.is_whole:
-                g, v = g * sample.weights[span], v * sample.weights[span]
-            speed = lr * (1 - dampening * (momentum > 0)) / (1 - momentum).clamp(min=0)
-            gradients.append(g)
-            velocities.append(v)
-            terminal.append(speed[:, 0].square() * torch.linalg.vecdot(g, g))
-        g = torch.cat(gradients, 1)
-        last = torch.zeros_like(g[:1]) if self._velocity is None else self._velocity
-        every = torch.cat([last, torch.cat(velocities, 1)])
-        old, v, self._velocity = every[:-1], every[1:], every[-1:].clone()
-        dot = torch.linalg.vecdot
-        squares = dot(every, every)
-        speeds = sum(terminal) if self._is_sgd else torch.full_like(squares[1:], math.nan)
-        sums = [dot(g, g), squares[1:], -dot(g, v), -dot(g, old), squares[:-1], speeds]
-        return torch.stack(sums, 1).tolist()  # type: ignore[arg-type]
+                if not momentum.all():
+                    v[:, span] = v[:, span].where(g.new_tensor(momentum) > 0, g[:, span])
+                v[:, span].mul_(g.new_tensor(-lr))
+        if not sample.is_whole:
+            g *= sample.weights
+            v *= sample.weights
+        last = torch.zeros_like(v[0]) if self._velocity is None else self._velocity
+        self._velocity = v[-1].clone()
+        # The weights are no longer needed, and their column takes the products.
+        norm, scratch = torch.linalg.vector_norm, before
+        downhill = torch.mul(g, v, out=scratch).sum(1)
+        torch.mul(g[0], last, out=scratch[0])
+        torch.mul(g[1:], v[:-1], out=scratch[1:])
+        speeds = torch.cat([norm(last)[None], norm(v, dim=1)])
+        rows = [downhill, scratch.sum(1), speeds[1:], speeds[:-1]]
+        rows += [norm(g[:, span], dim=1) for span in sample.spans]
+        along, along_before, speed, speed_before, *slopes = np.array(torch.stack(rows).tolist())
+        with np.errstate(all="ignore"):
+            lr, momentum, _, _, dampening, _ = table[..., 0].transpose(1, 0, 2)
+            gain = lr * (1 - dampening * (momentum > 0)) / (1 - momentum).clip(0)
+            terminal = ((gain * slopes) ** 2).sum(0) * (1 if self._is_sgd else math.nan)
+            sums = [np.square(slopes).sum(0), speed**2, -along, -along_before, speed_before**2]
+        return list(np.stack([*sums, terminal], 1).tolist())
 
 
 def _leading(settings: list[Settings]) -> tuple[float, float, float]:
@@ -256,7 +286,9 @@ def _leading(settings: list[Settings]) -> tuple[float, float, float]:
     return first.lr, max([each.momentum for each in settings]), first.full_lr
 
 
-def _reading(step: _Step, sums: list[float], broken: tuple[Tensor, ...]) -> Reading:
+def _reading(
+    step: _Step, settings: list[Settings], sums: list[float], broken: tuple[Tensor, ...]
+) -> Reading:
     gg, vv, downhill, downhill_before, vv_before, terminal = sums
     seen = Sums(gg, vv, downhill).statistics(restarted=False)
     alignment = Sums(gg, vv_before, downhill_before).statistics(restarted=False).cosine
@@ -269,4 +301,4 @@ def _reading(step: _Step, sums: list[float], broken: tuple[Tensor, ...]) -> Read
             seen = Sums(exact, *step.exact.tolist()).statistics(restarted=False)
     speed = seen.gradient_norm * math.sqrt(terminal / gg) if gg > 0 else math.nan
     share = seen.velocity_norm / speed if speed > 0 else math.nan
-    return Reading(*_leading(step.settings), *seen[:3], share, alignment, broken)
+    return Reading(*_leading(settings), *seen[:3], share, alignment, broken)

@@ -15,6 +15,8 @@ Group = dict[str, Any]
 def squares(tensors: Sequence[Tensor]) -> Tensor:
     """Each tensor's sum of squares."""
     parts = list(map(_numbers, tensors))
+    if parts[0].is_cpu:  # Its norm is several times slower than its dot product.
+        return _across_ranks(tensors, list(map(_dot, parts, parts)), power=1)
     wide = any(part.dtype == torch.float64 for part in parts)
     norms = torch._foreach_norm(parts, 2, dtype=torch.float64 if wide else torch.float32)
     return _across_ranks(tensors, norms, power=2)
@@ -27,8 +29,9 @@ def gradients(parameters: Sequence[Tensor]) -> list[Tensor]:
 def descended(group: Group, parameters: list[Tensor], scale: float) -> list[Tensor]:
     """The gradients as SGD takes them, in tensors that its step will not overwrite."""
     taken, decay = gradients(parameters), float(group["weight_decay"])
-    # torch's multi-tensor Nesterov adds the buffer to the gradients in place.
-    if scale != 1 or decay or group["nesterov"]:
+    # torch's multi-tensor Nesterov, the default off the CPU, adds the buffer to them in place.
+    overwrites = group["nesterov"] and (group["foreach"] or not parameters[0].is_cpu)
+    if scale != 1 or decay or overwrites:
         taken = list(torch._foreach_mul(taken, scale))
     if decay:
         torch._foreach_add_(taken, parameters, alpha=decay)
@@ -48,8 +51,9 @@ def _numbers(tensor: Tensor) -> Tensor:
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:
-    dtype = torch.promote_types(real(first).dtype, torch.float32)
-    first, second = real(first).to(dtype), real(second).to(dtype)
+    first, second = real(first), real(second)
+    if first.itemsize < 4 or first.dtype != second.dtype:
+        first, second = first.float(), second.float()
     if first.is_sparse or second.is_sparse:
         return (first * second).sum()
     return first.reshape(-1).dot(second.reshape(-1))
