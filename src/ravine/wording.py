@@ -8,7 +8,10 @@ from numbers import Real
 
 DIGITS = 6
 _LONGEST_FRACTION = 10**18
-_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_NUMBERED = re.compile(r"(?<![\w.])([^\W\d_]+)(\d+)(?![\w(])")
+_WHOLE_POWER = re.compile(r"\^(\d+|\(-?\d+\))(?![\d.e^])")
 
 
 def number(value: float | Fraction, digits: int = DIGITS) -> str:
@@ -60,8 +63,9 @@ def typeset_number(value: float, digits: int = 4) -> str:
 def typeset_formula(reading: str) -> str:
     """A formula's reading as a book prints it. The parser reads this form too.
 
-    >>> typeset_formula("f(x) = 3*x^2 - x^2.5")
-    'f(x) = 3·x² − x^2.5'
+    >>> typeset_formula("f(x1, y) = 3*x1^2 - y^2.5 + sqrt(y)*log10(y^(-12))")
+    'f(x₁, y) = 3·x₁² − y^2.5 + √(y)·log10(y⁻¹²)'
     """
-    raised = re.sub(r"\^(\d)(?![\d.e^])", lambda power: power[1].translate(_RAISED), reading)
-    return raised.replace("*", "·").replace("-", "−")
+    text = _NUMBERED.sub(lambda name: name[1] + name[2].translate(_LOWERED), reading)
+    text = _WHOLE_POWER.sub(lambda power: power[1].strip("()").translate(_RAISED), text)
+    return re.sub(r"\bsqrt\(", "√(", text).replace("*", "·").replace("-", "−")

@@ -68,6 +68,11 @@ def compare(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG, PDF or animated GIF.")
     ] = None,
+    title: options.Title = None,
+    panels: Annotated[
+        list[str] | None,
+        options.panel_option("path, surface, loss, speed, position"),
+    ] = None,
     hidden: options.Hidden = None,
     activation: options.Activation = None,
     label_noise: options.LabelNoise = None,
@@ -85,6 +90,7 @@ def compare(
     from the built-in loss's preset, or from the curvature. Give a setting once, or once for each
     method. Repeat it with one method to see that method at several settings.
     """
+    figure = options.figure(plot, title, panels)
     options.check_output(json, csv, plot, animated=True)
     methods = [name for text in method or () for name in text.split(",")]
     if loss is None:
@@ -127,7 +133,7 @@ def compare(
     runs = comparison.runs
     if plot:
         with options.progress_bar("Drawing") as progress:
-            comparison.plot(plot, progress=progress)
+            comparison.plot(plot, progress=progress, **figure)
     if json:
         print(data.runs_json(runs))
     elif csv:

@@ -48,6 +48,10 @@ def fit(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
     ] = None,
+    title: options.Title = None,
+    panels: Annotated[
+        list[str] | None, options.panel_option("loss, rare or a rare feature")
+    ] = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     standardize: options.Standardize = True,
@@ -64,6 +68,7 @@ def fit(
     from ravine.render.fit_data import fit_csv, fit_json
     from ravine.render.fit_terminal import fit_report
 
+    figure = options.figure(plot, title, panels)
     options.check_output(json, csv, plot)
     if synthetic == (file is not None):
         raise ValueError("Give either a FILE, or --synthetic for made-up house prices.")
@@ -89,7 +94,7 @@ def fit(
         **dict(options.own_settings(own)),
     )
     if plot:
-        result.plot(plot)
+        result.plot(plot, **figure)
     if json:
         print(fit_json(result))
     elif csv:

@@ -60,6 +60,9 @@ Seed = Annotated[
     typer.Option(metavar="N", help="Seed of the noise, and of a network's weights and batches."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, with every digit.")]
+Title = Annotated[
+    str | None, typer.Option(metavar="TEXT", help='The plot\'s title. "" leaves the heading out.')
+]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV, with every digit.")]
 
 _table_option = partial(typer.Option, rich_help_panel="Table files")
@@ -196,14 +199,26 @@ def problem(
     )
 
 
+def panel_option(names: str) -> Any:
+    return typer.Option("--panel", "--panels", metavar="A,B", help=f"What to plot: {names}.")
+
+
+def figure(plot: Path | None, title: str | None, panels: list[str] | None) -> dict[str, Any]:
+    """The keywords of `plot`."""
+    if not plot and (title is not None or panels):
+        raise ValueError("--title and --panel describe a plot: add --plot FILE.")
+    names = [name.strip() for text in panels or () for name in text.split(",")]
+    return {"title": title, "panels": names or None}
+
+
 def check_output(json: bool, csv: bool, plot: Path | None, animated: bool = False) -> None:
     """Refuse before the work is done, not after."""
     if json and csv:
         raise ValueError("Choose --json or --csv, not both.")
     if plot:
-        from ravine.render.style import STILL_FORMATS, check_format
+        from ravine.render.style import FORMATS, STILL_FORMATS, check_format
 
-        check_format(plot, (*STILL_FORMATS, ".gif") if animated else STILL_FORMATS)
+        check_format(plot, FORMATS if animated else STILL_FORMATS)
         if not plot.parent.is_dir():
             raise ValueError(f"Cannot save {plot}: there is no folder {plot.parent}.")
 

@@ -58,6 +58,8 @@ def sweep(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a PNG, SVG or PDF.")
     ] = None,
+    title: options.Title = None,
+    panels: Annotated[list[str] | None, options.panel_option("steps, loss")] = None,
     hidden: options.Hidden = None,
     activation: options.Activation = None,
     label_noise: options.LabelNoise = None,
@@ -74,6 +76,7 @@ def sweep(
     The best setting is the one whose loss stays at the target from the earliest step, of those
     that still arrive with the step size 2% off. With no LOSS it maps the parabola.
     """
+    figure = options.figure(plot, title, panels)
     options.check_output(json, csv, plot)
     loss = "parabola" if loss is None else loss
     objective, problem = options.problem(
@@ -108,7 +111,7 @@ def sweep(
             **dict(options.own_settings(own)),
         )
     if plot:
-        grid.plot(plot)
+        grid.plot(plot, **figure)
     if json:
         print(data.sweep_json(grid))
     elif csv:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ravine import rules
 from ravine.checks import Number
-from ravine.display import Drawn
+from ravine.display import Charted
 from ravine.engine import limits, methods, paths, schedule
 from ravine.engine.methods import Entry
 from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
@@ -27,7 +27,7 @@ CONVENTIONS = ("paper", "torch")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Drawn):
+class Run(Charted):
     """Row k is the state after k updates. A run ends early once a number is not finite."""
 
     problem: Problem

@@ -1,50 +1,75 @@
 """A fit's loss curves, beside the progress of its rarest weights."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ravine.engine.fit import Fit, RareFeature, RareStudy
 from ravine.engine.fit.rare import LABELS
-from ravine.render import style
+from ravine.render import legend, style
+from ravine.render.canvas import Canvas
 from ravine.render.fit_wording import loss_text, title
 from ravine.render.palette import METHOD_COLOURS, coloured
-from ravine.wording import counted, number
+from ravine.wording import counted, number, typeset_number
 
 MOST_WEIGHTS = 12
 
 
-def plot_fit(fit: Fit, path: str | Path | None = None) -> Figure:
+def plot_fit(fit: Fit, path: str | Path | None, **options: Any) -> Figure:
+    features = fit.rare.features if fit.rare else ()
+    usual = ["loss", "rare"] if features else ["loss"]
+    canvas = Canvas([*usual, *(rare.name for rare in features)], usual, path, **options)
+    named = {rare.name: [rare] for rare in features} | {"loss": [], "rare": [*features]}
+    shown = [rare for name in canvas.panels for rare in named[name]][:MOST_WEIGHTS]
+    with_losses = "loss" in canvas.panels
     subtitle = (
-        f"{counted(fit.rows, 'row')}, condition number {number(fit.condition_number, 4)}, "
+        f"{counted(fit.rows, 'row')}, condition number {typeset_number(fit.condition_number)}, "
         f"{fit.objective.measure} {loss_text(fit.loss)}{'' if fit.converged else ', not converged'}"
     )
-    with style.slide(title(fit.data), subtitle) as figure:
-        if fit.rare is None:
+    with canvas.opened(title(fit.data), subtitle, with_losses + len(shown)) as figure:
+        if canvas.given:
+            _in_given(canvas, fit, shown)
+        elif not fit.rare or not shown:
             _losses(figure.subplots(), fit)
-        else:
+        elif with_losses:
             halves = figure.add_gridspec(1, 2, width_ratios=(2, 3), wspace=0.04)
-            left, right = (figure.add_subfigure(halves[side]) for side in (0, 1))
-            _losses(left.subplots(), fit)
-            shown = fit.rare.features[:MOST_WEIGHTS]
-            columns = 1 if len(shown) < 3 else 2 if len(shown) < 7 else 3
-            rows = -(-len(shown) // columns)
-            for place, rare in enumerate(shown, 1):
-                axes = right.add_subplot(rows, columns, place)
-                _progress(axes, fit.rare, rare, 66 // columns)
-                axes.tick_params(labelbottom=place > len(shown) - columns)
-            of_all = f" (the rarest {len(shown)})" * (len(shown) < len(fit.rare.features))
-            right.suptitle(f"Rare weights, as a share of their best value{of_all}", size=14)
-            right.legend(
-                *axes.get_legend_handles_labels(),
-                loc="outside lower center",
-                ncols=3,
-                title=f"steps, in batches of {fit.rare.batch_size:,}",
-            )
-    return style.save(figure, path)
+            _losses(figure.add_subfigure(halves[0]).subplots(), fit)
+            _rare_weights(figure.add_subfigure(halves[1]), fit.rare, shown)
+        else:
+            _rare_weights(figure.subfigures(1, 1), fit.rare, shown)
+        return canvas.save()
+
+
+def _in_given(canvas: Canvas, fit: Fit, shown: Sequence[RareFeature]) -> None:
+    free = [*canvas.given]
+    if "loss" in canvas.panels:
+        _losses(free.pop(-1 if canvas.panels[-1] == "loss" else canvas.panels.index("loss")), fit)
+    if fit.rare and shown:
+        for axes, rare in zip(free, shown, strict=True):
+            _progress(axes, fit.rare, rare, 40)
+            axes.set(xlabel="steps", ylabel="share of the best weight")
+        free[0].legend(fontsize="small")
+
+
+def _rare_weights(figure: SubFigure, study: RareStudy, shown: Sequence[RareFeature]) -> None:
+    columns = 1 if len(shown) < 3 else 2 if len(shown) < 7 else 3
+    for place, rare in enumerate(shown, 1):
+        axes = figure.add_subplot(-(-len(shown) // columns), columns, place)
+        _progress(axes, study, rare, 66 // columns)
+        axes.tick_params(labelbottom=place > len(shown) - columns)
+    of_all = f" ({len(shown)} of {len(study.features)})" * (len(shown) < len(study.features))
+    figure.suptitle(f"Rare weights, as a share of their best value{of_all}", size=14)
+    figure.legend(
+        *axes.get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=3,
+        title=f"steps, in batches of {study.batch_size:,}",
+    )
 
 
 def _losses(axes: Axes, fit: Fit) -> None:
@@ -52,7 +77,7 @@ def _losses(axes: Axes, fit: Fit) -> None:
     # Below this the excess is rounding, and far above the start a run has plainly diverged.
     floor, ceiling = np.log10(first) - 14, np.log10(first) + 12
     for run, colour in coloured(fit.runs.values()):
-        label = style.literal(run.label) + ", diverged" * (run.outcome == "diverged")
+        label = run.label + ", diverges" * (run.outcome == "diverged")
         height = np.log10(np.maximum(run.excess, 1e-320))
         axes.plot(run.recorded_steps, height, color=colour, label=label)
     if (target := fit.target_loss - fit.objective.lowest_loss) > 0:
@@ -71,7 +96,7 @@ def _losses(axes: Axes, fit: Fit) -> None:
     batches = f"in batches of {fit.batch_size:,}" if fit.batch_size else "full batch"
     axes.set(title=f"{fit.objective.measure} above the lowest", xlabel=f"steps, {batches}")
     axes.grid(axis="y")
-    axes.legend()
+    legend.inside(axes, axes.lines, [str(line.get_label()) for line in axes.lines])
 
 
 def _progress(axes: Axes, study: RareStudy, rare: RareFeature, width: int) -> None:

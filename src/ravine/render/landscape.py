@@ -1,6 +1,6 @@
 """The ground under a path: a curve for one coordinate, contours for two, a slice for more."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,8 +10,12 @@ from ravine.engine.outcome import Outcome
 from ravine.engine.paths import as_floats
 from ravine.engine.run import Run
 from ravine.objectives import Formula
-from ravine.objectives.objective import Floats
-from ravine.render.style import INK, MUTED, literal
+from ravine.objectives.objective import Floats, Mask
+from ravine.render import captions, run_wording, style
+from ravine.render.landmarks import landmarks
+
+Lift = Callable[[Floats], Floats]
+"""From rows of drawn coordinates to points on the axes."""
 
 _HEIGHTS = LinearSegmentedColormap.from_list("heights", ["#b7d2d0", "#f8f8f2"])
 
@@ -42,46 +46,55 @@ def _view(runs: Sequence[Run], drawn: list[int]) -> Floats:
     return np.column_stack([low - margin, high + margin])
 
 
-def draw_landscape(axes: Axes, runs: Sequence[Run], drawn: list[int]) -> None:
-    view, names = _view(runs, drawn), [runs[0].coordinates[k] for k in drawn]
-    axes.set(xlim=view[0], xlabel=literal(names[0]))
-    if len(view) == 1:
-        _curve(axes, runs[0], view[0])
-    else:
-        axes.set(ylim=view[1], ylabel=literal(names[1]))
-        _contours(axes, runs[0], view, drawn)
+class Landscape:
+    """The loss over the one or two coordinates that move most, with the others held."""
 
+    def __init__(self, runs: Sequence[Run]) -> None:
+        problem = runs[0].problem
+        self.objective, self.drawn = problem.objective, run_wording.liveliest(runs, 2)
+        self.view = _view(runs, self.drawn)
+        self.names = [captions.coordinate(runs[0], k) for k in self.drawn]
+        self.held, self.remark = problem.start, ""
+        if problem.dimension > 2:
+            self.held = problem.minimum.position if problem.minimum else self.held
+            place = "minimum" if problem.minimum else "start"
+            self.remark = f"A slice through the {place}, with the paths projected onto it"
+        cheap = isinstance(self.objective, Formula) and problem.dimension < 50
+        size = 800 if len(self.drawn) == 1 else 241 if cheap else 61
+        self.grid = np.array(np.meshgrid(*(np.linspace(*ends, size) for ends in self.view)))
+        points = self.grid.reshape(len(self.drawn), -1).T
+        self.losses = self.losses_at(points).reshape(self.grid[0].shape)
+        found = landmarks(runs, self.grid, self.losses)
+        places = {kind: points[:, self.drawn] for kind, points in found.items()}
+        self.landmarks = {
+            kind: at[self.holds(at)] for kind, at in places.items() if self.holds(at).any()
+        }
 
-def _curve(axes: Axes, run: Run, view: Floats) -> None:
-    x = np.linspace(view[0], view[1], 800)
-    losses = run.objective.values(x[None])
-    losses[~(np.abs(losses) < 1e300)] = np.nan
-    axes.plot(x, losses, color=MUTED, linewidth=1.5)
-    axes.set_ylabel("loss")
-    axes.set_ylim(axes.get_ylim())
+    def holds(self, places: Floats) -> Mask:
+        inside: Mask = ((self.view[:, 0] <= places) & (places <= self.view[:, 1])).all(axis=1)
+        return inside
 
+    def losses_at(self, places: Floats) -> Floats:
+        """For each row of drawn coordinates. NaN where the loss cannot be drawn."""
+        losses = np.empty(len(places))
+        batch = 1 + 2_000_000 // len(self.held)
+        for first in range(0, len(places), batch):
+            part = places[first : first + batch]
+            points = np.repeat(self.held[:, None], len(part), axis=1)
+            points[self.drawn] = part.T
+            losses[first : first + batch] = self.objective.values(points)
+        return np.where(np.abs(losses) < 1e300, losses, np.nan)
 
-def _contours(axes: Axes, run: Run, view: Floats, drawn: list[int]) -> None:
-    problem, objective = run.problem, run.objective
-    size = 240 if isinstance(objective, Formula) and problem.dimension < 50 else 60
-    x, y = np.meshgrid(*(np.linspace(low, high, size) for low, high in view))
-    through = problem.start
-    if problem.dimension > 2:
-        through = problem.minimum.position if problem.minimum else through
-        place = "minimum" if problem.minimum else "start"
-        axes.set_title(f"A slice through the {place}, with the paths projected onto it")
-    points = np.repeat(through[:, None], x.size, axis=1)
-    points[drawn] = x.ravel(), y.ravel()
-    draw_levels(axes, x, y, objective.values(points).reshape(x.shape))
-    for minimum in objective.preset.minima or ():
-        axes.plot(
-            *np.array(minimum)[drawn],
-            "*",
-            color=INK,
-            markeredgecolor="white",
-            markersize=15,
-            zorder=2.5,
-        )
+    def draw_flat(self, axes: Axes) -> Lift:
+        across = "\n".join(filter(None, [self.names[0], self.remark]))
+        axes.set(xlim=self.view[0], xlabel=across)
+        if len(self.drawn) == 2:
+            axes.set(ylim=self.view[1], ylabel=self.names[1])
+            draw_levels(axes, self.grid[0], self.grid[1], self.losses)
+            return lambda places: places
+        axes.plot(self.grid[0], self.losses, color=style.MUTED, linewidth=1.5)
+        axes.set(ylabel="loss", ylim=axes.get_ylim())
+        return lambda places: np.column_stack([places, self.losses_at(places)])
 
 
 def draw_levels(axes: Axes, x: Floats, y: Floats, heights: Floats) -> None:

@@ -3,21 +3,31 @@
 import io
 import textwrap
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from ravine import wording
 from ravine.files import replacing
-from ravine.wording import number
 
 INK, MUTED, FAINT = "#1f2430", "#5b6472", "#e3e6ea"
 STILL_FORMATS = (".png", ".svg", ".pdf")
+FORMATS = (*STILL_FORMATS, ".gif")
+WIDTH = 880
+"""The points that a line of text may take on a slide."""
 _STYLE: dict[Any, Any] = {
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "figure.facecolor": "white",
+    "axes.facecolor": "white",
+    "text.usetex": False,
     "font.size": 13,
     "text.color": INK,
     "axes.edgecolor": MUTED,
@@ -45,27 +55,55 @@ class Slide(Figure):
 
 @contextmanager
 def slide(title: str, subtitle: str = "") -> Iterator[Figure]:
-    """A 16:9 figure under a title. Draw inside the block, where the style holds."""
+    """A 16:9 figure, under a heading if it has a title. The style holds inside the block."""
     with mpl.rc_context(_STYLE):
-        figure = Slide(figsize=(12.8, 7.2))
-        figure.set_layout_engine("constrained", rect=(0.01, 0.01, 0.98, 0.87))
-        figure.text(0.02, 0.95, literal(title, 84), size=17, weight="bold", va="center")
-        figure.text(0.02, 0.905, literal(subtitle, 125), color=MUTED, va="center")
+        figure = Slide(figsize=(12.8, 7.2), dpi=100)
+        figure.set_layout_engine("constrained", rect=(0.01, 0.01, 0.98, 0.87 if title else 0.98))
+        if title:
+            size = max(13, min(19, 19 * WIDTH / max(1, width(title[:200], 19, "bold")) - 0.3))
+            title = cut(title, WIDTH, size, "bold")
+            figure.text(0.02, 0.95, literal(title, 200), size=size, weight="bold", va="center")
+            subtitle = literal(cut(subtitle, WIDTH, 13), 200)
+            figure.text(0.02, 0.902, subtitle, color=MUTED, va="center")
         yield figure
 
 
 def literal(text: str, width: int = 60) -> str:
-    """Users' text on one line, and safe from being read as TeX."""
-    first, *rest = textwrap.wrap(text, width) or [""]
-    return (first + " …" * bool(rest)).replace("$", r"\$")
+    """Users' text on one line of so many characters, and safe from being read as TeX."""
+    return _shortened(text, width).replace("$", r"\$")
+
+
+def _shortened(text: str, characters: int) -> str:
+    first, *rest = textwrap.wrap(wording.printable(" ".join(text.split())), characters) or [""]
+    return first + " …" * bool(rest)
+
+
+def width(text: str, size: float, weight: str = "normal") -> float:
+    """In points."""
+    font = FontProperties(size=size, weight=weight)
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def cut(text: str, points: float, size: float, weight: str = "normal") -> str:
+    """As much of the text as fits in so many points."""
+    shown = _shortened(text, characters := 190)
+    while (taken := width(shown, size, weight)) > points and characters > 1:
+        characters = max(1, min(characters - 1, int(len(shown) * points / taken)))
+        shown = _shortened(text, characters)
+    return shown
 
 
 def powers_of_ten(axis: Axis) -> None:
     """Label an axis that holds log10 of the values. A log scale overflows on a diverging run."""
-    axis.set_major_locator(MaxNLocator(integer=True, nbins=7))
-    axis.set_major_formatter(
-        FuncFormatter(lambda e, _: f"$10^{{{e:.0f}}}$" if e == round(e) else number(10**e, 3))
-    )
+    axis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
+    axis.set_major_formatter(FuncFormatter(lambda exponent, _: _power_of_ten(exponent)))
+
+
+def _power_of_ten(exponent: float) -> str:
+    # Not in TeX, whose parser takes longer to build than a figure to draw.
+    if exponent == round(exponent):
+        return wording.typeset_formula(f"10^({round(exponent)})")
+    return wording.typeset_number(10**exponent, 3)
 
 
 def check_format(path: str | Path, formats: tuple[str, ...] = STILL_FORMATS) -> str:
@@ -75,9 +113,20 @@ def check_format(path: str | Path, formats: tuple[str, ...] = STILL_FORMATS) -> 
     return suffix
 
 
-def save(figure: Figure, path: str | Path | None) -> Figure:
+@contextmanager
+def laid_out(figure: Figure) -> Iterator[None]:
+    """Places the axes once. Otherwise saving draws everything twice."""
+    engine = figure.get_layout_engine()
+    if engine:
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    yield
+    figure.set_layout_engine(engine)
+
+
+def save(figure: Figure, path: str | Path | None, as_slide: bool = True) -> Figure:
     if path is not None:
         check_format(path)
-        with replacing(path) as draft:
+        with replacing(path) as draft, laid_out(figure) if as_slide else nullcontext():
             figure.savefig(draft, dpi=150)
     return figure

@@ -16,10 +16,20 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 from ravine.engine.outcome import Outcome
 from ravine.engine.sweep import Sweep
 from ravine.objectives.objective import Floats, Mask
-from ravine.render import run_wording, style
+from ravine.render import captions, run_wording, style
+from ravine.render.canvas import Canvas
 from ravine.render.palette import OUTCOME_COLOURS, SPEED_COLOURS, colours
-from ravine.wording import number
+from ravine.wording import number, typeset_number
 
+PANELS = ("steps", "loss")
+_ENDINGS = {
+    Outcome.CONVERGED: "rests above the target",
+    Outcome.SADDLE: "stuck at a saddle",
+    Outcome.CYCLING: "cycles",
+    Outcome.DIVERGED: "diverges",
+    Outcome.UNDEFINED: "undefined",
+    Outcome.UNFINISHED: "not there yet",
+}
 _RAMP = LinearSegmentedColormap.from_list("quick to slow", SPEED_COLOURS)
 _EDGE: dict[str, Any] = {"color": style.INK, "linestyle": "--", "linewidth": 1.8}
 _STAR: dict[str, Any] = {
@@ -119,18 +129,17 @@ def _loss_scale(grid: Sweep) -> tuple[Floats, str]:
         return grid.losses, "Final loss"
     # A gap of zero has no logarithm, and shares the lowest colour with the gaps next to it.
     least = max(gaps[~grid.failed & (gaps > 0)].min(), 1e-20 * (kept.max() - floor))
-    label = f"Final loss above {number(floor)}" if floor else "Final loss"
-    return np.log10(np.maximum(gaps, least)), f"{label} (the scale ends at {least:.0e})"
+    label = f"Final loss above {typeset_number(floor, 6)}" if floor else "Final loss"
+    return np.log10(
+        np.maximum(gaps, least)
+    ), f"{label} (the scale ends at {typeset_number(least, 1)})"
 
 
-def _legend(grid: Sweep) -> list[Artist]:
+def _legend(grid: Sweep, uncoloured: Mask) -> list[Artist]:
     handles: list[Artist] = [
-        Patch(
-            color=OUTCOME_COLOURS[outcome],
-            label="converged higher up" if outcome == Outcome.CONVERGED else outcome,
-        )
+        Patch(color=OUTCOME_COLOURS[outcome], label=_ENDINGS[outcome])
         for outcome in Outcome
-        if ((grid.outcomes == outcome) & ~grid.arrived).any()
+        if ((grid.outcomes == outcome) & uncoloured).any()
     ]
     if grid.edge is not None:
         label = f"theory's edge at curvature {number(grid.curvature, 4)}"
@@ -146,21 +155,24 @@ def _legend(grid: Sweep) -> list[Artist]:
     return handles
 
 
-def plot_sweep(grid: Sweep, path: str | Path | None = None) -> Figure:
-    method = grid.rule.label + run_wording.own_settings(grid.rule)
-    subtitle = f"{method}, {run_wording.conditions(grid.problem)}"
-    with np.errstate(all="ignore"), style.slide(grid.objective.reading, subtitle) as figure:
-        panels = _Panels(grid)
-        left, right = figure.subplots(1, 2)
-        title = (
-            "No target"
-            if grid.target is None
-            else f"Steps until the loss stays below {number(grid.target, 3)}"
-        )
-        panels.draw(left, grid.steps_to_settle, grid.arrived, title)
-        losses, label = _loss_scale(grid)
-        panels.draw(right, losses, ~grid.failed, label)
-        if panels.is_map:
-            left.set_ylabel("momentum")
-        figure.legend(handles=_legend(grid), loc="outside lower center", ncols=5, fontsize=12)
-    return style.save(figure, path)
+def plot_sweep(grid: Sweep, path: str | Path | None, **options: Any) -> Figure:
+    canvas = Canvas(PANELS, PANELS, path, **options)
+    conditions = captions.minus_signs(run_wording.conditions(grid.problem))
+    subtitle = f"{grid.rule.label}{run_wording.own_settings(grid.rule)}, {conditions}"
+    with canvas.opened(captions.title(grid.objective), subtitle) as figure:
+        maps = _Panels(grid)
+        panels = canvas.given or figure.subplots(1, len(canvas.panels), squeeze=False)[0]
+        for name, axes in zip(canvas.panels, panels, strict=True):
+            if name == "loss":
+                losses, title = _loss_scale(grid)
+                maps.draw(axes, losses, ~grid.failed, title)
+            else:
+                below = f"Steps until the loss stays below {typeset_number(grid.target or 0, 3)}"
+                title = "No target" if grid.target is None else below
+                maps.draw(axes, grid.steps_to_settle, grid.arrived, title)
+        if maps.is_map:
+            panels[0].set_ylabel("momentum")
+        uncoloured = ~grid.arrived if "steps" in canvas.panels else grid.failed
+        if handles := _legend(grid, uncoloured):
+            canvas.legend(handles, [[str(handle.get_label())] for handle in handles])
+        return canvas.save()

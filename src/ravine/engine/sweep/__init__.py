@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ravine import checks, rules, theory
 from ravine.checks import Number
-from ravine.display import Drawn
+from ravine.display import Charted
 from ravine.engine import limits
 from ravine.engine.methods import check_own_settings, check_settings, default_lr, suited_to
 from ravine.engine.outcome import OUTCOMES, Cause, has_failed
@@ -31,7 +31,7 @@ _OUTCOME_OF_CAUSE = np.array([OUTCOMES[cause] for cause in Cause], dtype=object)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep(Drawn):
+class Sweep(Charted):
     """Arrays have a row for each momentum and a column for each step size."""
 
     problem: Problem
