@@ -61,9 +61,7 @@ def test_a_plot_that_fails_leaves_the_old_file(ravine_command, tmp_path, monkeyp
         raise OSError("The disk is full.")
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
-    monkeypatch.setattr(
-        "matplotlib.animation.PillowWriter.finish", lambda self: fail(self, self.outfile)
-    )
+    monkeypatch.setattr("PIL.Image.Image.save", fail)
     (tmp_path / name).write_text("old")
     assert ravine_command("compare", "--plot", tmp_path / name)[0] == 2
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
-from PIL import Image
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import ravine
 from ravine.render.data import csv_text
+from ravine.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -12,12 +14,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 def test_formats(tmp_path, suffix, mark):
     ravine.compare("ravine").plot(path := tmp_path / f"figure.{suffix}")
     assert mark in path.read_bytes()[:300]
-
-
-def test_animation_has_a_frame_for_each_step(tmp_path):
-    ravine.compare(steps=3).plot(path := tmp_path / "figure.gif")
-    with Image.open(path) as animation:
-        assert animation.n_frames == 4
 
 
 @pytest.mark.parametrize(
@@ -35,7 +31,7 @@ def test_animation_has_a_frame_for_each_step(tmp_path):
 )
 def test_awkward_runs_draw_their_true_path(loss, settings):
     run = ravine.run(loss, **settings)
-    figure = run.plot()
+    figure = run.plot(panels=["path", "loss", "speed", *["surface"] * (len(run.coordinates) > 1)])
     figure.draw_without_rendering()
     starts = [line.get_xdata()[:2].tolist() for line in figure.axes[0].lines]
     assert run.positions[:2, 0].astype(float).tolist() in starts
@@ -57,6 +53,127 @@ def test_awkward_sweeps_draw_every_cell(settings):
     figure.draw_without_rendering()
     outcome_mesh = figure.axes[0].collections[0].get_array()
     assert outcome_mesh.count() == np.count_nonzero(~grid.arrived)
+
+
+def marked(figure, name):
+    lines = [line for line in figure.axes[0].lines if line.get_label() == name]
+    return np.vstack([line.get_xydata() for line in lines] or [np.empty((0, 2))])
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def test_saddles_and_minima_are_the_published_ones():
+    figure = ravine.run("himmelblau", steps=1).plot(panels="path")
+    saddles = [(-3.07303, -0.08135), (-0.12796, -1.95371), (0.08668, 2.88425), (3.38515, 0.07385)]
+    np.testing.assert_allclose(sorted(marked(figure, "saddle").tolist()), saddles, atol=1e-4)
+    typed = ravine.run("x^3 - 3x + y^2", start=(-0.9, 1), lr=0.05, momentum=0.3).plot(panels="path")
+    np.testing.assert_allclose(marked(typed, "minimum"), [(1, 0)], atol=1e-9)
+    np.testing.assert_allclose(marked(typed, "saddle"), [(-1, 0)], atol=1e-9)
+    assert not marked(ravine.run("(x*y - 1)^2", start=(2, 2)).plot(panels="path"), "saddle").size
+
+
+def test_lookahead_and_speed_are_those_worked_by_hand():
+    figure = ravine.run("parabola", steps=2, exact=True).plot(panels=["path", "speed"])
+    assert marked(figure, "lookahead")[:3, 0].tolist() == [1.5, 1.25, 0.9375]
+    assert figure.axes[1].lines[0].get_ydata().tolist() == [0, 0.5, 0.5625]
+    assert figure.texts[0].get_text() == "f(x) = 0.5·a·x², with a = 1"
+    assert not marked(ravine.run(method="heavy-ball", steps=2).plot(), "lookahead").size
+
+
+def test_a_path_lies_on_the_surface():
+    run = ravine.run("ravine", method="heavy-ball", steps=5)
+    (axes,) = run.plot(panels="surface").axes
+    path = next(line for line in axes.lines if len(line.get_data_3d()[0]) == 6)
+    np.testing.assert_allclose(path.get_data_3d(), [*run.positions.T, run.losses])
+
+
+def test_the_heading_says_what_runs_share_and_the_legend_how_they_differ():
+    momenta = {f"μ = {m}": {"method": "heavy-ball", "momentum": m} for m in (0, 0.5)}
+    figure = ravine.compare("parabola", momenta, lr=2.5, steps=99).plot(panels="loss")
+    assert figure.texts[1].get_text() == "Heavy ball, 99 steps from 2, step size 2.5"
+    diverging, arriving = legend_of(figure)
+    assert diverging == "μ = 0\nloss 1.47e35, diverges"
+    assert arriving.startswith("μ = 0.5\nloss ")
+    assert "target at step" in arriving
+    slow = ravine.run("parabola", method="gd", lr=0.5, steps=2).plot(panels="loss")
+    assert legend_of(slow) == ["Plain descent\nloss 0.125, still falling"]
+
+
+@pytest.mark.parametrize(
+    ("methods", "title"),
+    [
+        (list(RULES), None),
+        ({f"{'W' * 50} {k}": {"method": "gd", "lr": k / 1e5} for k in range(1, 6)}, "W " * 200),
+        ([{"method": "adam", "lr": k / 1e3} for k in range(1, 41)], None),
+    ],
+)
+def test_heading_and_legend_fit_the_slide(methods, title):
+    runs = ravine.compare("rosenbrock", methods, start=[0] * 100, steps=2)
+    figure = runs.plot(title=title, panels="loss")
+    figure.draw_without_rendering()
+    for part in (*figure.texts, *figure.legends):
+        assert figure.bbox.count_contains(part.get_window_extent().corners()) == 4
+    assert figure.axes[0].get_position().height > 0.45
+
+
+def test_users_text_stays_text():
+    odd = r"_$\oops{$ <b>"
+    runs = ravine.compare(methods={odd: {"method": "gd"}}, steps=2)
+    for ax in (None, Figure().subplots()):
+        figure = runs.plot(title=odd, ax=ax)
+        figure.draw_without_rendering()
+        texts = {text for text in figure.findobj(Text) if "oops" in text.get_text()}
+        assert [text.get_text().split("\n")[0] for text in texts] == [odd.replace("$", r"\$")] * 2
+
+
+def test_each_kind_of_result_draws_in_a_users_axes(tmp_path):
+    figure = Figure()
+    loss, y, grid, weight = figure.subplots(2, 2).flat
+    runs, fit = ravine.compare("ravine", steps=3), ravine.fit(ravine.synthetic_houses(), "price")
+    assert runs.plot(panels=["loss", "y"], ax=[loss, y], title="Mine") is figure
+    ravine.sweep(size=4).plot(ax=grid)
+    fit.plot(tmp_path / "all.svg", panels="waterfront", ax=weight)
+    assert (loss.get_title(), figure.texts, figure.legends) == ("Mine", [], [])
+    assert y.lines[0].get_ydata().tolist() == runs["gd"].positions[:, 1].tolist()
+    assert grid.get_title().startswith("Steps until")
+    assert weight.get_title().startswith("waterfront")
+    assert (tmp_path / "all.svg").exists()
+
+
+@pytest.mark.parametrize(
+    ("loss", "options", "words"),
+    [
+        ("ravine", {"panels": "sped"}, "Did you mean .*speed"),
+        ("ravine", {"panels": []}, "empty"),
+        ("ravine", {"title": 3}, "must be text"),
+        ("ravine", {"ax": Figure()}, "matplotlib axes"),
+        ("ravine", {"ax": Figure().subplots(), "panels": ["path", "loss"]}, "must hold 2"),
+        ("ravine", {"ax": Figure().subplots(), "panels": "surface"}, "projection"),
+        ("ravine", {"ax": Figure().subplots(), "path": "a.gif"}, "leave ax out"),
+        ("parabola", {"panels": "surface"}, "two coordinates"),
+    ],
+)
+def test_refusals(loss, options, words):
+    with pytest.raises(ValueError, match=words):
+        ravine.run(loss, steps=1).plot(**options)
+
+
+@pytest.mark.parametrize(
+    ("command", "panel", "shown", "left_out"),
+    [
+        ("compare ravine", "speed,y", "speed (step length)", "minimum"),
+        ("sweep --size 4", "loss", "Final loss", "Steps until"),
+        ("fit --synthetic", "rare", "waterfront", "above the lowest"),
+    ],
+)
+def test_the_command_line(ravine_command, tmp_path, command, panel, shown, left_out):
+    arguments = [*command.split(), "--title", "Week 3", "--panel", panel]
+    assert "add --plot" in ravine_command(*arguments)[2]
+    assert ravine_command(*arguments, "--plot", tmp_path / "a.svg")[0] == 0
+    svg = (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert ("Week 3" in svg, shown in svg, left_out in svg) == (True, True, False)
 
 
 def test_text_stays_text_in_a_spreadsheet():

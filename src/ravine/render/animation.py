@@ -20,6 +20,8 @@ Pixels = NDArray[np.uint32]
 """Red, green, blue and alpha in one number."""
 
 _FRAMES = 60
+_UNCHANGED = 255
+"""The transparent entry of the palette, through which the frame before shows."""
 _WHOLE_MS, _LONGEST_FRAME_MS, _LAST_FRAME_MS = 6000, 1000, 2500
 
 
@@ -42,14 +44,13 @@ def save_gif(
         palette = _palette(np.concatenate([draw(0), draw(last)]))
 
         def frames() -> Iterator[Image.Image]:
-            before = np.zeros_like(draw(0))
-            indices = np.zeros(before.shape, np.uint8)
+            before: Pixels | int = 0
             for frame, step in enumerate(steps, 1):
                 pixels = draw(step)
-                changed = pixels != before
+                changed, indices = pixels != before, np.full(pixels.shape, _UNCHANGED, np.uint8)
                 indices[changed], before = _nearest(palette, pixels[changed]), pixels
-                image = Image.fromarray(indices.copy())
-                image.putpalette(palette.tobytes())
+                image = Image.fromarray(indices)
+                image.putpalette(palette.tobytes().ljust(3 * 256, b"\0"))
                 yield image
                 if done:
                     done(frame, len(steps))
@@ -64,7 +65,8 @@ def save_gif(
             duration=pauses if rest else pause,
             loop=0,
             optimize=False,
-            palette=palette.tobytes(),
+            transparency=_UNCHANGED,
+            disposal=1,
         )
 
 
@@ -112,7 +114,7 @@ def _palette(pixels: Pixels) -> NDArray[np.uint8]:
     """The commonest colours as they are, and others that cover the smoothed edges."""
     colours, counts = np.unique(pixels, return_counts=True)
     common = _channels(colours[np.argsort(-counts)[:96]])
-    cover = Image.fromarray(_channels(colours)[None]).quantize(160, Image.Quantize.MAXCOVERAGE)
+    cover = Image.fromarray(_channels(colours)[None]).quantize(159, Image.Quantize.MAXCOVERAGE)
     return np.unique(np.vstack([common, np.array(cover.convert("RGB"))[0]]), axis=0)
 
 

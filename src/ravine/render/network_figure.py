@@ -1,44 +1,41 @@
 """Runs on a network: what each has learnt, the losses, the paths and the curvature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ravine import checks, wording
+from ravine import wording
 from ravine.engine.compare import Comparison
 from ravine.engine.network_geometry import Plane, curvature_limit, frames, top_curvature
 from ravine.engine.outcome import Outcome
-from ravine.engine.problem import Progress
 from ravine.engine.run import Run
-from ravine.files import replacing
 from ravine.objectives.network import Network
 from ravine.objectives.network.data import REACH
 from ravine.objectives.objective import Floats
-from ravine.render import run_wording, style
+from ravine.render import captions, legend, style
+from ravine.render.animation import Motion
+from ravine.render.canvas import Canvas
 from ravine.render.landscape import draw_levels
 from ravine.render.palette import CLASS_COLOURS, coloured
-
-Show = Callable[[int], None]
-"""Redraws something as it was after so many updates."""
 
 _GRID, _PLANE_GRID, _IN_A_ROW = 120, 48, 6
 _CLASSES = LinearSegmentedColormap.from_list("", [CLASS_COLOURS[0], "white", CLASS_COLOURS[1]])
 
 
-def _line(axes: Axes, steps: Sequence[int], points: Floats, colour: str, **look: object) -> Show:
+def _line(axes: Axes, steps: Sequence[int], points: Floats, colour: str, **look: object) -> Motion:
     (line,) = axes.plot(*points.T, color=colour, markevery=[-1], mec="white", ms=9)
     line.set(**look)
-    return lambda step: line.set_data(*points[: np.searchsorted(steps, step, "right")].T)
+    return Motion([line], lambda k: line.set_data(*points[: np.searchsorted(steps, k, "right")].T))
 
 
-def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Show:
+def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Motion:
     def show(step: int) -> None:
         step, box = min(step, run.steps), (-REACH, REACH, -REACH, REACH)
         chances = 1 / (1 + np.exp(-net.logit_map(run.positions[step], _GRID)))
@@ -56,12 +53,12 @@ def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Show:
         axes.set_xlabel(f"loss {wording.number(run.losses[step], 3)}\n{right}", size=11)
 
     show(run.steps)
-    return show
+    return Motion([axes], show)
 
 
 def _by_update(axes: Axes, title: str, dashed: str) -> None:
     style.powers_of_ten(axes.yaxis)
-    axes.set(title=title, xlabel="update")
+    axes.set(title=title, xlabel="step")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.grid(axis="y")
     if dashed:
@@ -73,34 +70,34 @@ def _curve(steps: Sequence[int], values: Floats) -> Floats:
     return np.column_stack([steps, np.log10(values)])
 
 
-def _losses(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Show]:
-    shows = []
+def _losses(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Motion]:
+    motions = []
     for run, colour in coloured(runs):
         steps = range(run.steps + 1)
-        shows += [
+        motions += [
             _line(axes, steps, _curve(steps, run.held_out_losses), colour, ls="--", lw=1.1),
             _line(axes, steps, _curve(steps, run.losses), colour, lw=1.8),
         ]
     axes.set_ylim(top=min(axes.get_ylim()[1], 2))
     _by_update(axes, "Training loss", "held-out")
-    return shows
+    return motions
 
 
-def _accuracies(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Show]:
-    shows = []
+def _accuracies(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Motion]:
+    motions = []
     for run, colour in coloured(runs):
         steps = range(run.steps + 1)
         for shares, dashes in ((run.held_out_accuracies, "--"), (run.accuracies, "-")):
-            shows += [
+            motions += [
                 _line(axes, steps, np.column_stack([steps, shares]), colour, ls=dashes, lw=1.5)
             ]
     _by_update(axes, "Training points right", "held-out")
     axes.yaxis.set_major_locator(MaxNLocator(6))
     axes.yaxis.set_major_formatter("{x:.0%}")
-    return shows
+    return motions
 
 
-def _paths(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Show]:
+def _paths(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Motion]:
     sound = [run for run in runs if run.outcome != Outcome.DIVERGED] or runs
     plane = Plane.of([run.positions[frames(run.steps)] for run in sound])
     x, y = (np.linspace(low, high, _PLANE_GRID) for low, high in plane.view)
@@ -114,36 +111,22 @@ def _paths(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Show]:
     ]
 
 
-def _curvatures(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Show]:
-    shows, dashed = [], ""
+def _curvatures(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Motion]:
+    motions, dashed = [], ""
     for run, colour in coloured(runs):
         steps = frames(run.steps)
         tops = np.array([top_curvature(net, weights) for weights in run.positions[steps]])
-        shows.append(_line(axes, steps, _curve(steps, tops), colour, lw=1.8))
+        motions.append(_line(axes, steps, _curve(steps, tops), colour, lw=1.8))
         constant = all(len(column) == 1 for column in run.schedules)
         if constant and (limit := curvature_limit(run.rule, float(run.lr), float(run.momentum))):
             axes.axhline(np.log10(limit), color=colour, ls="--", lw=1.3)
             dashed = "its stable limit"
     _by_update(axes, "Top curvature", dashed)
-    return shows
+    return motions
 
 
 _CHARTS = {"loss": _losses, "accuracy": _accuracies, "path": _paths, "curvature": _curvatures}
 PANELS = ("boundary", *_CHARTS)
-
-
-def _chosen(panels: str | Sequence[str] | None, ax: Axes | None, runs: int) -> list[str]:
-    usual = ["loss"] if ax else ["boundary", "loss", "path", "curvature"]
-    names = usual if panels is None else [panels] if isinstance(panels, str) else [*panels]
-    for name in names or [""]:
-        if name not in PANELS:
-            raise ValueError(
-                f"A network has no panel {name!r:.40}.{checks.suggestion(str(name), PANELS)} "
-                f"Choose from {', '.join(PANELS)}."
-            )
-    if ax and (len(names) > 1 or (names == ["boundary"] and runs > 1)):
-        raise ValueError("An ax holds one panel, or the boundary of one run.")
-    return names
 
 
 def _laid_out(figure: Figure, names: list[str], runs: int) -> tuple[list[Axes], list[Axes]]:
@@ -163,64 +146,35 @@ def _laid_out(figure: Figure, names: list[str], runs: int) -> tuple[list[Axes], 
 
 def _draw(
     runs: Sequence[Run], names: list[str], tiles: list[Axes], charts: list[Axes]
-) -> list[Show]:
+) -> list[Motion]:
     net = runs[0].objective
     assert isinstance(net, Network)
-    shows = [_boundary(axes, net, *pair) for axes, pair in zip(tiles, coloured(runs), strict=False)]
+    motions = [
+        _boundary(axes, net, *pair) for axes, pair in zip(tiles, coloured(runs), strict=False)
+    ]
     for axes, name in zip(charts, (name for name in names if name in _CHARTS), strict=True):
-        shows += _CHARTS[name](axes, net, runs)
-    return shows
+        motions += _CHARTS[name](axes, net, runs)
+    return motions
 
 
-@np.errstate(all="ignore")
-def plot_network(
-    result: Run | Comparison,
-    path: str | Path | None = None,
-    progress: Progress | None = None,
-    *,
-    title: str | None = None,
-    panels: str | Sequence[str] | None = None,
-    ax: Axes | None = None,
-) -> Figure:
+def plot_network(result: Run | Comparison, path: str | Path | None, **options: Any) -> Figure:
     runs = [result] if isinstance(result, Run) else result.runs
-    names, problem = _chosen(panels, ax, len(runs)), runs[0].problem
-    formats = style.STILL_FORMATS if ax else (*style.STILL_FORMATS, ".gif")
-    animated = path is not None and style.check_format(path, formats) == ".gif"
-    keys = [Line2D([], [], color=colour) for _, colour in coloured(runs)]
-    if ax:
-        _draw(runs, names, *(([ax], []) if names == ["boundary"] else ([], [ax])))
-        if names != ["boundary"]:
-            if dashes := ax.get_legend():
-                ax.add_artist(dashes)
-            ax.legend(keys, [style.literal(run.label) for run in runs], loc="center right")
-        if title is not None:
-            ax.set_title(style.literal(title))
-        return style.save(ax.get_figure(root=True), path)  # type: ignore[arg-type]
-    reading = problem.objective.reading
-    title = reading[0].upper() + reading[1:] if title is None else title
-    with style.slide(title, run_wording.conditions(problem)) as figure:
-        shows = _draw(runs, names, *_laid_out(figure, names, len(runs)))
-        labels = [style.literal(f"{run.label}, {run_wording.settings(run)}") for run in runs]
-        figure.legend(keys, labels, loc="outside lower center", ncols=3, fontsize=11)
-        if path is None or not animated:
-            return style.save(figure, path)
-        _animate(figure, shows, max(run.steps for run in runs), path, progress)
-    return figure
-
-
-def _animate(
-    figure: Figure, shows: list[Show], last: int, path: str | Path, progress: Progress | None
-) -> None:
-    steps = frames(last)[::-2][::-1]
-    counter = figure.text(0.98, 0.95, "", ha="right", va="center", size=15)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
-    writer = PillowWriter(fps=max(1, len(steps) // 5))
-    with replacing(path) as draft, writer.saving(figure, draft, dpi=80):
-        for frame, step in enumerate(steps, 1):
-            counter.set_text(f"update {step:,}")
-            for show in shows:
-                show(step)
-            writer.grab_frame()
-            if progress:
-                progress(frame, len(steps))
+    usual = ["boundary"] * (options.get("ax") is None) + ["loss", "path", "curvature"]
+    canvas = Canvas(PANELS, usual, path, moves=True, **options)
+    names, reading = canvas.panels, runs[0].objective.reading
+    owners = [name for name in names for _ in (runs if name == "boundary" else [name])]
+    title = reading[0].upper() + reading[1:]
+    with canvas.opened(title, captions.subtitle(runs), len(owners)) as figure:
+        if canvas.given:
+            given = [*zip(owners, canvas.given, strict=True)]
+            charts = [axes for name, axes in given if name != "boundary"]
+            _draw(runs, names, [axes for name, axes in given if name == "boundary"], charts)
+            for axes in charts[:1]:
+                if dashes := axes.get_legend():
+                    axes.add_artist(dashes)
+                keys = [Line2D([], [], color=colour) for _, colour in coloured(runs)]
+                legend.inside(axes, keys, [run.label for run in runs]).set_loc("center right")
+            return canvas.save()
+        motions = _draw(runs, names, *_laid_out(figure, names, len(runs)))
+        motions.append(captions.run_legend(canvas, runs))
+        return canvas.save(motions, max(run.steps for run in runs))

@@ -44,9 +44,9 @@ def draw_surface(axes: Any, land: Landscape) -> Lift:
     axes.set(xlim=land.view[0], ylim=land.view[1], zlim=(bottom, top))
     axes.set(xlabel=land.names[0], ylabel=land.names[1], zlabel=lifted if steep else "loss")
     axes.text2D(0.5, -0.06, land.remark, transform=axes.transAxes, ha="center", size="small")
-    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+    for axis, ticks in ((axes.xaxis, 5), (axes.yaxis, 5), (axes.zaxis, 4)):
         axis.set_pane_color((1, 1, 1, 0))
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="both"))
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], prune="lower"))
     axes.view_init(*_viewpoint(shares))
     axes.set_box_aspect(_BOX, zoom=1.04)
     axes.computed_zorder = False

@@ -25,8 +25,8 @@ Place = Callable[[Any, Any], Floats]
 
 MARKS: dict[str, dict[str, Any]] = {
     "start": {"marker": "o", "color": "white", "mec": style.INK, "mew": 2, "ms": 11},
-    "minimum": {"marker": "*", "color": style.INK, "mec": "white", "mew": 0.8, "ms": 19},
-    "saddle": {"marker": "X", "color": style.INK, "mec": "white", "mew": 0.8, "ms": 12},
+    "minimum": {"marker": "*", "color": style.INK, "mec": "white", "mew": 0.5, "ms": 23},
+    "saddle": {"marker": "X", "color": style.INK, "mec": "white", "mew": 0.8, "ms": 14},
     "lookahead": {"marker": "D", "color": style.INK, "mfc": "white", "mew": 1.6, "ms": 7},
 }
 _FEW_RUNS, _FEW_STEPS, _MAX_DOTS, _MAX_LOOKAHEADS = 6, 25, 2000, 10
@@ -201,6 +201,8 @@ def draw_losses(axes: Axes, runs: Sequence[Run]) -> list[Motion]:
 def key(axes: Axes) -> dict[str, Artist]:
     """What the marks in these axes mean."""
     return {
-        name: Line2D([], [], ls="", **MARKS[name]) if name in MARKS else line
+        name: Line2D([], [], ls="", **MARKS[name] | {"ms": min(16, MARKS[name]["ms"])})
+        if name in MARKS
+        else line
         for line, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
