@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ravine.program import llvm
+from ravine.program import llvm, wasm
 from ravine.program.code import Program
 from ravine.program.llvm import Register, Registers
 
@@ -21,7 +21,7 @@ def scan(program: Program, table: Table, inputs: Table) -> Table:
     """Once for each row of `inputs`, the program takes a column of `table` and then that row, and
     its outputs replace the column's first entries."""
     program = program.expanded
-    if llvm.AVAILABLE and len(program.instructions) <= _MOST_COMPILED:
+    if (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= _MOST_COMPILED:
         kernel, lanes = _compiled(program, len(table))
         cells = table.shape[1]
         padded = np.empty((len(table), cells + -cells % lanes))
@@ -39,6 +39,8 @@ def _compiled(program: Program, height: int) -> tuple[Callable[..., None], int]:
     """Time is the inner loop, so the columns stay in registers. Several vectors go side by side,
     so that one's arithmetic fills the waits of another's."""
     vectors = min(4, max(1, _MOST_INTERLEAVED // len(program.instructions)))
+    if wasm.AVAILABLE:
+        return wasm.Kernel(program, height, vectors), 2 * vectors
     f = llvm.Function(2, 2, vectors * llvm.native_lanes())
     table, inputs, cells, steps = f.arguments
     changing, width = len(program.outputs), program.input_count - height
