@@ -132,21 +132,25 @@ def default_size(objective: object) -> int:
     return NETWORK_SIZE if isinstance(objective, Network) else DEFAULT_SIZE
 
 
+def _spaced(low: float, high: float, size: int, digits: int = 10) -> Floats:
+    """Rounded, since a power's last bit differs between machines, and a chaotic run shows it."""
+    return np.array([float(f"{lr:.{digits}g}") for lr in np.geomspace(low, high, size)])
+
+
 def _default_lrs(problem: Problem, rule: Rule, size: int) -> Floats:
     """From far too timid to past the edge of stability, at most 4 ÷ curvature for the classics."""
     if isinstance(problem.objective, Network):
         # Rounded as `best` would: in a chaotic run, the last digit changes the result.
         usual = rules.get(rule.name if rule.built_in else "adam" if rule.adaptive else "nesterov")
-        lrs = np.geomspace(0.03, 30, size) * float(default_lr(problem, usual))
-        return np.array([float(f"{lr:.3g}") for lr in lrs])
+        middle = float(default_lr(problem, usual))
+        return _spaced(0.03 * middle, 30 * middle, size, digits=3)
     if rule.adaptive:
-        return np.geomspace(1e-3, 10, size) * max(
-            problem.objective.typical_move, float(np.abs(problem.start).max())
-        )
+        scale = max(problem.objective.typical_move, float(np.abs(problem.start).max()))
+        return _spaced(1e-3 * scale, 10 * scale, size)
     # A rule that averages its gradients, as QHM does, has its edge farther out.
     edge = float(theory.stability_bound(rule, np.array([0.9]))[0]) if rule.linear else 0
     highest = (2 * edge if 4 < edge < np.inf else 6) / (problem.curvature or problem.steepest)
-    return np.geomspace(min(highest / 1000, 0.1 / problem.steepest), highest, size)
+    return _spaced(min(highest / 1000, 0.1 / problem.steepest), highest, size)
 
 
 def _axis(rule: Rule, name: str, values: Axis) -> Floats:
