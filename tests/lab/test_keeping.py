@@ -11,7 +11,7 @@ pytestmark = pytest.mark.late
 @pytest.fixture
 def explore(page, visit):
     """Explore with its fields unfolded, and without the maps, which take seconds to compile."""
-    page.route("**/api/maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
+    page.route("**/api/*maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
 
     def explore(fragment):
         visit(f"lesson=explore&{fragment}")

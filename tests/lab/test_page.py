@@ -133,7 +133,7 @@ def test_the_maps_set_the_sliders(visit):
 
 def test_a_typed_formula_and_a_half_typed_one(visit):
     page = visit("lesson=explore&objective=ravine")
-    page.route("**/api/maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
+    page.route("**/api/*maps", lambda route: route.fulfill(json={"error": "Not needed here."}))
     formula = page.get_by_role("textbox", name="Formula")
     formula.fill("x² + a·y²")
     expect(page.locator(".as-read")).to_have_text("f(x, y) = x² + a·y², with a = 1")
@@ -227,3 +227,15 @@ def test_text_from_a_link_stays_text(visit):
         expect(page.get_by_role("alert")).to_contain_text("could not be opened")
         expect(page.locator("img")).to_have_count(0)
         expect(position(page, "nesterov")).to_have_text("2")
+
+
+def test_coarse_maps_show_while_the_whole_ones_are_computed(page, address):
+    held = []
+    page.route("**/api/maps", lambda route: held.append(route))
+    with page.expect_request("**/api/maps"):
+        page.goto(f"{address}#lesson=overshoot")
+    shown = page.locator("[data-map=nesterov]")
+    expect(shown.locator(".cells")).to_be_attached()
+    expect(page.locator(".panel[aria-busy=true]", has=shown)).to_have_count(1)
+    held[0].continue_()
+    expect(shown).to_contain_text("best:")

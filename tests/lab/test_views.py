@@ -64,6 +64,15 @@ def test_maps_are_the_sweeps_of_the_api(ask):
         np.testing.assert_array_equal(one["steps_to_settle"], grid.steps_to_settle.ravel())
 
 
+def test_maps_in_pieces_are_the_same_and_coarse_ones_span_the_same_settings(ask, monkeypatch):
+    whole, coarse = (ask(kind, lesson="overshoot")["maps"][1] for kind in ("maps", "coarse_maps"))
+    assert len(coarse["losses"]) == len(whole["losses"]) // 16
+    for axis in ("lr", "momentum"):
+        assert coarse[axis][[0, -1]].tolist() == whole[axis][[0, -1]].tolist()
+    monkeypatch.setattr("ravine.lab.views.maps._PIECE", 1e5)
+    np.testing.assert_equal(ask("maps", lesson="overshoot")["maps"][1], whole)
+
+
 def test_a_typed_formula_opens_on_more_than_the_dip_beside_its_start(ask):
     (left, right), (bottom, _) = ask("open", objective="x^4 - 3x^2 + x")["view"]
     assert left < -1.31 < 1.14 < right

@@ -91,6 +91,8 @@ export interface Catalog {
   depends: Record<string, Field[]>;
   /** The answers that can take seconds, and are not worth finishing once out of date. */
   slow: string[];
+  /** For a slow kind, another that gives a rough answer of the same form sooner. */
+  sketches: Partial<Record<Kind, string>>;
 }
 
 /** A field that is a list of columns has one for each coordinate on screen. */

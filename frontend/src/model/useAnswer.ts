@@ -41,6 +41,12 @@ export function useAnswerFor<K extends Kind>(
     const request = wanted.current!;
     const { signal } = out.current = new AbortController();
     try {
+      // With no key, a sketch is shown while the answer is still waited for.
+      const sketch = catalog.sketches[kind] as K | undefined;
+      if (sketch) {
+        const value = await host.ask(sketch, request.scenario, signal);
+        setState({ scenario: request.scenario, value });
+      }
       setState({ ...request, value: await host.ask(kind, request.scenario, signal) });
     } catch (error) {
       const { message, file } = error as Refusal;

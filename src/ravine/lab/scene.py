@@ -1,7 +1,9 @@
 """A scenario together with its loss: what every view is computed from."""
 
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from ravine.engine.compare import Comparison, compare
 from ravine.engine.methods import Entry
@@ -10,6 +12,10 @@ from ravine.lab.given import Given
 from ravine.lab.methods import contestants
 from ravine.lab.scenario import Scenario
 from ravine.objectives import Objective
+
+_Result = TypeVar("_Result")
+Pieces = Generator[None, None, _Result]
+"""Work that pauses at each yield, where a host with no threads answers a slider."""
 
 
 def unheard(done: int, total: int) -> None:

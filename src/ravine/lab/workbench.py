@@ -2,7 +2,8 @@
 
 import base64
 import json
-from typing import Any
+from collections.abc import Generator
+from typing import Any, cast
 
 from pydantic import Field
 
@@ -15,8 +16,8 @@ from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
-from ravine.lab.scene import Scene, unheard
-from ravine.lab.views import SLOW, VIEWS, paths
+from ravine.lab.scene import Pieces, Scene, unheard
+from ravine.lab.views import SKETCHES, SLOW, VIEWS, paths
 from ravine.objectives import BUILT_IN
 from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
@@ -45,6 +46,7 @@ def catalog(course: Course) -> dict[str, object]:
         "max_file_bytes": MAX_FILE_BYTES,
         "depends": {kind: view.depends for kind, view in VIEWS.items()},
         "slow": SLOW,
+        "sketches": SKETCHES,
     }
 
 
@@ -59,11 +61,24 @@ class Workbench:
     def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
         """Whether the request was good, and the text to send back. Long work calls `progress`,
         which may raise to abandon it."""
+        pieces = self.replying(kind, body, progress)
+        try:
+            while True:
+                next(pieces)
+        except StopIteration as end:
+            return cast(tuple[bool, str], end.value)
+
+    def replying(
+        self, kind: str, body: str | bytes, progress: Progress = unheard
+    ) -> Pieces[tuple[bool, str]]:
         try:
             request = json.loads(body)
             if not isinstance(request, dict):
                 raise ValueError("A request must be a JSON object.")
-            return True, wire.answer(self._answer(kind, request, progress))
+            answer = self._answer(kind, request, progress)
+            if isinstance(answer, Generator):
+                answer = yield from answer
+            return True, wire.answer(answer)
         except (ValueError, RecursionError) as error:
             return False, wire.refusal(error)
 
@@ -75,6 +90,7 @@ class Workbench:
         paths.runs(self.scene(scenario, progress))  # A run that is refused leaves nothing to save.
         lesson = self.course.get(scenario.lesson)
         kinds = {*_ALWAYS_REPLAYED, *lesson.views}
+        kinds |= {SKETCHES[kind] for kind in kinds & SKETCHES.keys()}
         kinds |= set() if scenario.table else {"steps"}
         questions = [{"lesson": lesson.name, **one.change} for one in lesson.experiments]
         texts: dict[str, int] = {}  # Most replies recur from one scene to the next.

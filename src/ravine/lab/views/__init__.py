@@ -9,6 +9,7 @@ from ravine.lab.views import code, ensembles, landscape, maps, paths, tables
 
 class View(NamedTuple):
     compute: Callable[[Scene], object]
+    """Gives the answer, or if it is slow, `Pieces` of work that end in it."""
     depends: tuple[str, ...]
     """The page asks again only when one of these fields of the scenario changes.
     `held` stands for the coordinates of the start that are not on screen."""
@@ -30,6 +31,7 @@ VIEWS = {
     "memory": View(paths.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
     "maps": View(maps.maps, _PROBLEM),
+    "coarse_maps": View(maps.coarse_maps, _PROBLEM),
     "best": View(maps.best, (*_PROBLEM, "methods", "own")),
     "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
     "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
@@ -39,4 +41,6 @@ VIEWS = {
 }
 # The requests that can take seconds. They give way to the others, and the page abandons one as
 # soon as it is out of date.
-SLOW = ("maps", "best", "basins", "seeds", "replay")
+SLOW = ("maps", "coarse_maps", "best", "basins", "seeds", "replay")
+# The page first asks for a sketch, and shows that while it waits for the view itself.
+SKETCHES = {"maps": "coarse_maps"}

@@ -7,7 +7,7 @@ import numpy as np
 from ravine.engine import limits, paths, schedule
 from ravine.engine.problem import pose
 from ravine.engine.sweep.cells import Batch
-from ravine.lab.scene import Scene
+from ravine.lab.scene import Pieces, Scene
 from ravine.objectives.objective import Floats
 
 STARTS = 400
@@ -18,7 +18,7 @@ _SEARCH_POINTS = 4001
 _AT_REST = 0.01
 
 
-def basins(scene: Scene) -> dict[str, object]:
+def basins(scene: Scene) -> Pieces[dict[str, object]]:
     """The minima in view, deepest first, and for each start the one where a method ends."""
     if len(scene.scenario.start) != 1:
         raise ValueError("The map of basins is for a loss of one coordinate.")
@@ -30,6 +30,7 @@ def basins(scene: Scene) -> dict[str, object]:
     starts = low + (high - low) * (np.arange(STARTS) + 0.5) / STARTS
     ends = {}
     for method in scene.scenario.methods:
+        yield
         x, v = _last_state(scene, method, starts)
         # The first column stands for no minimum, and wins unless one is within reach.
         gaps = np.abs(x[:, None] - line[dips]) + np.abs(v[:, None])
@@ -56,12 +57,15 @@ def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floa
     return end.x[0], end.v[0]
 
 
-def seeds(scene: Scene) -> list[dict[str, object]]:
+def seeds(scene: Scene) -> Pieces[list[dict[str, object]]]:
     """Each method's final loss under seeds 0, 1, 2, …, and under how many it alone is lowest."""
     values = scene.scenario.steps * len(scene.scenario.start)
     limits.check("steps × coordinates", values, MAX_SEEDED_VALUES, "Take fewer steps.")
     methods = scene.scenario.methods
-    last = [[run.losses[-1] for run in scene.compare(seed).runs] for seed in range(SEEDS)]
+    last = []
+    for seed in range(SEEDS):
+        last.append([run.losses[-1] for run in scene.compare(seed).runs])
+        yield
     losses = np.transpose(last)
     ranked = np.where(np.isfinite(losses), losses, np.inf)
     lowest = (ranked == ranked.min(axis=0)) & np.isfinite(losses)

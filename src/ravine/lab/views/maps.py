@@ -1,13 +1,18 @@
 """Stability maps for the loss on screen, and each method's best cell."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ravine import rules
 from ravine.engine.sweep import Sweep, sweep
-from ravine.lab.scene import Scene
+from ravine.engine.sweep.batches import Cells, run_cells
+from ravine.lab.scene import Pieces, Scene
 from ravine.lab.views import tables
 from ravine.objectives import Formula
+from ravine.program import wasm
 from ravine.rules import Method
 
 MAPPED = ("heavy-ball", "nesterov")
@@ -16,24 +21,54 @@ MAX_COORDINATES = 50
 # Cells × steps × coordinates in one map. Past it the grid gets coarser, down to a point.
 _COMPILED_WORK, _PYTHON_WORK = 1e9, 2e5
 _SMALLEST_SIZE = 8
+_COARSENESS = 4
+# The same in one piece of work. A browser's Python is slower, and a slider waits for the piece.
+_PIECE = 1e6 if wasm.AVAILABLE else 1e8
 
 
-def _sweep(scene: Scene, method: Method) -> Sweep:
+def _sweep(scene: Scene, method: Method, coarseness: int = 1) -> Pieces[Sweep]:
+    """A few rows at a time."""
     dimension = len(scene.scenario.start)
     if dimension > MAX_COORDINATES:
         raise ValueError(f"The lab maps up to {MAX_COORDINATES} coordinates. Use `ravine sweep`.")
     work = _COMPILED_WORK if isinstance(scene.objective, Formula) else _PYTHON_WORK
-    size = math.isqrt(int(work / (scene.scenario.steps * dimension)))
-    size = max(_SMALLEST_SIZE, min(SIZE, size, 4 * SIZE // dimension))
+    cell = scene.scenario.steps * dimension
+    size = min(SIZE, math.isqrt(int(work / cell)), 4 * SIZE // dimension)
+    size = max(_SMALLEST_SIZE, size) // coarseness
+    momenta = np.linspace(0, 0.99, size if rules.get(method).uses_momentum else 1)
+    first, *others = np.array_split(momenta, min(len(momenta), math.ceil(size**2 * cell / _PIECE)))
     scene.progress(0, 1)
-    return sweep(
-        scene.objective, method=method, size=size, progress=scene.progress, **scene.options
+    grid = sweep(
+        scene.objective,
+        method=method,
+        momentum=first,
+        size=size,
+        progress=scene.progress,
+        **scene.options,
     )
+    strips = [[getattr(grid, name).ravel() for name in Cells._fields]]
+    for rows in others:
+        yield
+        across, up = map(np.ravel, np.meshgrid(grid.lr, rows))
+        strips.append([*run_cells(grid.problem, grid.rule, across, up, scene.progress)])
+    yield
+    arrays: list[Any] = [np.hstack(parts).reshape(-1, size) for parts in zip(*strips, strict=True)]
+    return replace(grid, momentum=momenta, **dict(zip(Cells._fields, arrays, strict=True)))
 
 
-def maps(scene: Scene) -> dict[str, object]:
-    grids = [_sweep(scene, method) for method in MAPPED]
-    return {"target": grids[0].target, "maps": [_described(grid) for grid in grids]}
+def maps(scene: Scene, coarseness: int = 1) -> Pieces[dict[str, object]]:
+    described = []
+    for method in MAPPED:
+        grid = yield from _sweep(scene, method, coarseness)
+        # A coarse map's best would be bettered at once.
+        best, advice = (grid.best, grid.advice) if coarseness == 1 else (None, "")
+        described.append(_described(grid) | {"best": best and best._asdict(), "advice": advice})
+        yield
+    return {"target": grid.target, "maps": described}
+
+
+def coarse_maps(scene: Scene) -> Pieces[dict[str, object]]:
+    return maps(scene, _COARSENESS)
 
 
 def _described(grid: Sweep) -> dict[str, object]:
@@ -44,17 +79,17 @@ def _described(grid: Sweep) -> dict[str, object]:
         "steps_to_settle": grid.steps_to_settle.ravel(),
         "losses": np.where(grid.failed, np.nan, grid.losses).ravel(),
         "edge": grid.edge,
-        "best": grid.best and grid.best._asdict(),
-        "advice": grid.advice,
     }
 
 
-def best(scene: Scene) -> dict[str, dict[str, float]]:
+def best(scene: Scene) -> Pieces[dict[str, dict[str, float]]]:
     """Each method's best setting, from searches of equal size."""
     scenario = scene.scenario
     if scenario.table:
         return {key: tables.tuned(scene, one.rule, {}) for key, one in scene.methods.items()}
-    grids = {key: _sweep(scene, one.rule) for key, one in scene.methods.items()}
+    grids = {}
+    for key, one in scene.methods.items():
+        grids[key] = yield from _sweep(scene, one.rule)
     if not any(grid.best for grid in grids.values()):
         raise ValueError(grids[scenario.methods[0]].advice)
     cells = {key: grid.best for key, grid in grids.items()}
