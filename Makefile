@@ -3,10 +3,13 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 BENCHMARKS := sweep figures lab optimizer fit monitor restart tuning
 
-.PHONY: run test lint bench
+.PHONY: run site test lint bench
 
 run: .venv/installed bundle
 	$(BIN)/ravine lab
+
+site: .venv/installed bundle
+	$(BIN)/ravine lab --export site/
 
 test: lint bundle browser
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -10,16 +10,18 @@ from pathlib import Path
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
-BUNDLE = ROOT / "src" / "ravine" / "lab" / "static" / "lab.js"
+STATIC = ROOT / "src" / "ravine" / "lab" / "static"
+ENTRIES = {"lab": "main.tsx", "worker": "hosts/site/worker.ts", "offline": "hosts/site/offline.ts"}
 
 
 def bundle() -> None:
-    BUNDLE.parent.mkdir(exist_ok=True)
-    options = ["--quiet", "--minify", "--platform=browser", f"--output={BUNDLE}"]
+    STATIC.mkdir(exist_ok=True)
     # By the package's own record: `deno.find_deno_bin` misses pip's isolated build environment.
     deno = next(file for file in files("deno") if file.name in ("deno", "deno.exe"))
-    command = [deno.locate(), "bundle", *options, "src/main.tsx"]
-    subprocess.run(command, cwd=ROOT / "frontend", check=True)
+    for name, entry in ENTRIES.items():
+        options = ["--quiet", "--minify", "--platform=browser", f"--output={STATIC / name}.js"]
+        command = [deno.locate(), "bundle", *options, f"src/{entry}"]
+        subprocess.run(command, cwd=ROOT / "frontend", check=True)
 
 
 class BundleHook(BuildHookInterface):

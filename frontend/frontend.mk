@@ -9,7 +9,7 @@ bundle:
 lint-frontend:
 	$(DENO) fmt --check --quiet
 	$(DENO) lint --quiet
-	$(DENO) check --quiet src/main.tsx
+	$(DENO) check --quiet src/main.tsx src/hosts/site/worker.ts src/hosts/site/offline.ts
 
 # Chromium on PATH; else Debian's package when root; else Playwright's own.
 browser:

@@ -3,6 +3,7 @@ import { inksOf, type Theme, useTheme } from "./draw/theme.ts";
 import { Header } from "./Header.tsx";
 import type { Host } from "./hosts/host.ts";
 import { LessonPage } from "./LessonPage.tsx";
+import { Loading } from "./Loading.tsx";
 import type { Catalog } from "./model/answers.ts";
 import { type Lab, LabContext } from "./model/lab.ts";
 import { objection } from "./model/objection.ts";
@@ -38,6 +39,7 @@ export function App({ host }: { host: Host }) {
     <div class={host.ownsPage ? "lab page" : "lab"} data-theme={theme.dark ? "dark" : "light"}>
       {alert && <p class="banner" role="alert">{alert}</p>}
       {catalog && session.scenarioOf() && <Workbench {...{ host, catalog, theme, session }} />}
+      <Loading host={host} />
     </div>
   );
 }

@@ -8,6 +8,7 @@ import type { Host } from "./hosts/host.ts";
 import { type Model, notebookHost } from "./hosts/notebook.ts";
 import { replayHost } from "./hosts/replay.ts";
 import { serverHost } from "./hosts/server.ts";
+import { siteHost } from "./hosts/site/host.ts";
 import { loadFonts, styleSheet } from "./styles/styles.ts";
 
 /** A shadow root keeps a notebook's styles out, and the lab's styles and ids in. */
@@ -19,11 +20,12 @@ function mount(element: HTMLElement, host: Host): () => void {
   return () => render(null, root);
 }
 
-/** On a page of its own the lab is this element. A saved file puts its replies inside it. */
+/** On a page of its own the lab is this element. A replay or a site puts its data inside it. */
 class LabElement extends HTMLElement {
   connectedCallback() {
     const saved = this.querySelector("script")?.textContent;
-    mount(this, saved ? replayHost(JSON.parse(saved)) : serverHost());
+    if (!saved) mount(this, serverHost());
+    else mount(this, this.hasAttribute("site") ? siteHost(saved) : replayHost(JSON.parse(saved)));
   }
 }
 

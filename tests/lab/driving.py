@@ -6,7 +6,10 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 from urllib.parse import parse_qsl
 
 from playwright.sync_api import expect, sync_playwright
@@ -133,3 +136,25 @@ def linked(page):
         name: text if name in ("lesson", "objective") else json.loads(text)
         for name, text in parse_qsl(fragment)
     }
+
+
+class _StaticFiles(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.intercept(self):
+            super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def static_host(folder):
+    """`python -m http.server` on a free port. Its `intercept` may answer a request first."""
+    handler = partial(_StaticFiles, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.intercept = lambda request: False
+        server.handle_error = lambda *_: None  # A browser may hang up.
+        server.address = f"http://127.0.0.1:{server.server_port}/"
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()

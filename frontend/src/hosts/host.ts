@@ -1,12 +1,14 @@
 import type { Answers, Kind } from "../model/answers.ts";
 import type { Scenario } from "../model/scenario.ts";
 
-/** Where the lab runs: behind a server, in a notebook, or in a saved file. */
+/** Where the lab runs: behind a server, in a notebook, on a static site, or in a saved file. */
 export interface Host {
   /** A saved file holds the answers to one scenario and can compute no others. */
   live: boolean;
   /** Whether the lab is the whole page, with a URL of its own. */
   ownsPage: boolean;
+  /** Whether other pages may show it in a frame. */
+  published?: boolean;
   /** Aborting `signal` rejects the promise, and Python drops the work. */
   ask<K extends Kind>(kind: K, request: object, signal?: AbortSignal): Promise<Answers[K]>;
   stored(): object;
@@ -16,7 +18,11 @@ export interface Host {
   onStored(listener: () => void): () => void;
   /** Set by the page: hears why Python is not answering, then "" once it does. */
   onSilence?: (reason: string) => void;
+  /** Set by the page: hears how far Python has loaded, then nothing once it has. */
+  onLoading?: (loading?: Loading) => void;
 }
+
+export type Loading = { percent: number } | { failure: string; retry(): void };
 
 /** Python said no. For a formula, `span` is the place it points at. `file` is the digest of a
  * dropped file that Python no longer has. */

@@ -23,7 +23,18 @@ export function hasNavigation({ live, ownsPage }: Host): boolean {
   return live && !(ownsPage && new URLSearchParams(location.search).has("embed"));
 }
 
-export function readLink(): object {
+export function storedInLink(): Pick<Host, "stored" | "store" | "onStored"> {
+  return {
+    stored: readLink,
+    store: linkWriter(),
+    onStored(listener) {
+      addEventListener("popstate", listener);
+      return () => removeEventListener("popstate", listener);
+    },
+  };
+}
+
+function readLink(): object {
   const fields = [...new URLSearchParams(location.hash.slice(1))].map(([name, text]) => {
     try {
       return [name, TEXT_FIELDS.includes(name) ? text : JSON.parse(text)];
@@ -34,7 +45,7 @@ export function readLink(): object {
   return Object.fromEntries(fields);
 }
 
-export function linkWriter(): (scenario: Scenario, amend?: boolean) => void {
+function linkWriter(): (scenario: Scenario, amend?: boolean) => void {
   let changedAt = -Infinity;
   let changes = 0;
   let latest: Scenario | undefined;

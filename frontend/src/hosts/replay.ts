@@ -11,9 +11,22 @@ export interface Saved {
   texts: string[];
 }
 
-export function replayHost({ catalog, scenes, texts }: Saved): Host {
+/** Equal for two requests to open that differ only in their looks. */
+export function substance(partial: object): string {
+  return JSON.stringify(Object.entries(omit({ ...partial }, ...LOOKS)).sort());
+}
+
+export function savedText(saved: Saved, catalog: Catalog, kind: Kind, request: Scenario) {
+  // Every reply was saved with the parts of a step, which a reader may switch on.
+  const question = (one: Scenario) => questionOf(catalog, kind, { ...one, parts: true });
+  const asked = question(request);
+  const scene = saved.scenes.find((one) => kind in one.replies && question(one.scenario) === asked);
+  return scene && saved.texts[scene.replies[kind]];
+}
+
+export function replayHost(saved: Saved): Host {
+  const { catalog, scenes } = saved;
   const known = decode<Catalog>(catalog);
-  const substance = (partial: object) => JSON.stringify(omit({ ...partial }, ...LOOKS));
 
   function replyTo(kind: Kind, request: Scenario): string | undefined {
     if (kind === "catalog") return catalog;
@@ -23,10 +36,7 @@ export function replayHost({ catalog, scenes, texts }: Saved): Host {
       const looks = pick(request, LOOKS.filter((field) => field in request));
       return JSON.stringify({ answer: { ...scene.scenario, ...looks } });
     }
-    // Every reply was saved with the parts of a step, which a reader may switch on.
-    const question = (one: Scenario) => questionOf(known, kind, { ...one, parts: true });
-    const scene = scenes.find(({ scenario }) => question(scenario) === question(request));
-    return scene && texts[scene.replies[kind]];
+    return savedText(saved, known, kind, request);
   }
 
   return {

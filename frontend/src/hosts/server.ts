@@ -1,5 +1,5 @@
 import { decode, type Host, Refusal } from "./host.ts";
-import { linkWriter, readLink } from "./link.ts";
+import { storedInLink } from "./link.ts";
 
 const RETRY_MS = 1000;
 const LOST = "The lab's server is not answering, so the picture is not being updated. " +
@@ -29,12 +29,7 @@ export function serverHost(): Host {
     live: true,
     ownsPage: true,
     ask: async (kind, request, signal) => decode(await post(kind, request, signal)),
-    stored: readLink,
-    store: linkWriter(),
-    onStored(listener) {
-      addEventListener("popstate", listener);
-      return () => removeEventListener("popstate", listener);
-    },
+    ...storedInLink(),
   };
   return host;
 }

@@ -36,6 +36,14 @@ function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
   ];
 }
 
+/** This scenario with no navigation. An encoded address holds no quotation mark. */
+function frameOf({ scenario }: Lab): string {
+  const address = new URL(`?embed${fragmentOf(scenario)}`, location.href).href;
+  const size = 'style="width: 100%; height: 900px; border: 0"';
+  const source = address.replaceAll("&", "&amp;");
+  return `<iframe src="${source}" title="Ravine lab" allow="clipboard-write" ${size}></iframe>`;
+}
+
 export function TakeAway() {
   const dialog = useRef<HTMLDialogElement>(null);
   const [shown, show] = useState(false);
@@ -90,6 +98,7 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
     ["Table (CSV)", "every update, every digit", save("csv", answer("csv")), true],
     ["Replay (HTML)", "one file, needs no Python", save("html", answer("replay")), host.live],
     ["Copy link", "the whole scenario", copy(link), host.live && host.ownsPage],
+    ["Copy frame", "HTML for a course's page", copy(frameOf(lab)), host.published],
   ] as const;
   return (
     <>

@@ -1,5 +1,6 @@
 """`ravine lab`: the interactive lessons and the explorer, in the browser."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -11,6 +12,10 @@ import typer
 def lab(
     lessons: Annotated[
         Path | None, typer.Option(help="A TOML file of your own lessons.", metavar="FILE")
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(help="Write the lab as a static web site, and stop.", metavar="FOLDER"),
     ] = None,
     port: Annotated[
         int | None,
@@ -26,7 +31,15 @@ def lab(
     from ravine.lab import server, teaching
     from ravine.lab.lessons import BUILT_IN_COURSE
 
-    app = server.create_app(teaching.load(lessons) if lessons else BUILT_IN_COURSE)
+    course = teaching.load(lessons) if lessons else BUILT_IN_COURSE
+    if export:
+        from ravine.lab.site.export import export as write_site
+
+        size = write_site(course, export.expanduser(), typer.echo)
+        typer.echo(f"The site is in {export}. A visitor downloads {size / 1e6:.1f} MB, once.")
+        typer.echo(f"To see it: python -m http.server --directory {shlex.quote(str(export))}")
+        return
+    app = server.create_app(course)
     with server.listen(port) as listener, suppress(KeyboardInterrupt):
         address = f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/"
         typer.echo(f"The lab is at {address}  (Ctrl-C stops it)")

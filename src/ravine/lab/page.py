@@ -1,4 +1,4 @@
-"""The HTML around the bundle: the page that is served, and the replay that needs no Python."""
+"""The HTML around the bundle: the page that is served, a site's, and a replay."""
 
 import base64
 import hashlib
@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 BUNDLE = Path(__file__).parent / "static" / "lab.js"
+SITE_MARK = "<ravine-lab site>"
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -25,14 +26,19 @@ viewBox='0 -3 28 28'><path d='M2 2Q14 36 26 2' fill='none' stroke='teal' stroke-
 {body}
 </html>
 """
+# The lab takes its place on starting, which is usually before it shows.
+_IF_NOT_STARTED = """<style>@keyframes late { from { visibility: hidden } }</style>
+<p style="margin: 2em; font-family: sans-serif; animation: late 3s step-end">The lab is loading.
+If it does not appear, reload the page. It needs a web server: to open it from a folder, run
+<code>python -m http.server</code> there.</p>"""
 
 
-def bundle() -> str:
-    if not BUNDLE.exists():
+def bundle(name: str = "lab") -> str:
+    if not (path := BUNDLE.with_stem(name)).exists():
         raise FileNotFoundError(
             "The lab's front end is not built. In a checkout, run `make bundle`."
         )
-    return BUNDLE.read_text(encoding="utf-8")
+    return path.read_text(encoding="utf-8")
 
 
 def served() -> str:
@@ -40,14 +46,23 @@ def served() -> str:
     return _PAGE.format(title="Ravine lab", scripts="'self'", connections="'self'", body=body)
 
 
+def _data(value: Mapping[str, object]) -> str:
+    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json">{text}</script>'
+
+
+def site(title: str, script: str, contents: Mapping[str, object]) -> str:
+    body = (
+        f'<script type="module" src="{script}"></script>\n'
+        f"{SITE_MARK}{_IF_NOT_STARTED}{_data(contents)}</ravine-lab>"
+    )
+    return _PAGE.format(title=html.escape(title), scripts="'self'", connections="'self'", body=body)
+
+
 def replay(title: str, saved: Mapping[str, object]) -> str:
     """One file. Its policy lets only the bundle run, and lets nothing be fetched."""
     script = bundle()
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    data = json.dumps(saved).replace("<", "\\u003c")
-    body = (
-        f'<ravine-lab><script type="application/json">{data}</script></ravine-lab>\n'
-        f'<script type="module">{script}</script>'
-    )
+    body = f'<ravine-lab>{_data(saved)}</ravine-lab>\n<script type="module">{script}</script>'
     title = html.escape(f"{title} · Ravine")
     return _PAGE.format(title=title, scripts=f"'sha256-{digest}'", connections="'none'", body=body)

@@ -1,0 +1,121 @@
+"""The Python that a browser downloads: pruned, compiled, and packed into a few files."""
+
+import gzip
+import json
+import pickle
+import shutil
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ravine
+from ravine.lab.lessons import Course
+from ravine.lab.site.toolchain import PINS, Toolchain, cached
+
+# What is left out is named, and not what is kept, so that a new import is more likely to work.
+_UNUSED_LIBRARY = """
+    __hello__ __phello__ _markupbase _pydatetime _pyio _pyrepl antigravity argparse bdb cProfile
+    cmd compileall configparser doctest email filecmp fileinput ftplib getopt getpass gettext http
+    imaplib mailbox mimetypes modulefinder multiprocessing netrc optparse pdb pickletools plistlib
+    poplib profile pstats pty pyclbr pydoc rlcompleter sched shelve smtplib socketserver sqlite3
+    symtable tabnanny tarfile this timeit trace tracemalloc tty unittest wave wsgiref xml xmlrpc
+    webbrowser zipapp asyncio/proactor_events asyncio/tools asyncio/windows* concurrent/interpreters
+    concurrent/futures/interpreter concurrent/futures/process ctypes/_aix ctypes/macholib
+    html/parser importlib/metadata logging/config logging/handlers pyodide/console pyodide/http
+    urllib/request **/__main__ encodings/cp[!14]* encodings/cp1[!2]* encodings/iso* encodings/mac*
+    encodings/koi* encodings/euc* encodings/gb* encodings/big5* encodings/shift*
+"""
+_UNUSED_PACKAGES = """
+    bin *.dist-info **/tests **/LICENSE* **/*.pyi **/*.pxd **/*.txt **/*.rst numpy/_core/include
+    numpy/_core/lib numpy/_core/*_tests.* numpy/_core/_simd.* numpy/_pyinstaller numpy/conftest
+    numpy/core numpy/ctypeslib numpy/doc numpy/f2py numpy/fft numpy/lib/recfunctions
+    numpy/linalg/lapack_lite.* numpy/ma/mrecords numpy/ma/testutils numpy/polynomial
+    numpy/random/_examples numpy/random/lib numpy/testing pydantic/color pydantic/deprecated
+    pydantic/experimental pydantic/mypy pydantic/networks pydantic/v1
+"""
+# These would attach docstrings, and search for plug-ins with the slowest import of all.
+_REPLACED = {
+    "numpy/_core/_add_newdocs.py": "",
+    "numpy/_core/_add_newdocs_scalars.py": "",
+    "pydantic/plugin/_loader.py": "get_plugins = tuple",
+}
+_UNUSED_RAVINE = """
+    cli torch lab/jobs lab/server lab/site lab/static lab/teaching lab/widget render/*_figure
+    render/*terminal
+"""
+
+
+def compressed(data: bytes) -> bytes:
+    return gzip.compress(data, 9, mtime=0)
+
+
+def runtime(tools: Toolchain, say: Callable[[str], None]) -> dict[str, bytes]:
+    """All that depends on the pins alone. Browsers keep it from one export to the next."""
+
+    def make(folder: Path) -> None:
+        say("Compiling Python's library for the browser. This happens once.")
+        with TemporaryDirectory() as scratch:
+            source = Path(scratch).resolve()
+            with zipfile.ZipFile(tools.pyodide / "python_stdlib.zip") as archive:
+                archive.extractall(library := source / "library")
+            shutil.copytree(tools.wheels, packages := source / "packages")
+            _prune(library, _UNUSED_LIBRARY)
+            _prune(packages, _UNUSED_PACKAGES)
+            for name, code in _REPLACED.items():
+                (packages / name).write_text(code)
+            tools.compile(source, docstrings=False)
+            # Stored, since Python then inflates nothing, and one gzip of the whole is smaller.
+            with zipfile.ZipFile(stored := source / "library.zip", "w") as archive:
+                for name, path in _contents(library):
+                    archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
+            parts = {
+                "loader": (tools.pyodide / "pyodide.mjs").read_bytes(),
+                "glue": (tools.pyodide / "pyodide.asm.mjs").read_bytes(),
+                "interpreter": (tools.pyodide / "pyodide.asm.wasm").read_bytes(),
+                "lock": _without_packages(tools.pyodide / "pyodide-lock.json"),
+                "library": stored.read_bytes(),
+                "packages": _packed(packages),
+            }
+        for name, data in parts.items():
+            (folder / name).write_bytes(compressed(data))
+
+    folder = cached("runtime", [Path(__file__), *sorted(PINS.glob("*.*"))], make)
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def lab(tools: Toolchain, course: Course) -> bytes:
+    """This very Ravine, and the course as it was checked."""
+    with TemporaryDirectory() as scratch:
+        source = Path(scratch).resolve()
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(ravine.__file__).parent, source / "ravine", ignore=ignored)
+        _prune(source / "ravine", _UNUSED_RAVINE)
+        tools.compile(source, docstrings=True)
+        (source / "course.pickle").write_bytes(pickle.dumps(course))
+        return compressed(_packed(source))
+
+
+def _prune(folder: Path, patterns: str) -> None:
+    for pattern in patterns.split():
+        for path in [*folder.glob(pattern), *folder.glob(f"{pattern}.py")]:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+
+def _contents(folder: Path) -> Iterable[tuple[str, Path]]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted((path.relative_to(folder).as_posix(), path) for path in files)
+
+
+def _packed(folder: Path) -> bytes:
+    """A line of JSON with each file's name and size, and then the files. `worker.ts` reads it."""
+    files = {name: path.read_bytes() for name, path in _contents(folder)}
+    sizes = json.dumps([(name, len(data)) for name, data in files.items()])
+    return b"".join([sizes.encode(), b"\n", *files.values()])
+
+
+def _without_packages(lock: Path) -> bytes:
+    return json.dumps(json.loads(lock.read_bytes()) | {"packages": {}}).encode()

@@ -1,0 +1,309 @@
+"""The exported site, under a sub-path of a static host, with no Ravine process behind it."""
+
+import base64
+import json
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from ravine.lab.lessons import BUILT_IN_COURSE, LESSONS
+from ravine.lab.site import folder, toolchain
+from ravine.lab.site.export import export
+from tests.lab.driving import (
+    LAPTOP,
+    RAVINE,
+    box,
+    button,
+    go_to,
+    position,
+    run_question,
+    settled,
+    slider,
+    static_host,
+)
+
+SUB_PATH = "courses/opt 101/lab/"
+BOWL = """
+[bowl]
+title = "A narrow bowl</script>"
+text = "Raise the momentum."
+scenario = { objective = "x^2 + 30y^2", start = [-4, 1] }
+"""
+# A worker of its own, to ask the site's Python as the page does.
+SECOND_PYTHON = """async () => {
+  const site = JSON.parse(document.querySelector("ravine-lab script").textContent);
+  const worker = new Worker(site.worker, { type: "module" });
+  const heard = (wanted) => new Promise((resolve) =>
+    worker.addEventListener("message", ({ data }) => wanted(data) && resolve(data)));
+  worker.postMessage({ ...site, root: new URL(".", location).href });
+  let id = 0;
+  globalThis.ask = (kind, request, slow = false) => {
+    const mine = ++id;
+    worker.postMessage({ id: mine, kind, body: JSON.stringify(request), slow });
+    return heard((data) => data.id === mine).then((data) => JSON.parse(data.reply));
+  };
+  return (await heard((data) => data.ready || data.failure)).failure;
+}"""
+
+
+def exported(target, text):
+    (course := target.parent / "course.toml").write_text(text)
+    command = [RAVINE, "lab", "--export", target, "--lessons", course]
+    subprocess.run(command, cwd=target.parent, check=True)
+
+
+def contents(site):
+    return {path: path.read_bytes() for path in site.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    root = tmp_path_factory.mktemp("host")
+    (root / SUB_PATH).mkdir(parents=True)
+    exported(root / SUB_PATH, f'lessons = ["lookahead", "bowl", "overshoot", "table"]\n{BOWL}')
+    with static_host(root) as host:
+        host.site, host.lab = root / SUB_PATH, host.address + SUB_PATH.replace(" ", "%20")
+        yield host
+
+
+@pytest.fixture(scope="module")
+def student(browser, host):
+    """One visitor, who may ask no other host for anything. Python starts once for most tests."""
+    context, faults = browser.new_context(**LAPTOP), []
+    allowed = (host.lab, "blob:", "data:", "file:")
+    context.on("request", lambda one: one.url.startswith(allowed) or faults.append(one.url))
+    context.on("weberror", lambda error: faults.append(error.error.stack))
+    yield context.new_page()
+    context.close()
+    assert not faults
+
+
+def go(page, address):
+    page.goto(address)
+    settled(page)
+
+
+def python_is_ready(page):
+    expect(page.locator(".loading")).to_have_count(0, timeout=120_000)
+
+
+def set_box(page, name, value):
+    box(page, name).fill(value)
+    box(page, name).press("Enter")
+
+
+def test_lessons_work_before_python_and_a_failed_download_is_tried_again(student, host):
+    page, answer = student, Event()
+
+    def fail_large_files_when_told(request):
+        path = Path(request.translate_path(request.path))
+        if large := path.is_file() and path.stat().st_size > 3e6:
+            answer.wait(60)
+            request.send_error(503)
+        return large
+
+    host.intercept = fail_large_files_when_told
+    try:
+        go(page, host.lab)
+        slider(page, "Updates").press("Home")
+        expect(position(page, "nesterov")).to_have_text("2")
+        page.reload()  # The link now holds a whole scenario.
+        expect(position(page, "nesterov")).to_have_text("2")
+        go_to(page, "A narrow bowl</script>")
+        expect(page.get_by_role("heading", level=1)).to_have_text("A narrow bowl</script>")
+        go_to(page, LESSONS["overshoot"].tab)
+        expect(page.locator("[data-map=nesterov]")).to_contain_text("best:")
+        run_question(page)
+        expect(page.locator(".bench .answer")).to_be_visible()
+        settled(page)
+
+        go_to(page, LESSONS["lookahead"].tab)
+        set_box(page, "Updates", "1")
+        set_box(page, "Step size", "0.75")
+        expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile("[1-9]"))
+        expect(position(page, "nesterov")).to_have_text("1.5")
+    finally:
+        answer.set()
+    expect(page.get_by_role("alert")).to_contain_text("Python could not be loaded")
+    host.intercept = lambda request: False
+    button(page, "Try again").click()
+    python_is_ready(page)
+    expect(position(page, "nesterov")).to_have_text("0.5")  # 2 − 0.75 × 2
+
+
+def test_a_dropped_table_never_leaves_the_browser(student, host):
+    go(student, f"{host.lab}#lesson=table")
+    python_is_ready(student)
+    asked = []
+    host.intercept = lambda request: asked.append(request.path)
+
+    def drop(name, data):
+        file = {"name": name, "mimeType": "", "buffer": data}
+        student.locator("input[type=file]").set_input_files(file)
+
+    drop("book.xlsx", b"PK\x03\x04")
+    expect(student.locator(".picker .refusal")).to_contain_text("Save the table as CSV")
+    rows = "".join(f"{i % 7},5;{i % 3};{10 * (i % 7) + i % 3}\n" for i in range(40))
+    drop("flats.csv", f"\ufeffGröße;age;rent\n{rows}".encode())
+    student.get_by_role("combobox", name="Target").select_option("rent")
+    expect(student.locator(".report")).to_contain_text("rent in flats.csv")
+    expect(student.locator(".multiples h3", has_text="Größe")).to_contain_text("10")
+    assert all((host.site.parents[2] / path[1:].replace("%20", " ")).exists() for path in asked)
+
+
+def test_take_away_gives_a_replay_and_a_frame(student, host, page, tmp_path):
+    go(student, f"{host.lab}#lesson=lookahead&lr=0.75&updates=1")
+    student.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(student, "Take away").click()
+    with student.expect_download() as started:
+        student.get_by_role("button", name="Replay (HTML)").click()
+    started.value.save_as(tmp_path / "replay.html")
+    go(page, (tmp_path / "replay.html").as_uri())
+    expect(position(page, "nesterov")).to_have_text("0.5")
+
+    student.get_by_role("button", name="Copy frame").click()
+    expect(student.get_by_role("dialog")).to_contain_text("Copied.")
+    (tmp_path / "index.html").write_text(student.evaluate("navigator.clipboard.readText()"))
+    button(student, "Close").click()
+    with static_host(tmp_path) as other_site:
+        page.goto(other_site.address)
+        frame = page.frame_locator("iframe")
+        expect(position(frame, "nesterov")).to_have_text("0.5")
+        expect(frame.get_by_role("navigation")).to_have_count(0)
+
+
+@pytest.fixture(scope="module")
+def ask_site(student, host):
+    page = student.context.new_page()
+    page.route("**/*.js", lambda route: route.abort(), times=1)  # Not the lab's own Python too.
+    page.goto(host.lab)
+    assert page.evaluate(SECOND_PYTHON) is None
+    yield page
+    page.close()
+
+
+def both(ask_site, workbench, kind, request):
+    local = json.loads(workbench.reply(kind, json.dumps(request))[1])
+    return ask_site.evaluate("request => ask(...request)", [kind, request]), local
+
+
+def test_the_numbers_are_the_local_labs_to_the_bit(ask_site, ask, workbench):
+    formula = "(1.5 - x + x y)^2 + (2.25 - x + x y^2)^2 + x / (9 + y^2)"
+    methods = ["gd", "heavy-ball", "nesterov"]
+    link = ask("open", objective=formula, start=[1, 1], noise=0.5, seed=3, methods=methods)
+    site, local = both(ask_site, workbench, "csv", link)
+    assert site["answer"] == local["answer"]
+
+    site, local = both(ask_site, workbench, "maps", ask("open", objective="beale", steps=200))
+    for ours, theirs in zip(site["answer"]["maps"], local["answer"]["maps"], strict=True):
+        for name in ("lr", "losses", "steps_to_settle"):
+            cells = (np.frombuffer(base64.b64decode(m[name]["float64"])) for m in (ours, theirs))
+            np.testing.assert_array_equal(*cells)
+        assert ours["best"] == theirs["best"]
+
+    site, local = both(ask_site, workbench, "open", {"objective": "sinn(x)"})
+    assert "error" in site
+    assert site == local
+
+
+def test_the_pruned_python_answers_all_that_every_lesson_asks(ask_site, ask):
+    for name, lesson in LESSONS.items():
+        assert "answer" in ask_site.evaluate("lesson => ask('open', { lesson })", name)
+        scenario = ask("open", lesson=name, steps=20, updates=1)
+        for kind in {"runs", "landscape", "code", "csv", *lesson.views}:
+            error = ask_site.evaluate("async (r) => (await ask(...r)).error", [kind, scenario])
+            assert error is None, (name, kind)
+
+
+def test_a_slider_overtakes_maps_that_are_under_way(ask_site, ask):
+    order = ask_site.evaluate(
+        """async (scenario) => {
+          const order = [];
+          const maps = ask("maps", scenario, true).then(() => order.push("maps"));
+          for (const _ of [1, 2, 3]) await ask("runs", scenario).then(() => order.push("runs"));
+          await maps;
+          return order;
+        }""",
+        ask("open", objective="beale", steps=500),
+    )
+    assert order == ["runs", "runs", "runs", "maps"]
+
+
+def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student, host):
+    page = student
+    go(page, host.lab)
+    page.evaluate("navigator.serviceWorker.ready.then(() => {})")
+    (host.site / "CNAME").write_text("mine")
+    before = contents(host.site)
+    time.sleep(max(0, (host.site / "index.html").stat().st_mtime + 1 - time.time()))
+    exported(host.site, f'course = "Second term"\nlessons = ["bowl"]\n{BOWL}')
+    after = contents(host.site)
+    assert after[host.site / "CNAME"] == b"mine"
+    assert len(after) < len(before)
+    assert sum(len(data) for path, data in after.items() if path not in before) < 1e6
+
+    page.reload()
+    expect(page).to_have_title("Second term")
+    names = [path.name for path in after]
+    is_replaced = """async (names) => {
+      const cache = await caches.open((await caches.keys())[0]);
+      const files = (await cache.keys()).map(({ url }) => url.split("/").at(-1) || "index.html");
+      const index = await (await cache.match("./")).text();
+      return index.includes("Second term") && files.every((file) => names.includes(file));
+    }"""
+    deadline = time.monotonic() + 60
+    while not page.evaluate(is_replaced, names):
+        assert time.monotonic() < deadline
+        page.wait_for_timeout(100)
+
+    host.intercept = lambda request: True  # It hangs up on everything.
+    page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+    go(page, f"{host.lab}?embed#objective=x^2&start=[4]&lr=0.25&updates=1")
+    expect(position(page, "gd")).to_have_text("2")
+    expect(page).to_have_title("Second term")
+
+
+def test_the_licences_go_with_the_site(host):
+    text = (host.site / "licences.txt").read_text("utf-8-sig")
+    for holder in ("Mozilla Public License", "Python Software Foundation", "NumPy Developers"):
+        assert holder in text
+    assert "pydantic_core" in text
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "index.html"])
+def test_a_folder_that_ravine_did_not_make_is_left_alone(name, tmp_path, ravine_command):
+    (tmp_path / name).write_text("mine")
+    for target in (tmp_path, tmp_path / name):
+        status, _, error = ravine_command("lab", "--export", str(target))
+        assert status == 2
+        assert "not a site that Ravine exported" in error
+    assert contents(tmp_path) == {tmp_path / name: b"mine"}
+
+
+def test_a_failure_while_writing_leaves_the_old_site_whole(host, tmp_path):
+    shutil.copytree(host.site, site := tmp_path / "site")
+    before = contents(site)
+    files = {"files/0123456789abcdef.bin": b"new", "index.html": "Text cannot be written."}
+    for target in (site, tmp_path / "new"):
+        with pytest.raises(TypeError):
+            folder.write(target, files)
+    assert contents(tmp_path) == before
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_download_that_differs_from_its_pin_is_refused(tmp_path, monkeypatch):
+    shutil.copytree(toolchain.PINS, pins := tmp_path / "pins")
+    (pins / "deno.txt").write_text(f"typing_extensions==4.16.0 --hash=sha256:{'0' * 64}")
+    monkeypatch.setattr(toolchain, "PINS", pins)
+    monkeypatch.setenv("RAVINE_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(OSError, match=r"nothing was exported.*[Hh]ash"):
+        export(BUILT_IN_COURSE, tmp_path / "site")
+    assert not (tmp_path / "site").exists()
+    assert not any((tmp_path / "cache").iterdir())
