@@ -24,7 +24,10 @@ WITH_DOCTESTS = [
 def test_examples_run_and_print_what_the_page_shows(
     page, tmp_path, monkeypatch, capsys, ravine_command
 ):
-    """A `text` block right after an example is its output, or lines from it."""
+    """A `text` block right after an example is its output, or lines from it.
+
+    "…" there stands for digits that differ between machines, such as a time's.
+    """
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for language, code, shown in BLOCK.findall(page.read_text(encoding="utf-8")):
@@ -37,7 +40,13 @@ def test_examples_run_and_print_what_the_page_shows(
                 assert status == 0, f"{line}\n{error}"
                 printed += out
         for line in shown.splitlines():
-            assert " ".join(line.split()) in " ".join(printed.split())
+            pattern = re.escape(" ".join(line.split())).replace("…", r"(?:…|[\d.,]*)")
+            assert re.search(pattern, " ".join(printed.split())), f"{line}\nis not in\n{printed}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_output_escapes_comparison(page):
+    assert not re.search(r"^```\n\n```\n", page.read_text(encoding="utf-8"), re.M)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -181,6 +181,14 @@ def test_a_gradient_that_is_of_no_loss_is_refused():
         sharpness(network(), bootstrapped, [data()])
 
 
+@pytest.mark.parametrize("scale", [0, 1, 1e4, 1e8, 1e16])
+def test_zero_weights_far_from_the_targets(scale):
+    (x, y), line = data(), nn.Linear(4, 1, bias=False)
+    nn.init.zeros_(line.weight)
+    expected = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()
+    assert sharpness(line, mse, [(x, scale * y)]) == pytest.approx(expected, rel=2e-3)
+
+
 def test_kinks_and_ties_raise_no_false_alarm():
     model = nn.Sequential(
         nn.Conv2d(1, 6, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(150, 1)

@@ -15,7 +15,7 @@ GLOBAL_TEACHER, GLOBAL_RANDOM = nn.BatchNorm1d(1), np.random.default_rng(0)
 
 
 def short_tune(model, loss_fn, batches):
-    return tune(model, loss_fn, batches, 16, method="nesterov", progress=False)
+    return tune(model, loss_fn, batches, 16, progress=False)
 
 
 both = pytest.mark.parametrize("measure", [sharpness, short_tune])

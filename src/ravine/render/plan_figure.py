@@ -42,7 +42,7 @@ def _draw_ramps(axes: Axes, plan: "Plan") -> None:
         for ramp in own:
             # The last ramp is the slow one, which decides.
             look = {"label": title} if ramp is own[-1] else {"ls": ":"}
-            size = max(len(ramp.lrs) // 12, 1)
+            size = max(len(ramp.lrs) // 12, min(len(ramp.lrs) // 2, 3), 1)
             lrs, losses = (_block_means(values, size)[1] for values in (ramp.lrs, ramp.losses))
             axes.plot(ramp.lrs, drawable(ramp.losses), color=colour or BLUE, lw=0.8, alpha=0.25)
             axes.plot(lrs, losses, color=colour or BLUE, **look)  # type: ignore[arg-type]

@@ -110,10 +110,11 @@ def _trusted_product(loss: MeanLoss) -> Product:
             return differences.times
         raise ValueError(
             "The second derivative disagrees with how the gradient changes, so the sharpness "
-            "would be wrong. Does the loss detach a term, or use a custom backward pass?"
+            "would be wrong. Does the loss detach a term, as spectral_norm does in training, "
+            "or use a custom backward pass?"
         )
     if isinstance(failure, RoughError):
-        # Without float64, a ReLU's kinks leave nothing to compare with.
+        # The loss is linear, or without float64 a ReLU's kinks leave nothing to compare with.
         return loss.hessian_times
     raise failure or AssertionError
 

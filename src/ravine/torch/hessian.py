@@ -24,10 +24,13 @@ _DROPOUT = (
 _DIFFERENCES = {torch.float64: (1e-9, 1e-3), torch.float32: (1e-3, 3e-2)}
 # Zero biases on blank pixels sit exactly on a ReLU's kink. This share moves them off it.
 _NUDGE = 1e-5
+_LONGEST_STEP = 2e-3
+# Stands in for the size of weights that are all zero.
+_USUAL_WEIGHT = 0.02
 
 
 class RoughError(ValueError):
-    """The gradient jumps, however small the step."""
+    """No step gives a difference to trust: the gradient jumps, or rounding hides its change."""
 
 
 @contextlib.contextmanager
@@ -146,7 +149,7 @@ class MeanLoss:
 class Differences:
     """Products from the change in the gradient over a tiny step."""
 
-    def __init__(self, loss: MeanLoss, precision: torch.dtype, attempts: int = 6) -> None:
+    def __init__(self, loss: MeanLoss, precision: torch.dtype, attempts: int = 8) -> None:
         self._loss, self._attempts = loss, attempts
         share, self._tolerance = _DIFFERENCES[precision]
         point = [p.detach().to(_wider(p.dtype, precision)) for p in loss.parameters]
@@ -154,31 +157,41 @@ class Differences:
             part + _NUDGE * (part.abs().mean() + 1e-3) * nudge
             for part, nudge in zip(point, loss.direction(3), strict=True)
         ]
-        self._step = share * length(self._point)
+        count = sum(part.numel() for part in point)
+        self._step = share * max(length(self._point), _USUAL_WEIGHT * math.sqrt(count))
+        self._longest = self._step / share * _LONGEST_STEP
         self._gradient = loss.gradient(self._point)
         if not math.isfinite(size := length(self._gradient)):
             raise ValueError("The loss or one of its first two derivatives is not finite here.")
-        self._rounding = 10 * torch.finfo(precision).eps * size
+        self._least_change = 10 * torch.finfo(precision).eps * size / self._tolerance
+        self._steepest = 0.0
 
     def times(self, vector: Vector) -> Vector:
         """A step may cross a kink, so both sides, then shorter steps, run until two agree."""
         earlier: list[Vector] = []
-        for attempt in range(self._attempts):
-            step = (-1) ** attempt * self._step / 4 ** (attempt // 2) / length(vector)
+        size = length(vector)
+        for _ in range(self._attempts):
+            step = (-1) ** len(earlier) * self._step / 4 ** (len(earlier) // 2) / size
             moved = self._loss.gradient(combined(self._point, step, vector))
-            slope = [part.div_(step) for part in combined(moved, -1, self._gradient)]
-            if length(slope) <= self._rounding / abs(step):
-                return [torch.zeros_like(part) for part in slope]
-            if any(self.agree(slope, other) for other in earlier):
+            change = combined(moved, -1, self._gradient)
+            # A large gradient's rounding can hide its change. The first product sets the step.
+            if not (self._steepest or earlier) and length(change) <= self._least_change:
+                self._step *= 100
+                if self._step > self._longest:
+                    break
+                continue
+            slope = [part.div_(step) for part in change]
+            if any(self.agree(slope, other, size * self._steepest) for other in earlier):
+                self._steepest = max(self._steepest, length(slope) / size)
                 return slope
             earlier.append(slope)
-        raise RoughError("The gradient jumps at the smallest step, so the loss has no curvature.")
+        raise RoughError("The gradient does not change smoothly, so the loss has no curvature.")
 
     def by_autograd(self, vector: Vector) -> Vector:
         return self._loss.hessian_times(vector, self._point)
 
-    def agree(self, left: Vector, right: Vector) -> bool:
-        return length(combined(left, -1, right)) <= self._tolerance * length(left)
+    def agree(self, left: Vector, right: Vector, size: float = 0.0) -> bool:
+        return length(combined(left, -1, right)) <= self._tolerance * max(length(left), size)
 
 
 class _StandIns(TorchFunctionMode):

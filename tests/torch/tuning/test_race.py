@@ -91,7 +91,7 @@ def test_all_three_methods_race_and_the_gain_is_over_a_real_adamw_run():
         plan.reasons
     )
     assert all(plan.seconds_per_step[name] > 0 for name in ("muon", "adamw", "nesterov"))
-    assert "A step takes: Muon" in str(plan)
+    assert "A step takes: AdamW" in str(plan)
 
 
 def test_nesterov_wins_where_it_is_best():

@@ -57,10 +57,11 @@ def summary(plan: "Plan") -> str:
 
 def _times(plan: "Plan") -> list[str]:
     seconds = plan.seconds_per_step
-    each = [f"{METHODS[name].title} {_duration(time)}" for name, time in seconds.items()]
+    each = [f"{METHODS[name].title} {_duration(time)}" for name, time in sorted(seconds.items())]
     line = f"A step takes: {', '.join(each)}."
     if plan.method and plan.method != "adamw" and "adamw" in seconds:
-        line += f" The choice takes {seconds[plan.method] / seconds['adamw']:.1f}× AdamW's time."
+        ratio = seconds[plan.method] / seconds["adamw"]
+        line += f" {METHODS[plan.method].title} takes {ratio:.1f}× AdamW's time."
     return [line] * bool(seconds)
 
 
