@@ -1,4 +1,4 @@
-"""MNIST-1D: tuned plain SGD, heavy ball and Nesterov on the same CNN.
+"""MNIST-1D: tuned plain SGD, heavy ball, Nesterov and the tuner's own choice on one CNN.
 
     pip install mnist1d
     python examples/mnist1d_methods.py
@@ -42,7 +42,7 @@ def main():
     y, y_test = (torch.tensor(data[key]) for key in ("y", "y_test"))
 
     results = []
-    for method in ("gd", "heavy-ball", "nesterov"):
+    for method in ("gd", "heavy-ball", "nesterov", "auto"):
         model = make_model()
         plan = tune(model, loss_fn, Shuffled(x, y), STEPS, method=method, weight_decay=WEIGHT_DECAY)
         print(plan, end="\n\n")
