@@ -28,7 +28,7 @@ def assert_cells_match_runs(loss, lr, momentum=(0, 0.44, 0.9), rtol=0, **setting
 @pytest.mark.parametrize("method", RULES)
 def test_every_method_bit_for_bit(method):
     outcomes = assert_cells_match_runs("himmelblau", np.geomspace(1e-4, 3, 13), method=method)
-    assert len(outcomes) > 1
+    assert ("diverged" in outcomes) != RULES[method].adaptive
 
 
 @pytest.mark.parametrize(

@@ -43,10 +43,10 @@ def spectra(objective: Objective, points: Floats, glance: bool = False) -> tuple
 
 def _hessians(objective: Objective, points: Floats) -> Floats:
     """Differences blur ripples finer than their spacing. Finer ones then find more, and agree."""
-    usual = objective.hessians(points)
     if not isinstance(objective, Formula) or len(points) > 3:
-        return usual
-    fine, finest = (objective.hessians(points, 2.0**-bits) for bits in (36, 40))
+        return objective.hessians(points)
+    spacings = np.repeat(2.0 ** -np.array([23, 36, 40]), points.shape[1])
+    usual, fine, finest = np.split(objective.hessians(np.tile(points, 3), spacings), 3)
     low, high, doubt = (
         np.abs(h).max(axis=(1, 2), keepdims=True) for h in (usual, fine, fine - finest)
     )

@@ -102,7 +102,7 @@ class Objective:
         hessian: Floats = self.hessians(np.array(x, dtype=float).reshape(-1, 1))[0]
         return hessian
 
-    def hessians(self, points: Floats, spacing: float = 2.0**-23) -> Floats:
+    def hessians(self, points: Floats, spacing: Any = 2.0**-23) -> Floats:
         """Shape (n, d, d), by central differences of the gradient."""
         d, n = points.shape
         # Powers of two, so that x ± h is exact.

@@ -80,7 +80,7 @@ class Program:
             return args[1]
         if node.op == "power" and node.args[1].is_constant:
             exponent = node.args[1].value
-            if exponent % 1 == 0 and 1 <= abs(exponent) <= _SMALL_POWER:
+            if exponent % 1 == 0 and 1 <= abs(int(exponent)) <= _SMALL_POWER:
                 product = self._multiplied_out(args[0], abs(int(exponent)))
                 one = self._emit("constant", [], Fraction(1)) if exponent < 0 else None
                 return product if one is None else self._emit("divide", [one, product])

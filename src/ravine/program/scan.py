@@ -14,7 +14,7 @@ Table = NDArray[np.float64]
 
 # Compile time grows with the number of machine instructions, and faster than it.
 _MOST_COMPILED = 12_000
-_MOST_INTERLEAVED = 1_500
+_MOST_INTERLEAVED = 2_400
 
 
 def scan(program: Program, table: Table, inputs: Table) -> Table:

@@ -1,7 +1,7 @@
 """Stand-ins for NumPy arrays, which record what is done to them. What they cannot record raises."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import lru_cache, partial, reduce
@@ -37,8 +37,14 @@ class Symbol(NDArrayOperatorsMixin):
         """With a node for each coordinate, even where all have the same."""
         return Symbol(np.broadcast_to(self.nodes, length))
 
-    def coordinates(self) -> list["Symbol"]:
-        return [*map(Symbol, self.nodes)]
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, index: int | slice) -> "Symbol":
+        return Symbol(self.nodes[index])
+
+    def __iter__(self) -> Iterator["Symbol"]:
+        return map(Symbol, self.nodes)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = ()) -> Any:
         if method != "__call__":

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ravine import checks, rules
+from ravine.engine import threads
 from ravine.engine.fit import rare, verdict
 from ravine.engine.fit.race import SIX_DIGITS, Race
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
@@ -91,7 +92,11 @@ def fit(
     minibatch = batch_size is not None and batch_size < loss.data.rows
     course = Course.of(loss, Batches(batch_size, seed) if batch_size and minibatch else None)
     race = Race(course, _steps(course, steps, epochs, effort * RUN_WORK), effort * TRIAL_WORK)
-    runs = {key: race.run(*contestant) for key, contestant in chosen.items()}
+    # Only where a step is long, and the run short enough to wait for after Ctrl-C.
+    brief = race.steps * course.step_cost <= 10 * RUN_WORK
+    workers = threads.count(brief and course.step_cost > 1e5 and all(e.rule.trace for e in listed))
+    results = threads.share(lambda given: race.run(*given), [*chosen.values()], workers)
+    runs = dict(zip(chosen, results, strict=True))
     runs, target_loss, best = race.standings(runs)
     weights, converged = best.weights[-1], best.outcome is Outcome.CONVERGED
     sentence = verdict.of_run(course, best)

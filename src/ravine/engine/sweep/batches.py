@@ -1,23 +1,20 @@
 """Split cells into batches, and share those among threads."""
 
-import os
-from collections.abc import Callable
-from concurrent.futures import CancelledError
 from threading import Event, Lock
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ravine.engine import threads
 from ravine.engine.outcome import judge
 from ravine.engine.problem import Problem, Progress
 from ravine.engine.sweep.cells import Batch, is_traced
 from ravine.objectives.objective import Floats
-from ravine.program import llvm
 from ravine.rules import Rule
 
 # Judging a batch may take a Hessian for each of its cells.
-_HESSIAN_ENTRIES = 2**15
+_HESSIAN_ENTRIES = 2**16
 _SMALLEST_BATCH = 32
 
 
@@ -28,20 +25,14 @@ class Cells(NamedTuple):
     causes: NDArray[np.int8]
 
 
-def _threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdigit() and int(asked) else os.cpu_count() or 1
-
-
 def run_cells(
     problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None = None
 ) -> Cells:
     """A cell for each pair of `lrs` and `momenta`."""
     count = len(lrs)
     numbers, causes = np.empty((3, count)), np.empty(count, dtype=np.int8)
-    # A user's own functions stay on the user's thread.
-    threads = _threads() if llvm.AVAILABLE and is_traced(problem, rule) else 1
-    size = min(-(-count // threads), _HESSIAN_ENTRIES // problem.dimension**2)
+    workers = threads.count(is_traced(problem, rule))
+    size = min(-(-count // workers), _HESSIAN_ENTRIES // problem.dimension**2)
     size = -(-max(size, 1) // _SMALLEST_BATCH) * _SMALLEST_BATCH
     batches = [slice(first, min(first + size, count)) for first in range(0, count, size)]
     abandoned, reporting, total_done = Event(), Lock(), 0
@@ -52,7 +43,7 @@ def run_cells(
         def report(steps: int) -> None:
             nonlocal steps_done, total_done
             if abandoned.is_set():
-                raise CancelledError
+                raise InterruptedError
             with reporting:
                 total_done += (batch.stop - batch.start) * (steps - steps_done)
                 steps_done = steps
@@ -63,22 +54,6 @@ def run_cells(
         numbers[:, batch], causes[batch] = (end.loss, *counts), judge(problem, rule, end)
         report(problem.steps)
 
-    if threads > 1 and len(batches) > 1:
-        _ = problem.target  # Found once, before the threads all ask for it.
-        _share(work, batches, threads, abandoned)
-    else:
-        for batch in batches:
-            work(batch)
+    _ = problem.target  # Found once, before the threads all ask for it.
+    threads.share(work, batches, workers, abandoned)
     return Cells(numbers[0], numbers[1], numbers[2], causes)
-
-
-def _share(
-    work: Callable[[slice], None], batches: list[slice], threads: int, abandoned: Event
-) -> None:
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            list(pool.map(work, batches))
-        finally:
-            abandoned.set()  # After Ctrl-C, the batches under way stop too.

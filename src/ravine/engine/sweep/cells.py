@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ravine.engine.outcome import Endings, cycle_window
+from ravine.engine.outcome import Endings, Indices, cycle_window
 from ravine.engine.problem import Problem
 from ravine.objectives import Formula
 from ravine.objectives.formula import Symbolic
@@ -17,10 +17,11 @@ from ravine.program.symbols import Symbol, Value, total
 from ravine.rules import Rule
 
 # Time passes in segments, so that noise takes bounded memory, and progress and Ctrl-C get a turn.
-_FIRST_SEGMENT, _LONGEST_SEGMENT = 32, 2048
-TAKEN, REACHED, SETTLED, X, V = range(5)
-"""A batch is a list of parts, each with a column for each cell: the steps taken, the first step at
-the target and the first of those since the last miss, x, and the rule's state."""
+_FIRST_SEGMENT, _LONGEST_SEGMENT = 24, 2048
+TAKEN, REACHED, SETTLED, NEAREST, STRIDE, MOTION = range(6)
+"""A batch is a table with a column for each cell. Its rows are: the steps taken; the first step at
+the target, and the first since the last miss; the least and the first distance from where the cycle
+window began; x and the rule's state; x and v where the window began; lr and momentum."""
 
 
 class Results(NamedTuple):
@@ -29,70 +30,57 @@ class Results(NamedTuple):
     steps_to_settle: Floats
 
 
+def _vectors(table: Value, d: int) -> list[Value]:
+    return [table[first : first + d] for first in range(MOTION, len(table) - 2, d)]
+
+
 def _step(
-    advance: Callable[..., Sequence[Value]],
+    table: Value,
+    d: int,
+    advance: Callable[..., Value],
     loss: Value,
-    parts: Sequence[Value],
     step: Value,
     target: Value,
+    careful: bool,
 ) -> list[Value]:
-    """On arrays, or on symbols for the compiler. A cell that fails keeps its last state."""
-    taken, reached, settled, x, *state = parts
-    *_, moved, changed = advance(x, state, step)
-    sound = (taken == step) & np.isfinite(loss + total(moved, x))
-    hit = loss <= target
-    return [
-        np.where(sound, step + 1, taken),
-        np.where(hit & (reached > step), step, reached),
-        np.where(hit, settled, step + 1),
-        *(np.where(sound, new, old) for new, old in zip([moved, *changed], parts[X:], strict=True)),
-    ]
+    """The rows that change, on arrays or on symbols.
 
-
-def _watch(
-    parts: Sequence[Value], step: Value, nearest: Value, stride: Value, began: Sequence[Value]
-) -> list[Value]:
-    """A cell's least distance from where it began the cycle window, and its first."""
-    first, x, v = began
-    distance = total(abs(parts[X] - x) + abs(parts[V] - v), x)
-    return [
-        np.where(distance < nearest, distance, nearest),
-        np.where(step == first, distance, stride),
-    ]
+    With care, a cell that fails keeps its last state. Without, it only spoils its TAKEN.
+    """
+    x, *state, x_then, v_then = _vectors(table, d)
+    *_, moved, changed = advance(x, state)
+    hit, check, motion = loss <= target, loss + total(moved, x), [moved, *changed]
+    reached = np.where(hit & (table[REACHED] > step), step, table[REACHED])
+    books = [reached, np.where(hit, table[SETTLED], step + 1)]
+    if not careful:
+        return [table[TAKEN] + check, *books, table[NEAREST], table[STRIDE], *motion]
+    sound = (table[TAKEN] == step) & np.isfinite(check)
+    x, v, *rest = (np.where(sound, new, old) for new, old in zip(motion, [x, *state], strict=True))
+    distance = total(abs(x - x_then) + abs(v - v_then), x)
+    nearest = np.where(distance < table[NEAREST], distance, table[NEAREST])
+    stride = np.where(table[NEAREST] == np.inf, distance, table[STRIDE])
+    return [np.where(sound, step + 1, table[TAKEN]), *books, nearest, stride, x, v, *rest]
 
 
 @lru_cache(maxsize=64)
 def _program(
-    formula: Symbolic, rule: Program, state: int, axes: tuple[int, ...], noisy: bool, watching: bool
+    formula: Symbolic, rule: Program, names: tuple[str, ...], noisy: bool, careful: bool
 ) -> Program:
-    """One step of one cell. `axes` are the places of the settings in which cells differ."""
-    d, scalar = len(formula.coordinates), Symbol.unknown
-    parts = [*(scalar() for _ in range(X)), *(scalar(d) for _ in range(1 + state))]
-    step, target, *values = (scalar() for _ in range(rule.input_count - 1 - state))
-    noise, parameters = scalar(d), [scalar() for _ in formula.parameters]
+    """One step of one cell, for a rule whose settings have these names."""
+    d, vectors = len(formula.coordinates), rule.input_count - len(names)
+    table, noise = Symbol.unknown(MOTION + vectors * d + 2), Symbol.unknown(d)
+    step, target, *shared = Symbol.unknown(2 + len(names) + len(formula.parameters))
+    own, parameters = dict(zip(names, shared, strict=False)), shared[len(names) :]
+    values = [(own | {"lr": table[-2], "momentum": table[-1]})[name] for name in names]
 
-    def advance(x: Value, kept: Sequence[Value], step: Value) -> Sequence[Value]:
-        g = formula.gradient_of(rule(x, x, step, *kept, *values)[0], parameters)
-        _, moved, *changed = rule(x, g + noise if noisy else g, step, *kept, *values)
-        return moved, changed
+    def advance(x: Value, state: Sequence[Value]) -> Value:
+        g = formula.gradient_of(rule(x, x, step, *state, *values)[0], parameters)
+        after = rule(x, g + noise if noisy else g, step, *state, *values)
+        return after[1].for_each(d), [part.for_each(d) for part in after[2:]]
 
-    (loss,) = formula.value_program(*parts[X].coordinates(), *parameters)
-    after = _step(advance, loss, parts, step, target)
-    if watching:
-        parts += [scalar(), scalar(), scalar(), scalar(d), scalar(d)]
-        after += _watch(after, step, parts[-5], parts[-4], parts[-3:])
-    return Program.of(
-        [
-            *parts,
-            *(values[k] for k in axes),
-            step,
-            target,
-            *(v for k, v in enumerate(values) if k not in axes),
-            *parameters,
-            noise,
-        ],
-        after,
-    )
+    (loss,) = formula.value_program(*_vectors(table, d)[0], *parameters)
+    outputs = _step(table, d, advance, loss, step, target, careful)
+    return Program.of([table, step, target, *shared, noise], outputs)
 
 
 class Batch:
@@ -106,143 +94,127 @@ class Batch:
         momentum: Floats,
         starts: Floats | None = None,
     ) -> None:
-        self.problem, self.rule = problem, rule
-        self.axes = {"lr": lr, "momentum": momentum}
+        self.problem, self.rule, self.d = problem, rule, problem.dimension
         self.target = np.nan if problem.target is None else problem.target
-        x = np.repeat(problem.start[:, None], len(lr), axis=1) if starts is None else starts.copy()
-        self.parts = [0 * lr, np.full(len(lr), np.inf), 0 * lr, x, *rule.at_rest(x)]
-        self.size = len(self.parts)
+        vectors = 3 + (len(rule.trace.state) if rule.trace else 1)
+        self.table = table = np.zeros((MOTION + vectors * self.d + 2, len(lr)))
+        table[REACHED], table[NEAREST], table[-2], table[-1] = np.inf, np.inf, lr, momentum
+        table[MOTION : MOTION + self.d] = problem.start[:, None] if starts is None else starts
+        self.memories = [] if rule.trace else rule.at_rest(table[:1])[1:]
+        """The state of a rule that has no trace, which need not be numbers."""
 
     @np.errstate(all="ignore")
     def run(self, report: Callable[[int], None] = lambda _: None) -> Results:
         """`report` hears how many steps are done."""
-        problem, parts = self.problem, self.parts
-        window_begins = problem.steps - cycle_window(problem.steps)
-        traced = is_traced(problem, self.rule)
-        advance = self._scan if traced else partial(self._loop, report)
-        live = np.arange(len(parts[TAKEN]))
-        for first, noise in problem.segments(self._ends(window_begins)):
-            if first == window_begins and len(parts) == self.size:
-                never, x, v = np.full(len(parts[TAKEN]), np.inf), parts[X], parts[V]
-                parts += [
-                    never,
-                    0 * parts[TAKEN],
-                    np.full(len(never), float(first)),
-                    x.copy(),
-                    v.copy(),
-                ]
+        problem, table, live = self.problem, self.table, np.arange(self.table.shape[1])
+        window = problem.steps - cycle_window(problem.steps)
+        may_rest = not (problem.noise or self.rule.counts_steps)
+        motion = slice(MOTION, -2 - 2 * self.d)
+        for first, noise in problem.segments(self._ends(window)):
             if not (live.size and len(noise)):
                 continue
-            chosen = slice(None) if len(live) == len(parts[TAKEN]) else live
-            before = [part[..., chosen] for part in parts]
-            after = advance(before, self._values(chosen), first, noise)
-            going = after[TAKEN] == first + len(noise)
-            if (
-                len(noise) == 1
-                and first < window_begins
-                and not (problem.noise or self.rule.counts_steps)
-            ):
+            if first == window:
+                table[NEAREST], table[motion.stop : -2] = np.inf, table[motion][: 2 * self.d]
+            before, end = table, first + len(noise)
+            if is_traced(problem, self.rule):
+                table = self._scan(table, first, noise, careful=first == window)
+            else:
+                table = self._loop(table.copy(), live, first, noise, report)
+            going = table[TAKEN] == end
+            if may_rest and len(noise) == 1 and first < window:
                 # A cell that an update leaves as it was has come to rest for good.
-                same = zip(before[X:], after[X:], strict=True)
-                resting = going & np.all([(old == new).all(axis=0) for old, new in same], axis=0)
-                after[TAKEN][resting], going = problem.steps, going & ~resting
-            for part, new in zip(parts, after, strict=False):
-                part[..., chosen] = new
-            live = live[going]
-            report(first + len(noise))
-        return self._results()
+                resting = going & (table[motion] == before[motion]).all(axis=0)
+                table[TAKEN, resting], table[NEAREST, resting] = problem.steps, np.inf
+                table[STRIDE, resting], going = 0, going & ~resting
+            if not going.all():
+                self.table[:, live[~going]] = table[:, ~going]
+                table, live = table.compress(going, axis=1), live[going]
+            report(end)
+        if len(live) < self.table.shape[1]:
+            self.table[:, live], table = table, self.table
+        return self._results(table)
 
-    def _ends(self, window_begins: int) -> Iterator[int]:
-        """Short at first, when most of the cells that fail do so."""
-        longest = max(1, min(_LONGEST_SEGMENT, 2**20 // self.problem.dimension))
+    def _ends(self, window: int) -> Iterator[int]:
+        """Short at first, when most of the cells that fail do so. One step tests for rest."""
+        longest = max(1, min(_LONGEST_SEGMENT, 2**20 // self.d))
         end, length = 0, _FIRST_SEGMENT
-        while (end := end + min(length, longest)) < window_begins - 1:
+        while (end := end + min(length, longest)) < window - 1:
             yield end
             if length >= longest:
                 yield (end := end + 1)
             length = min(8 * length, longest)
-        yield from (window_begins, self.problem.steps)
+        yield from (window, self.problem.steps)
 
-    def _values(self, cells: Value) -> list[Value]:
-        values = self.rule.values(**{name: axis[cells] for name, axis in self.axes.items()})
-        return [value if np.ndim(value) else np.float64(value) for value in values]
-
-    def _scan(
-        self, parts: list[Floats], values: list[Value], first: int, noise: Floats
-    ) -> list[Floats]:
-        formula, trace = self.problem.objective, self.rule.trace
+    def _scan(self, table: Floats, first: int, noise: Floats, careful: bool) -> Floats:
+        formula, rule = self.problem.objective, self.rule
         assert isinstance(formula, Formula)
-        assert trace
-        axes = tuple(k for k, value in enumerate(values) if np.ndim(value))
-        watching = len(parts) > self.size
-        program = _program(
-            formula.symbolic,
-            trace.program,
-            len(trace.state),
-            axes,
-            bool(self.problem.noise),
-            watching,
-        )
-        shared = [self.target, *(v for v in values if not np.ndim(v)), *formula.parameter_values]
+        assert rule.trace
+        noisy = bool(self.problem.noise)
+        program = _program(formula.symbolic, rule.trace.program, rule.numeric, noisy, careful)
+        shared = [self.target, *rule.values(lr=0, momentum=0), *formula.parameter_values]
         steps = np.arange(first, first + len(noise))
-        inputs = np.column_stack([steps, np.tile(shared, (len(noise), 1)), noise])
-        table = scan(program, np.vstack([*parts, *(values[k] for k in axes)]), inputs)
-        rows = np.split(table, np.cumsum([part.size // table.shape[1] for part in parts]))
-        return [new.reshape(old.shape) for new, old in zip(rows, parts, strict=False)]
+        inputs = np.column_stack([steps, np.tile(np.array(shared, float), (len(steps), 1)), noise])
+        after = scan(program, table, inputs)
+        if not careful:
+            failed = np.flatnonzero(~np.isfinite(after[TAKEN]))
+            after[TAKEN] = first + len(noise)
+            if failed.size:
+                after[:, failed] = self._scan(table[:, failed], first, noise, careful=True)
+        return after
 
     def _loop(
         self,
-        report: Callable[[int], None],
-        parts: list[Floats],
-        values: list[Value],
+        table: Floats,
+        cells: Indices,
         first: int,
         noise: Floats,
-    ) -> list[Floats]:
-        problem, size = self.problem, self.size
-        parts = [part.copy() for part in parts]
+        report: Callable[[int], None],
+    ) -> Floats:
         for step, draws in enumerate(noise, first):
-            if not (live := np.flatnonzero(parts[TAKEN] == step)).size:
+            if not (live := np.flatnonzero(table[TAKEN] == step)).size:
                 break
-            before = [part[..., live] for part in parts]
-            advance = partial(
-                self.rule.advance,
-                values=[value[live] if np.ndim(value) else value for value in values],
-                gradient=partial(problem.gradients, step, draws[:, None]),
-            )
-            loss = problem.objective.values(before[X])
-            after = _step(advance, loss, before[:size], step, self.target)
-            if before[size:]:
-                after += _watch(after, step, before[size], before[size + 1], before[size + 2 :])
-            for part, new in zip(parts, after, strict=False):
-                part[..., live] = new
+            before = table[:, live]
+            advance = partial(self._advance, before, cells[live], step, draws[:, None])
+            loss = self.problem.objective.values(before[MOTION : MOTION + self.d])
+            after = np.vstack(_step(before, self.d, advance, loss, step, self.target, True))
+            table[: len(after), live] = after
             report(step + 1)
-        return parts
+        return table
 
-    def _results(self) -> Results:
-        taken, reached, settled, x, *state = self.parts[: self.size]
-        nearest, stride = self.parts[self.size : self.size + 2]
+    def _advance(
+        self,
+        table: Floats,
+        cells: Indices,
+        step: int,
+        noise: Floats,
+        x: Floats,
+        state: list[Floats],
+    ) -> Value:
+        state = [*state, *(memory[cells] for memory in self.memories)]
+        gradient = partial(self.problem.gradients, step, noise)
+        *_, x, state = self.rule.advance(x, state, step, self._values(table), gradient)
+        for memory in self.memories:
+            memory[cells] = np.where(np.isfinite(x).all(axis=0), state.pop(), memory[cells])
+        return x, state
+
+    def _values(self, table: Floats) -> list[Value]:
+        return [np.float64(value) for value in self.rule.values(lr=table[-2], momentum=table[-1])]
+
+    def _results(self, table: Floats) -> Results:
+        x, *state, _, _ = _vectors(table, self.d)
         steps, loss = self.problem.steps, self.problem.objective.values(x)
-        stopped, lookahead = taken < steps, x.copy()
+        stopped, lookahead = table[TAKEN] < steps, x.copy()
         if (failed := np.flatnonzero(stopped & np.isfinite(loss))).size:
-            kept = [part[..., failed] for part in state]
+            kept = [part[..., failed] for part in (*state, *self.memories)]
+            values = self._values(table[:, failed])
             lookahead[:, failed] = self.rule.lookahead(
-                x[:, failed], kept, taken[failed], self._values(failed)
+                x[:, failed], kept, table[TAKEN, failed], values
             )
-        arrived = (loss <= self.target) & ~stopped
+        arrived, watched = (loss <= self.target) & ~stopped, (table[NEAREST], table[STRIDE])
         return Results(
-            Endings(
-                x,
-                state[0],
-                lookahead,
-                loss,
-                self.axes["lr"],
-                self.axes["momentum"],
-                stopped,
-                nearest,
-                stride,
-            ),
-            np.minimum(reached, np.where(arrived, steps, np.inf)),
-            np.where(arrived, settled, np.inf),
+            Endings(x, state[0], lookahead, loss, table[-2], table[-1], stopped, *watched),
+            np.minimum(table[REACHED], np.where(arrived, steps, np.inf)),
+            np.where(arrived, table[SETTLED], np.inf),
         )
 
 

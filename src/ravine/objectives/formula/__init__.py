@@ -41,7 +41,7 @@ class Symbolic:
         return Program([*self.coordinates, *self.parameters], outputs)
 
     def gradient_of(self, x: Symbol, parameters: list[Symbol]) -> Symbol:
-        point = x.for_each(len(self.coordinates)).coordinates()
+        point = x.for_each(len(self.coordinates))
         return Symbol(np.array([g.nodes for g in self.gradient_program(*point, *parameters)]))
 
     @cached_property

@@ -44,8 +44,9 @@ def economised(term: Callable[[int], Fraction], low: float, high: float, count: 
     chebyshev = [[Fraction(1)], [-middle, Fraction(1)]]  # Scaled to a leading coefficient of 1.
     while len(chebyshev) < len(series):
         weight = radius**2 / (2 if len(chebyshev) == 2 else 4)
-        rows = zip([0, *chebyshev[-1]], [*chebyshev[-1], 0], [*chebyshev[-2], 0, 0], strict=True)
-        chebyshev.append([raised - middle * last - weight * older for raised, last, older in rows])
+        (*_, older, last), zero = chebyshev, [Fraction(0)]
+        rows = zip(zero + last, last + zero, older + 2 * zero, strict=True)
+        chebyshev.append([a - middle * b - weight * c for a, b, c in rows])
     while len(series) > count:
         top = series.pop()
         series = [a - top * b for a, b in zip(series, chebyshev[len(series)], strict=False)]
