@@ -2,6 +2,7 @@
 
 import numpy as np
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.text import Text
 
 from ravine.engine.outcome import Outcome
@@ -86,13 +87,13 @@ def _legend(grid: Sweep) -> Text:
     return legend
 
 
-def _best(grid: Sweep) -> Text:
+def _best(grid: Sweep) -> RenderableType:
     if not (best := grid.best):
         return Text(grid.advice)
     flags = (
         f"--lr {number(best.lr)}" + f" --momentum {number(best.momentum)}" * grid.rule.uses_momentum
     )
-    return Text.assemble(("★ Best: ", "bold"), f"{flags}\n  {grid.advice}")
+    return Group(Text.assemble(("★ Best: ", "bold"), flags), Padding.indent(Text(grid.advice), 2))
 
 
 def sweep_report(grid: Sweep) -> RenderableType:
