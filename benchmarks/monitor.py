@@ -1,11 +1,11 @@
-"""The monitor's overhead, and how often each verdict is right.
+"""The monitor's overhead, and how often its verdicts are right.
 
-    python -m benchmarks.monitor [overhead] [verdicts]
+    python -m benchmarks.monitor [overhead] [verdicts] [overfitting] [edge]
 
-The overhead takes seconds, the verdicts a few minutes.
+The overhead takes seconds, the rest about ten minutes.
 """
 
-import contextlib
+import functools
 import math
 import random
 import statistics
@@ -16,13 +16,22 @@ from collections import defaultdict
 import torch
 from torch import nn
 
-from benchmarks.runs import TASKS, constant_loss, grid_best, remembered
-from benchmarks.tuning import FAILURE
+from benchmarks import held_out_tasks, monitor_runs, more_tasks, tasks
+from benchmarks.monitor_runs import BROKEN, HEALTHY, OPTIMIZERS, mean_loss
+from benchmarks.runs import remembered
 from ravine.torch import SGD, Monitor
 
-# Of the grid's best step size, at its momentum.
-FACTORS = {1 / 100: "small", 1 / 30: "small", 1 / 2: "good", 1: "good", 4: "large", 8: "large"}
-LONGEST_RUN = 600
+# No threshold was set on these tasks, nor on any run of plain SGD or RMSprop.
+UNSEEN = {
+    more_tasks.dropout_resnet: ("sgd", "adamw", "muon", "rmsprop"),
+    more_tasks.image_fit: ("sgd", "adamw", "muon", "plain"),
+    more_tasks.fine_tuning: ("sgd", "adamw", "muon", "plain"),
+    more_tasks.sorting_transformer: ("sgd", "adamw"),
+    held_out_tasks.noisy_table: ("sgd", "adamw", "muon", "rmsprop"),
+    held_out_tasks.lstm_characters: ("sgd", "muon"),
+    held_out_tasks.gpt_characters: ("adamw",),
+}
+TASKS = {task.__name__: task for task in UNSEEN}
 
 
 def step(model, loss_fn, batch, optimizer, monitor):
@@ -35,42 +44,90 @@ def step(model, loss_fn, batch, optimizer, monitor):
     return loss
 
 
-def overhead(rounds=100, block=32):
-    """One model trains in blocks, watched and unwatched by turns. The median pair counts.
+def overhead(block=64):
+    """Twin models train in blocks by turns, one of them watched. The median pair counts.
 
-    A block's whole CPU time is taken, since the monitor puts work off to every 32nd step.
+    A block's whole CPU time is taken, since the monitor puts work off to every 64th step.
     """
-    print(f"{'mnist_bn_cnn':18} {'step':>9} {'overhead':>9}")
-    for name, sgd in ("ravine.torch.SGD", SGD), ("torch.optim.SGD", torch.optim.SGD):
-        model, loss_fn, batches, _ = TASKS["mnist_bn_cnn"]()
-        optimizer, times = sgd(model.parameters(), 0.03, 0.9, nesterov=True), ([], [])
-        for watched in (False, True) * rounds:
-            with Monitor(optimizer) if watched else contextlib.nullcontext() as monitor:
+    optimizers = {"ravine.torch.SGD": lambda model, *_: SGD(model.parameters(), 0.03, 0.9)}
+    optimizers |= {"torch.optim.SGD": OPTIMIZERS["sgd"], "torch.optim.AdamW": OPTIMIZERS["adamw"]}
+    print(f"{'task':18} {'optimizer':18} {'step':>9} {'overhead':>9}")
+    for task, rounds in (tasks.mnist_bn_cnn, 20), (held_out_tasks.wide_autoencoder, 3):
+        for name, make in optimizers.items():
+            twins, times = [task()[:3] for _ in range(2)], ([], [])
+            steppers = [make(model, 1e-3, None) for model, *_ in twins]
+            monitors = None, Monitor(steppers[1], on_verdict=None)
+            for twin in (0, 1) * rounds:
+                model, loss_fn, batches = twins[twin]
                 sample, start = random.choices(batches, k=block), time.thread_time()
                 for batch in sample:
-                    step(model, loss_fn, batch, optimizer, monitor)
-            times[watched].append((time.thread_time() - start) / block)
-        ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
-        print(f"{name:18} {1e6 * statistics.median(times[0]):6.0f} µs {ratio - 1:9.1%}")
+                    step(model, loss_fn, batch, steppers[twin], monitors[twin])
+                times[twin].append((time.thread_time() - start) / block)
+            ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
+            alone = 1e3 * statistics.median(times[0])
+            print(f"{task.__name__:18} {name:18} {alone:6.1f} ms {ratio - 1:9.1%}")
 
 
 @remembered
-def watch(task, lr, momentum, nesterov):
-    """The verdicts on one run, its loss, and where a plain check first saw a bad gradient."""
-    model, loss_fn, batches, steps = TASKS[task](1)
-    optimizer = SGD(model.parameters(), lr, momentum, nesterov=nesterov)
-    monitor, first_bad = Monitor(optimizer, model), None
-    torch.manual_seed(1)
-    for index in range(min(steps, LONGEST_RUN)):
+def monitored_lr(task, method):
+    return monitor_runs.best_lr(TASKS[task], method)
+
+
+@remembered
+def monitored_run(task, method, name):
+    """The loss before and after, the verdicts at the end, and those said along the way."""
+    loop = HEALTHY.get(name) or BROKEN[name][0]
+    watch = functools.partial(Monitor, on_verdict=None)
+    lr = monitored_lr(task, method)
+    before, after, monitor = monitor_runs.train(TASKS[task], 1, method, lr, loop, watch)
+    report = monitor.report()
+    return before, after, sorted(report.kinds), list(report.earlier)
+
+
+def verdicts():
+    """A healthy run's every verdict is a false alarm, and a broken one must be named rightly."""
+    cases = [(task.__name__, method) for task, methods in UNSEEN.items() for method in methods]
+    print(f"{'run':28} {'runs':>5} {'at the end':>11} {'at any time':>12}")
+    for kind in HEALTHY, BROKEN:
+        rows = {}
+        for name in kind:
+            able = [case for case in cases if monitor_runs.applies(name, case[1])]
+            said = [monitored_run(*case, name)[2:] for case in able]
+            right = set(BROKEN[name][1]).intersection if kind is BROKEN else bool
+            at_end = sum(bool(right(end)) for end, _ in said)
+            rows[name] = len(able), at_end, sum(bool(right(end + past)) for end, past in said)
+        rows["hits" if kind is BROKEN else "false alarms"] = map(
+            sum, zip(*rows.values(), strict=True)
+        )
+        for name, (runs, at_end, ever) in rows.items():
+            print(f"{name:28} {runs:5} {at_end:11} {ever:12}")
+
+
+@remembered
+def monitored_overfit(task, method, share, steps=450):
+    """The verdict from validation losses, and the test loss at the end over its lowest."""
+    model, loss_fn, batches, _, validation, test = getattr(held_out_tasks, task)(1)
+    batches = batches[: math.ceil(share * len(batches))]
+    optimizer = OPTIMIZERS[method](model, 0.03 if method == "sgd" else 0.003, None)
+    monitor, test_losses = Monitor(optimizer, on_verdict=None), []
+    for index in range(1, steps + 1):
         step(model, loss_fn, batches[index % len(batches)], optimizer, monitor)
-        bad = [name for name, p in model.named_parameters() if not p.grad.isfinite().all()]
-        if bad:
-            first_bad = [index + 1, bad[0]]
-            break
-    with torch.no_grad():
-        loss = statistics.fmean(loss_fn(model(x), y).item() for x, y in batches)
-    said = {v.kind: [v.step, v.parameter] for v in monitor.report().verdicts}
-    return said, loss, first_bad
+        if index % 30 == 0:
+            monitor.record_validation(mean_loss(model, loss_fn, validation))
+            test_losses.append(mean_loss(model, loss_fn, test))
+    return "overfitting" in monitor.report().kinds, test_losses[-1] / min(test_losses)
+
+
+def overfitting():
+    """True where the loss on a third set ends over 10% above its lowest, and false under 5%."""
+    tally = defaultdict(list)
+    for task in "noisy_table", "lstm_characters":
+        for method in "sgd", "adamw", "muon":
+            for share in 0.02, 0.15, 1:
+                said, rise = monitored_overfit(task, method, share)
+                if not 1.05 <= rise <= 1.1:
+                    tally[rise > 1.1].append(said)
+    print_rates("overfitting", tally)
 
 
 @remembered
@@ -83,7 +140,7 @@ def watch_edge(seed, lr, momentum, nesterov, steps=1500):
         nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1)
     )
     optimizer = SGD(model.parameters(), lr, momentum, nesterov=nesterov)
-    monitor, gradients = Monitor(optimizer), []
+    monitor, gradients = Monitor(optimizer, on_verdict=None), []
     for index in range(steps):
         if not math.isfinite(step(model, nn.MSELoss(), batch, optimizer, monitor).item()):
             return None
@@ -96,35 +153,23 @@ def watch_edge(seed, lr, momentum, nesterov, steps=1500):
     return "edge-of-stability" in monitor.report().kinds, reverses
 
 
-def verdicts():
+def edge():
     tally = defaultdict(list)
-    for task in TASKS:
-        best, _ = grid_best(task)
-        for factor, size in FACTORS.items():
-            said, loss, first_bad = watch(task, factor * best.lr, best.momentum, best.nesterov)
-            works = loss < FAILURE * constant_loss(task)
-            if first_bad:
-                tally["non-finite gradient", True].append(said.get("non-finite") == first_bad)
-                continue
-            tally["non-finite gradient", False].append("non-finite" in said)
-            tally["collapsed", size != "small" and not works].append("collapsed" in said)
-            tally["too small", size == "small"].append("too-small" in said)
     for seed in range(2):
         for lr in (0.01, 0.03, 0.06, 0.1):
             for method in (0, False), (0.5, False), (0.5, True):
                 if result := watch_edge(seed, lr, *method):
-                    tally["edge of stability", result[1]].append(result[0])
+                    tally[result[1]].append(result[0])
+    print_rates("edge of stability", tally)
 
-    print(f"{'verdict':20} {'hits':>10} {'false alarms':>13}")
-    for verdict in dict.fromkeys(name for name, _ in tally):
-        rates = [
-            f"{sum(said)} of {len(said)}" for said in (tally[verdict, t] for t in (True, False))
-        ]
-        print(f"{verdict:20} {rates[0]:>10} {rates[1]:>13}")
+
+def print_rates(verdict, tally):
+    hits, false_alarms = (f"{sum(tally[truth])} of {len(tally[truth])}" for truth in (True, False))
+    print(f"{verdict}: {hits} hits, {false_alarms} false alarms")
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for part in (overhead, verdicts):
+    for part in (overhead, verdicts, overfitting, edge):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

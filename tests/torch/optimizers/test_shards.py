@@ -37,6 +37,7 @@ def test_two_processes(tmp_path):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     check_training(first, muon=False)
     check_training(first, muon=True)
+    torch.testing.assert_close(first["monitor"], two_ranks.monitored())
 
 
 def check_training(results, muon):

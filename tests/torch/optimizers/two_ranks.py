@@ -10,7 +10,7 @@ from torch import nn
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
-from ravine.torch import SGD, Muon
+from ravine.torch import SGD, Monitor, Muon
 
 STEPS, SAVED_AT = 30, 11
 
@@ -40,7 +40,7 @@ def train(model, optimizer, steps, rows=slice(None)):
         optimizer.zero_grad()
         (model(x[rows]) - x[rows, :1].sin()).square().mean().backward()
         optimizer.step()
-        if isinstance(optimizer, Muon):
+        if not getattr(optimizer, "statistics", None):
             continue
         seen["statistics"].append(tuple(optimizer.statistics))
         if step % 4 == 0:
@@ -61,6 +61,18 @@ def interrupted(dtype, rows, folder, muon):
     dcp.load(saved, checkpoint_id=folder)
     set_state_dict(model, optimizer, model_state_dict=saved["m"], optim_state_dict=saved["o"])
     return train(model, optimizer, range(SAVED_AT, STEPS), rows)
+
+
+def monitored(wrap=lambda model: model, rows=slice(None)):
+    """The columns that are exact however the model is divided."""
+    columns = []
+    for kind in (SGD, torch.optim.SGD, torch.optim.RMSprop):
+        model, _ = build(wrap)
+        monitor = Monitor(optimizer := kind(model.parameters(), momentum=0.5, weight_decay=0.01))
+        train(model, optimizer, range(1, 4), rows)
+        names = ["gradient_norm"] + ["velocity_norm", "cosine"] * (kind is not torch.optim.RMSprop)
+        columns += [monitor.history[name] for name in names]
+    return columns
 
 
 def outcome(action):
@@ -86,6 +98,7 @@ def hidden_shards(wrapper):
         return model, *[SGD(model.parameters(), **options)] * 2
 
     model, optimizer, inner = make()
+    Monitor(optimizer)
     model(torch.ones(2, 4, dtype=torch.float64)).sum().backward()
     seen = {"plain": outcome(optimizer.step), "position": outcome(inner.at_position().__enter__)}
     inner.track_statistics = True
@@ -103,6 +116,7 @@ def main(folder):
         for name, dtype in ((f"{prefix}fsdp", torch.float64), (f"{prefix}fsdp-16", torch.bfloat16)):
             results[name] = train(*build(sharded, dtype, muon), range(STEPS), rows)
             results[f"{name} resumed"] = interrupted(dtype, rows, folder / name, muon)
+    results["monitor"] = monitored(sharded, rows)
     results["hidden"] = [hidden_shards(wrapper) for wrapper in ("zero", "flat", "views")]
     torch.save(results, folder / f"rank{dist.get_rank()}.pt")
     dist.destroy_process_group()

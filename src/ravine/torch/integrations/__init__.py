@@ -1,0 +1,1 @@
+"""The monitor and a plan in other libraries' training loops. Each module imports its library."""
