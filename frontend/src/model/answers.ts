@@ -137,6 +137,16 @@ export function isDetailed(run: Run): run is DetailedRun {
   return "gradients" in run;
 }
 
+/** Pieces of text, each with the part of a step that it is, if any: "momentum" or "gradient". */
+export type Terms = [part: string, text: string][];
+
+/** A rule's lines. In them {3} stands for `numbers[3]`, and {3!} for that as an operand. */
+export interface Working {
+  lines: { symbol: string; formula: Terms; filled: Terms; result: number; meaning: string }[];
+  /** For each coordinate on screen: a value for each update, or one for all. */
+  numbers: Column[][];
+}
+
 export interface Landscape {
   reading: string;
   coordinates: string[];
@@ -197,6 +207,7 @@ export interface Answers {
   open: Scenario;
   runs: Run[];
   steps: DetailedRun[];
+  arithmetic: { method: string; paper: Working; torch?: Working; note?: string }[];
   landscape: Landscape;
   maps: { target: number | null; maps: StabilityMap[] };
   best: Record<string, Cell>;

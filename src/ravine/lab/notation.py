@@ -1,4 +1,12 @@
-"""The symbols that the lab writes rules in."""
+"""How the lab writes rules down: its symbols, its signs, and other forms of the classical rules."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ravine.lab.equations import operands
+from ravine.program.expression import Node
+from ravine.rules import rule
+from ravine.wording import typeset_number
 
 SYMBOLS = {
     "lr": "η",
@@ -9,4 +17,82 @@ SYMBOLS = {
     "momentum_decay": "ψ",
     "nu": "ν",
     "noise": "σ",
+    "step": "k",
 }
+TORCH_SYMBOLS = SYMBOLS | {"x": "p"}
+MEANINGS = {"g": "measure the slope", "x": "move"}
+"""Shown in place of the numbers, before the first update."""
+CLASSICAL_MEANINGS = MEANINGS | {
+    "ahead": "where momentum alone leads",
+    "state.v": "keep some velocity, add a push",
+    "state.b": "keep some, add the slope",
+}
+
+
+@rule
+def torch_sgd(
+    x: Any, gradient: Any, state: Any, lr: float, momentum: float, nesterov: bool = False
+) -> Any:
+    """torch.optim.SGD, as its documentation writes it. Its x is a run's lookahead."""
+    g = gradient(x)
+    state.b = momentum * state.b + g
+    return x - lr * (g + momentum * state.b if nesterov else state.b)
+
+
+CHOICE, TEST, SUM, PRODUCT, SIGN, POWER, ATOM = range(7)
+"""How tightly a piece of text holds together."""
+# The form, its binding, and the binding that each argument needs to go without brackets.
+_FORMS = {
+    "where": ("{1} if {0}, else {2}", CHOICE, (TEST, SUM, CHOICE)),
+    "logical_and": ("{} and {}", TEST, (TEST, TEST)),
+    "greater": ("{} > {}", TEST, (SUM, SUM)),
+    "greater_equal": ("{} ≥ {}", TEST, (SUM, SUM)),
+    "equal": ("{} = {}", TEST, (SUM, SUM)),
+    "add": ("{} + {}", SUM, (SUM, PRODUCT)),
+    "subtract": ("{} − {}", SUM, (SUM, PRODUCT)),
+    "negate": ("−{}", SUM, (PRODUCT,)),
+    "divide": ("{}/{}", PRODUCT, (PRODUCT, SIGN)),
+    "power": ("{}^{}", POWER, (ATOM, ATOM)),
+    "square": ("{}²", POWER, (ATOM,)),
+    "sqrt": ("√{}", SIGN, (ATOM,)),
+    "abs": ("|{}|", ATOM, (CHOICE,)),
+    "sum": ("Σ({})", ATOM, (CHOICE,)),
+    "largest": ("max({})", ATOM, (CHOICE,)),
+}
+
+
+class Writer(NamedTuple):
+    """Writes an expression in symbols, or with numbers in their places."""
+
+    leaf: Callable[[Node, int], str | None]
+    """The text of a part that has a name, given the binding that it needs."""
+    numeric: bool
+
+    def __call__(self, node: Node, need: int = CHOICE) -> str:
+        if (text := self.leaf(node, need)) is not None:
+            return text
+        text, binding = self._bare(node)
+        return text if binding >= need else f"({text})"
+
+    def _bare(self, node: Node) -> tuple[str, int]:
+        op, args = node.op, operands(node)
+        if node.is_constant:
+            return typeset_number(float(node.value), 7), SUM if node.value < 0 else ATOM
+        if op == "multiply" and args[0] is not args[1]:
+            return self._product(*args), PRODUCT
+        if op == "multiply":
+            op, args = "square", args[:1]
+        call = f"{op}({', '.join(['{}'] * len(args))})", ATOM, [CHOICE] * len(args)
+        form, binding, needs = _FORMS.get(op, call)
+        return form.format(*map(self, args, needs)), binding
+
+    def _product(self, left: Node, right: Node) -> str:
+        if left.op == "multiply" and left.args[1] is right and self.leaf(left, PRODUCT) is None:
+            left, right = left.args[0], right * right
+        first, second = self(left, SIGN if left.op == "divide" else PRODUCT), self(right, SIGN)
+        if self.numeric:
+            return f"{first} × {second}"
+        # Single letters and brackets stand side by side. Words and digits would run together.
+        ends = first.rstrip("₂²")[-2:], second[:2]
+        apart = any(len(end) == 2 and end.isascii() and end.isalnum() for end in ends)
+        return f"{first}{'·' * (apart or second[0].isdigit())}{second}"

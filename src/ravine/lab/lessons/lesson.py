@@ -33,7 +33,7 @@ class Panel(NamedTuple):
 
 # By their names in the front end's panels/registry.ts.
 PANELS = {
-    "arithmetic": Panel(needs="a curve"),
+    "arithmetic": Panel("arithmetic", "a formula"),
     "basins": Panel("basins", "a curve"),
     "learnt": Panel("weights", "a table"),
     "loss": Panel(),

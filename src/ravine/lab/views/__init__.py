@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ravine.lab.scene import Scene
-from ravine.lab.views import code, ensembles, landscape, maps, paths, tables
+from ravine.lab.views import arithmetic, code, ensembles, landscape, maps, paths, tables
 
 
 class View(NamedTuple):
@@ -27,6 +27,7 @@ def _without(fields: tuple[str, ...], field: str) -> tuple[str, ...]:
 VIEWS = {
     "runs": View(paths.runs, (*_RUNS, "axes", "parts")),
     "steps": View(paths.steps, (*_RUNS, "axes")),
+    "arithmetic": View(arithmetic.arithmetic, (*_RUNS, "axes")),
     "csv": View(paths.csv, _RUNS),
     "memory": View(paths.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),

@@ -1,0 +1,130 @@
+"""Every update worked out from its rule's trace. The page only puts the numbers in their places."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ravine.engine.run import Run
+from ravine.lab import notation
+from ravine.lab.equations import Equation, equations
+from ravine.lab.notation import PRODUCT, SUM, Writer
+from ravine.lab.scene import Scene
+from ravine.lab.views import stepping
+from ravine.objectives.objective import Floats
+from ravine.program.code import Program
+from ravine.program.expression import Node
+from ravine.program.symbols import REDUCTIONS
+from ravine.rules import Rule
+from ravine.rules.tracing import GRADIENT
+
+_UNTRACED = (
+    "Only what goes in and comes out is shown, because this rule's arithmetic cannot be recorded. "
+    "Indexing x, the math module, random numbers and an if on single coordinates all prevent that."
+)
+
+
+def arithmetic(scene: Scene) -> list[dict[str, object]]:
+    if scene.scenario.table:
+        raise ValueError("The arithmetic is worked out for a formula, not for a table.")
+    return [_of_run(run, scene.scenario.axes) for run in scene.compare().runs]
+
+
+def _of_run(run: Run, axes: list[int]) -> dict[str, object]:
+    if not run.rule.trace:
+        return {"method": run.key, "paper": _in_and_out(run, axes), "note": _UNTRACED}
+    given = stepping.inputs(run)
+    paper = _worked(run, run.rule, given, notation.SYMBOLS, axes)
+    if (buffers := stepping.buffers(run)) is None:
+        return {"method": run.key, "paper": paper}
+    _, g, steps, *_ = given
+    stored = [run.lookaheads[:-1].T, g, steps, g, buffers[:, :-1]]
+    stored += [np.full(run.steps, float(setting)) for setting in (run.lr, run.momentum)]
+    sgd = notation.torch_sgd.with_settings(nesterov=run.rule.looks_ahead)
+    torch = _worked(run, sgd, stored, notation.TORCH_SYMBOLS, axes)
+    return {"method": run.key, "paper": paper, "torch": torch}
+
+
+def _worked(
+    run: Run, rule: Rule, given: list[Floats], symbols: Mapping[str, str], axes: list[int]
+) -> dict[str, object]:
+    """Lines in which {3} stands for `numbers[3]`, and {3!} for that in brackets if negative."""
+    inputs, assignments = equations(rule)
+    plain = {name for one in assignments for name in (one.name, *one.reads.values())}
+    places: dict[Node, int] = {}
+
+    def place(node: Node) -> int:
+        return places.setdefault(node, len(places))
+
+    def symbol(name: str) -> str:
+        short = name.removeprefix("state.")
+        short = name if short in plain and short != name else short
+        return symbols.get(name, short.replace("old_", "old "))
+
+    def line(equation: Equation) -> dict[str, object]:
+        name, node, reads, probe = equation
+        letters = Writer(lambda part, _: symbol(reads[part]) if part in reads else None, False)
+        numbers = Writer(
+            lambda part, need: f"{{{place(part)}{'!' * (need > SUM)}}}" if part in reads else None,
+            True,
+        )
+        if probe:
+            formula, filled = _slope(run, letters(probe), numbers(probe))
+        else:
+            formula, filled = (
+                _terms(equation, one, inputs[GRADIENT]) for one in (letters, numbers)
+            )
+        # A sum runs over coordinates that are not shown.
+        evident = node in reads or node.is_constant or node.op in REDUCTIONS
+        return _line(run, name, symbol(name), formula, [] if evident else filled, place(node))
+
+    lines = [*map(line, assignments)]
+    values = stepping.evaluated(Program(inputs, [*places]), given, axes)
+    constant = (values == values[..., :1]).all(axis=(1, 2))
+    return {
+        "lines": lines,
+        "numbers": [v[:, :1] if same else v for v, same in zip(values, constant, strict=True)],
+    }
+
+
+def _terms(equation: Equation, write: Writer, g: Node) -> list[tuple[str, str]]:
+    """The right side in pieces, of which a multiple of the state or of g gets its arrow's colour."""
+    node, reads = equation.node, equation.reads
+
+    def part(term: Node) -> str:
+        factors = () if term in reads or term.op != "multiply" else term.args
+        carries = any(reads.get(factor, "").startswith("state.") for factor in factors)
+        return "gradient" if g in factors else "momentum" if carries else ""
+
+    if node in reads or node.op not in ("add", "subtract"):
+        return [("", write(node))]
+    (left, right), sign = node.args, "+" if node.op == "add" else "−"
+    return [(part(left), write(left, SUM)), (part(right), f" {sign} {write(right, PRODUCT)}")]
+
+
+def _slope(run: Run, symbol: str, number: str) -> tuple[list[tuple[str, str]], ...]:
+    noise = " + noise" * bool(run.problem.noise)
+    if run.problem.dimension > 1:
+        return [("", f"∇f({symbol}){noise}")], []
+    return [("", f"f′({symbol}){noise}")], [("", f"f′({number}){noise}")]
+
+
+def _line(run: Run, name: str, symbol: str, formula: Any, filled: Any, result: int) -> Any:
+    meanings = notation.CLASSICAL_MEANINGS if run.rule.family else notation.MEANINGS
+    return {
+        "symbol": symbol,
+        "formula": formula,
+        "filled": filled,
+        "result": result,
+        "meaning": meanings.get(name, ""),
+    }
+
+
+def _in_and_out(run: Run, axes: list[int]) -> dict[str, object]:
+    slope = _slope(run, "ahead" if run.looks_ahead else "x", "{0}")
+    rows = run.lookaheads[:-1], run.gradients, run.positions[:-1], run.positions[1:]
+    update = ([("", f"{run.method}({given})")] for given in ("x, g", "{2}, {1}"))
+    return {
+        "lines": [_line(run, "g", "g", *slope, 1), _line(run, "x", "x", *update, 3)],
+        "numbers": [part.T[axes] for part in rows],
+    }
