@@ -11,16 +11,8 @@ import pytest
 
 import ravine
 from ravine.lab.lessons import LESSONS
-
-IN_EVERY_LIBRARY = [
-    "gd",
-    "heavy-ball",
-    "nesterov",
-    "nesterov-restart",
-    "adagrad",
-    "rmsprop",
-    "adam",
-]
+from ravine.rules import RULES
+from tests.lab.test_arithmetic import indexing, tangled
 
 # A process of its own, since the programs set the libraries' global precision.
 RUNNER = """
@@ -68,7 +60,7 @@ def check(ask, output_of):
             for pieces in snippets[run["method"]].values():
                 program = str(scenario["updates"]).join(pieces)
                 printed = output_of(program)
-                rtol = 1e-3 if "optimizers.Adam(" in program else 1e-5  # As that program says.
+                rtol = 1e-3 if "optimizers.Adam" in program else 1e-5  # As that program says.
                 close = {"rtol": rtol, "atol": 1e-15, "err_msg": program}
                 np.testing.assert_allclose(numbers(printed, "loss"), run["losses"][row], **close)
                 if not scenario["table"]:
@@ -85,11 +77,22 @@ def test_every_page_as_it_opens(check, lesson):
     check(lesson=lesson)
 
 
+SET_APART = {
+    'it\'s "1983"\n': {"method": "nesterov", "momentum": "k/(k+3)"},
+    "nesterov": {"lr": "warmup(0.2, 5)"},
+    "gd": {"lr": "0.3(1 - k/n)"},
+    "adam": {"lr": "cosine(0.2)", "beta2": 0.9, "eps": 0.01, "weight_decay": 0.3},
+    "rmsprop": {"lr": "step(0.1)", "eps": 0.1, "beta2": 0.8},
+    "lion": {"weight_decay": 0.5, "beta2": 0.5, "lr": 0.3},
+}
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"lesson": "lookahead", "momentum": 0, "updates": 3},
-        {"objective": "beale", "methods": IN_EVERY_LIBRARY, "noise": 0.3, "seed": 7, "steps": 40},
+        {"objective": "beale", "methods": [*RULES], "noise": 0.3, "seed": 7, "steps": 12},
+        {"objective": "ravine", "methods": SET_APART, "steps": 12, "updates": 9},
         {"lesson": "overshoot", "methods": "nesterov-restart", "updates": 40},
         {"lesson": "rare-features", "methods": "adam", "updates": 0},
         {"objective": "x^2", "start": 1, "methods": "gd", "lr": 1e6, "steps": 100},
@@ -132,19 +135,56 @@ def test_a_dropped_file_with_its_reading(ask, check, output_of, folder, target, 
         assert sentence in printed
 
 
+def programs(lab, key):
+    _, reply = lab._workbench.reply("code", json.dumps(lab.scenario))
+    written = json.loads(reply)["answer"][key]
+    return {library: str(lab.updates).join(pieces) for library, pieces in written.items()}
+
+
 def test_a_python_function_is_named_and_not_copied(output_of):
     made = "ravine.Objective(lambda x: x @ x, lambda x: 2 * x)"
     lab = ravine.Lab(eval(made), start=[1, 2], lr=0.1, steps=5, methods="nesterov")
-    _, reply = lab._workbench.reply("code", json.dumps(lab.scenario))
-    for pieces in json.loads(reply)["answer"]["nesterov"].values():
-        printed = output_of(f"import ravine\nobjective = {made}\n" + "5".join(pieces))
+    for program in programs(lab, "nesterov").values():
+        printed = output_of(f"import ravine\nobjective = {made}\n{program}")
         assert numbers(printed, "loss") == pytest.approx(lab.runs["nesterov"].losses[-1])
+
+
+@pytest.mark.parametrize("lr", [lambda k: 0.1 / (1 + k), lambda k: max(0.02, 0.1 - k / 50)])
+def test_a_users_rule_and_schedule_are_written_out(output_of, lr):
+    lab = ravine.Lab("beale", methods=[{"method": tangled, "lr": lr, "g": 12}], steps=8)
+    written = programs(lab, "tangled")
+    assert len(written) == 4
+    for program in written.values():
+        position = numbers(output_of(program), "position")
+        assert position == pytest.approx(lab.runs["tangled"].positions[-1], rel=1e-9), program
+
+
+def test_a_users_rule_on_a_table(output_of):
+    lab = ravine.Lab(lesson="table", methods=["gd", {"method": tangled, "lr": 0.01}], steps=20)
+    _, table = lab._workbench.reply("csv", json.dumps(lab.scenario))
+    loss = float(json.loads(table)["answer"].splitlines()[-1].split(",")[2])
+    for program in programs(lab, "tangled").values():
+        assert numbers(output_of(program), "loss") == pytest.approx(loss), program
+
+
+def test_a_rule_with_no_trace_is_named_for_ravine_alone(output_of):
+    lab = ravine.Lab(methods=[indexing], updates=3)
+    ((library, program),) = programs(lab, "indexing").items()
+    printed = output_of(f"rule = lambda x, gradient, state, lr: x - lr * gradient(x)[0]\n{program}")
+    assert (library, numbers(printed, "position")) == ("Ravine", 2 * 0.75**3)
 
 
 def test_keras_says_that_its_epsilon_is_another(ask):
     assert "different quantity" in "".join(ask("code", methods="adam")["adam"]["Keras"])
 
 
-def test_no_other_optimizer_stands_in_for_a_rule(ask):
-    for pieces in ask("code", methods="lion")["lion"].values():
-        assert "sgd" not in "".join(pieces).lower()
+def test_a_librarys_own_optimizer_is_used_where_it_has_one_and_no_other_stands_in(ask):
+    made = {
+        key: [re.findall(r"optimizer = ([\w.]+)", "".join(one)) for one in written.values()][1:]
+        for key, written in ask("code", methods=["adamw", "lion", "qhm"]).items()
+    }
+    assert made == {
+        "adamw": [["torch.optim.AdamW"], ["optax.adamw"], ["keras.optimizers.AdamW"]],
+        "lion": [[], ["optax.lion"], ["keras.optimizers.Lion"]],
+        "qhm": [[], [], []],
+    }

@@ -14,6 +14,7 @@ from ravine.checks import Number
 from ravine.objectives.formula import Formula, constant
 from ravine.objectives.objective import Floats
 from ravine.program.exact import ExactArithmetic, fraction
+from ravine.program.symbols import Symbol, nodes_of
 from ravine.wording import counted
 
 Schedule = Number | str | Callable[[int], Number] | Sequence[Number] | Floats
@@ -26,7 +27,7 @@ FORMS = (
 
 
 def _warmup(k: int, n: int, top: Any, steps: Any = None) -> Any:
-    return top * min(1, (k + 1) / (steps or fraction(max(1, n // 10))))
+    return top * np.minimum(1, (k + 1) / (steps or fraction(max(1, n // 10))))
 
 
 def _step(k: int, n: int, first: Any, every: Any = None, factor: Any = fraction(0.1)) -> Any:  # noqa: B008
@@ -34,16 +35,17 @@ def _step(k: int, n: int, first: Any, every: Any = None, factor: Any = fraction(
 
 
 def _cosine(k: int, n: int, first: Any, last: Any = 0) -> Any:
-    return last + (first - last) * (1 + math.cos(math.pi * k / max(n, 1))) / 2
+    return last + (first - last) * (1 + np.cos(math.pi * k / max(n, 1))) / 2
 
 
 _NAMED: dict[str, Callable[..., Any]] = {"warmup": _warmup, "step": _step, "cosine": _cosine}
 
 
 def typed(text: str, steps: int, exact: bool = False) -> Callable[[int], Number]:
-    """A schedule as people type it. k is the step, and n the number of steps.
+    """A schedule as people type it. k is the step, or a symbol for it, and n the number of steps.
 
-    >>> [typed(text, 4)(2) for text in ("k/(k+3)", "cosine(1)", "warmup(1, 4)", "step(1, 2, 1/4)")]
+    >>> texts = "k/(k+3)", "cosine(1)", "warmup(1, 4)", "step(1, 2, 1/4)"
+    >>> [float(typed(text, 4)(2)) for text in texts]
     [0.4, 0.5, 0.75, 0.25]
     """
     refusal = ValueError(f"{text!r:.60} is not a schedule. Write {FORMS}.")
@@ -61,9 +63,14 @@ def typed(text: str, steps: int, exact: bool = False) -> Callable[[int], Number]
     program = formula.symbolic.value_program
     evaluate = partial(ExactArithmetic().evaluate, program) if exact else program.on_floats
     kind: Any = fraction if exact else float
-    return lambda k: evaluate(*(kind(k if name == "k" else steps) for name in formula.coordinates))[
-        0
-    ]
+
+    def at(k: Any) -> Any:
+        given = (k if name == "k" else steps for name in formula.coordinates)
+        if isinstance(k, Symbol):
+            return program(*(Symbol(nodes_of(value)) for value in given))[0]
+        return evaluate(*map(kind, given))[0]
+
+    return at
 
 
 def is_schedule(setting: object) -> bool:

@@ -88,7 +88,7 @@ def _worked(
 
 
 def _terms(equation: Equation, write: Writer, g: Node) -> list[tuple[str, str]]:
-    """The right side in pieces, of which a multiple of the state or of g gets its arrow's colour."""
+    """The right side in pieces. A multiple of the state or of g gets its arrow's colour."""
     node, reads = equation.node, equation.reads
 
     def part(term: Node) -> str:

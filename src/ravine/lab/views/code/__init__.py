@@ -1,39 +1,40 @@
 """The run on screen as a whole program for Ravine, PyTorch, optax and Keras."""
 
 from ravine.engine.fit import FitRun
-from ravine.engine.fit.training import Settings as Setting
 from ravine.engine.run import Run
+from ravine.engine.schedule import is_schedule
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
-from ravine.lab.views.code import loops, optimizers, own
+from ravine.lab.views.code import loops, own, traced
 from ravine.lab.views.code.problems import UPDATES
+from ravine.rules import Rule
 
 
 def snippets(scene: Scene) -> dict[str, dict[str, list[str]]]:
     """By method, then by library. The page joins a program's pieces with the number of updates on
     screen, so that the code follows that slider even in a replay."""
-    scenario = scene.scenario
-    runs = tables.traces(scene) if scenario.table else scene.compare()
-    settings = {key: Setting(run.lr, run.momentum) for key, run in runs.items()}
+    s = scene.scenario
+    runs = tables.traces(scene) if s.table else scene.compare()
+    rules = {key: _as_run(run) for key, run in runs.items()}
 
     def programs(key: str, run: Run | FitRun) -> dict[str, list[str]]:
-        rule, setting = run.rule, settings[key]
-        if (
-            set(scenario.own.get(key, {})) - {"lr", "momentum"}
-            or isinstance(run.lr, str)
-            or isinstance(run.momentum, str)
-        ):
-            raise ValueError("There is no code yet for labels and schedules.")
-        count = f"updates = {UPDATES}"
-        if run.steps < scenario.steps:
+        rule, count = rules[key], f"updates = {UPDATES}"
+        if run.steps < s.steps:
             count = f"updates = min({UPDATES}, {run.steps})  # The run stops there: {run.outcome}."
-        writers = loops.WRITERS if optimizers.is_known(rule) else {}
+        given = {name: rule.settings[name] for name in rule.numeric}
+        lists = {k: traced.values(v, s.steps) for k, v in given.items() if is_schedule(v)}
+        settings = {name: [] if name in lists else float(value) for name, value in given.items()}
+        opening = [count, *(f"{name} = {text}" for name, text in lists.items())]
         written = {
-            "Ravine": own.fit(scene, rule, settings)
-            if scenario.table
-            else own.run(scene, rule, setting, count),
-            **{name: write(scene, rule, setting, count) for name, write in writers.items()},
+            "Ravine": own.fit(scene, key, rules) if s.table else own.run(scene, rule, count),
+            **{k: loops.program(k, scene, rule, settings, opening) for k in loops.LIBRARIES},
         }
         return {k: "\n".join([*lines, ""]).split(UPDATES) for k, lines in written.items() if lines}
 
-    return {method: programs(method, runs[method]) for method in scenario.methods}
+    return {key: programs(key, run) for key, run in runs.items()}
+
+
+def _as_run(run: Run | FitRun) -> Rule:
+    return run.rule.with_settings(
+        lr=run.lr, momentum=run.momentum if run.rule.uses_momentum else None
+    )

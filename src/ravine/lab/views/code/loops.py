@@ -1,120 +1,153 @@
-"""The training loop in each library's own idiom."""
+"""The training loop in each library's own idiom: with its optimizer, or else the rule's trace."""
 
-from ravine.engine.fit.training import Settings as Setting
+from typing import NamedTuple
+
 from ravine.lab.scene import Scene
-from ravine.lab.views.code.optimizers import optimizer, restarts, stores_lookahead
-from ravine.lab.views.code.problems import Setup, setup
+from ravine.lab.views.code import optimizers, traced
+from ravine.lab.views.code.optimizers import Settings
+from ravine.lab.views.code.problems import ARRAY, Setup, setup
 from ravine.rules import Rule
 
 _PRINTING = ['print("position", position.tolist())', 'print("loss", float(loss(position)))']
+_OUTSIDE = "# Its SGD keeps η outside the velocity, which is another method once η changes."
 
 
-def _imports(problem: Setup, *modules: str) -> list[str]:
-    return sorted([*problem.imports, *(f"import {module}" for module in modules)])
+class Library(NamedTuple):
+    module: str
+    """Of its arrays."""
+    imports: list[str]
+    opening: list[str]
+    """What follows the imports."""
+    optimizers: str
+    before: list[str]
+    """They make the parameter p. The optimizer is made next, and then come those `after`."""
+    after: list[str]
+    turn: list[str]
+    """An update from the gradient g."""
+    scheduled_lr: str = "lr[0]"
+    each_lr: str = ""
+    environment: str = ""
 
 
-def _loop(*body: str) -> list[str]:
-    return ["for step in range(updates):", *(f"    {line}" for line in body), *_PRINTING]
+_FLOAT64 = "torch.set_default_dtype(torch.float64)"
+LIBRARIES = {
+    "PyTorch": Library(
+        "torch",
+        ["torch"],
+        [_FLOAT64],
+        "torch.optim",
+        ["p = position.clone().requires_grad_()"],
+        [],
+        ["p.grad = g", "optimizer.step()"],
+        each_lr='optimizer.param_groups[0]["lr"] = lr[step]',
+    ),
+    "optax": Library(
+        "jnp",
+        ["jax", "jax.numpy as jnp", "optax"],
+        ['jax.config.update("jax_enable_x64", True)'],
+        "optax",
+        ["p = position"],
+        ["state, update = optimizer.init(p), jax.jit(optimizer.update)"],
+        ["change, state = update(g, state, p)", "p = optax.apply_updates(p, change)"],
+        scheduled_lr="lambda step: jnp.array(lr)[step]",
+    ),
+    "Keras": Library(
+        "torch",
+        ["keras", "torch"],
+        ['keras.config.set_floatx("float64")', _FLOAT64],
+        "keras.optimizers",
+        ['weights = keras.Variable(position.clone(), dtype="float64")', "p = weights.value"],
+        [],
+        ["optimizer.apply([g], [weights])"],
+        each_lr="optimizer.learning_rate = lr[step]",
+        environment='import os\n\nos.environ["KERAS_BACKEND"] = "torch"  # For the loss.\n',
+    ),
+}
 
 
-def _position(rule: Rule, setting: Setting, p: str, velocity: str, *restart: str) -> list[str]:
-    """The end of a turn. `velocity` is the last move, and `restart` takes p back to rest."""
-    if not stores_lookahead(rule, setting):
-        return [f"position = {p}"]
-    lines = [
-        "# With Nesterov on, p is the lookahead. The position is one momentum step back.",
-        f"velocity = {velocity}",
-        f"position = {p} - {setting.momentum} * velocity",
-    ]
-    uphill = "if gradient @ velocity > 0:  # The step went uphill: restart."
-    return lines + [uphill, *(f"    {line}" for line in restart)] * restarts(rule)
+class Loop(NamedTuple):
+    imports: list[str]
+    making: list[str]
+    turn: list[str]
 
 
-def _torch(scene: Scene, rule: Rule, setting: Setting, count: str) -> list[str]:
-    problem, (making, each_step) = setup(scene, "torch"), optimizer("PyTorch", rule, setting)
-    buffer = 'optimizer.state[p]["momentum_buffer"]'
-    backward = ["optimizer.zero_grad()", f"loss(p{problem.batch}).backward()"]
+def program(name: str, scene: Scene, rule: Rule, settings: Settings, count: list[str]) -> list[str]:
+    """`count` defines `updates`, and a list for each setting that follows a schedule."""
+    library = LIBRARIES[name]
+    problem = setup(scene, library.module)
+    loop = _with_optimizer(name, rule, settings) or _written_out(name, rule, settings)
+    if not loop:
+        return []
+    imports = {*problem.imports, *loop.imports, *(f"import {one}" for one in library.imports)}
+    imports |= {"import numpy as np" for line in count if "np." in line}
     return [
-        *_imports(problem, "torch"),
-        "\ntorch.set_default_dtype(torch.float64)",
-        count + "\n",
+        *filter(None, [library.environment]),
+        *sorted(imports),
+        "",
+        *library.opening,
+        *count,
+        "",
         *problem.lines,
-        f"position = torch.tensor({problem.start})",
-        "p = position.clone().requires_grad_()",
-        *making,
-        *_loop(
-            *each_step,
-            *([f"p.grad = {problem.gradient}"] if problem.gradient else backward),
-            *[f"p.grad = p.grad{problem.noise}"] * bool(problem.noise),
-            *["gradient = p.grad.clone()"] * restarts(rule),
-            "optimizer.step()",
-            *_position(
-                rule,
-                setting,
-                "p.detach()",
-                f"-{setting.lr} * {buffer}",
-                "p.data.copy_(position)",
-                "optimizer.state.clear()",
-            ),
-        ),
+        *_gradient(library.module, problem),
+        f"position = {ARRAY[library.module]}({problem.start})",
+        *loop.making,
+        "for step in range(updates):",
+        *(f"    {line}" for line in loop.turn),
+        *_PRINTING,
     ]
 
 
-def _optax(scene: Scene, rule: Rule, setting: Setting, count: str) -> list[str]:
-    problem, (making, each_step) = setup(scene, "jnp"), optimizer("optax", rule, setting)
-    return [
-        *_imports(problem, "jax", "jax.numpy as jnp", "optax"),
-        '\njax.config.update("jax_enable_x64", True)',
-        count + "\n",
-        *problem.lines,
-        f"p = position = jnp.array({problem.start})",
-        *making,
-        "state, update = optimizer.init(p), jax.jit(optimizer.update)",
-        *["gradient_of = jax.jit(jax.grad(loss))"] * (not problem.gradient),
-        *_loop(
-            *each_step,
-            f"gradient = {problem.gradient or f'gradient_of(p{problem.batch})'}{problem.noise}",
-            "change, state = update(gradient, state)",
-            "p = optax.apply_updates(p, change)",
-            *_position(
-                rule,
-                setting,
-                "p",
-                f"-{setting.lr} * state[0].trace",
-                "p, state = position, optimizer.init(p)",
-            ),
-        ),
+def _gradient(module: str, problem: Setup) -> list[str]:
+    before, body = [], []
+    if problem.gradient:
+        exact = problem.gradient
+    elif module == "jnp":
+        before, exact = ["grad = jax.jit(jax.grad(loss))\n\n"], f"grad(p{problem.batch})"
+    else:
+        body = ["    p = p.detach().requires_grad_()"]
+        exact = f"torch.autograd.grad(loss(p{problem.batch}), p)[0]"
+    return [*before, "def gradient(p):", *body, f"    return {exact}{problem.noise}\n\n"]
+
+
+def _with_optimizer(name: str, rule: Rule, settings: Settings) -> Loop | None:
+    library = LIBRARIES[name]
+    if not (optimizer := optimizers.of(name, rule, settings)):
+        return None
+    scheduled = isinstance(settings["lr"], list)
+    values = {**settings, "lr": library.scheduled_lr} if scheduled else settings
+    coupled = settings.get("weight_decay") and "weight_decay" not in optimizer.call
+    position = optimizer.position or "p"
+    if library.module == "torch":
+        position = position.replace("p", "p.detach()", 1)
+    making = [
+        *library.before,
+        optimizer.remark and f"# {optimizer.remark}",
+        f"optimizer = {library.optimizers}.{optimizer.call}",
+        *library.after,
     ]
-
-
-def _keras(scene: Scene, rule: Rule, setting: Setting, count: str) -> list[str]:
-    problem, (making, each_step) = setup(scene, "torch"), optimizer("Keras", rule, setting)
-    gradient = problem.gradient or f"torch.autograd.grad(loss(p{problem.batch}), p)[0]"
-    return [
-        "import os\n",
-        'os.environ["KERAS_BACKEND"] = "torch"  # For the loss. The optimizer suits any backend.\n',
-        *_imports(problem, "keras", "torch"),
-        '\nkeras.config.set_floatx("float64")\ntorch.set_default_dtype(torch.float64)',
-        count + "\n",
-        *problem.lines,
-        f"position = torch.tensor({problem.start})",
-        'weights = keras.Variable(position.clone(), dtype="float64")',
-        "p = weights.value",
-        *making,
-        *_loop(
-            *each_step,
-            f"gradient = {gradient}{problem.noise}",
-            "optimizer.apply([gradient], [weights])",
-            *_position(
-                rule,
-                setting,
-                "p.detach()",
-                "optimizer.momentums[0].value",
-                "weights.assign(position)",
-                "optimizer.momentums[0].assign(0 * velocity)",
-            ),
-        ),
+    turn = [
+        library.each_lr * scheduled,
+        optimizer.before_each_step,
+        "g = gradient(p)" + " + {weight_decay} * p" * bool(coupled),
+        *library.turn,
+        f"position = {position}",
     ]
+    return Loop([], *([line.format(**values) for line in part if line] for part in (making, turn)))
 
 
-WRITERS = {"PyTorch": _torch, "optax": _optax, "Keras": _keras}
+def _written_out(name: str, rule: Rule, settings: Settings) -> Loop | None:
+    if not rule.trace:
+        return None
+    module = LIBRARIES[name].module
+    blanks = ", ".join(f"{kept}={module}.zeros_like(position)" for kept in rule.trace.state if kept)
+    values = (f"{k}={k}[step]" if isinstance(v, list) else f"{k}={v}" for k, v in settings.items())
+    outside = rule.family and rule.uses_momentum and isinstance(settings["lr"], list)
+    making = [
+        f"state = SimpleNamespace({blanks})\n\n",
+        f"# No optimizer in {name} makes these updates, so the rule is written out.",
+        *[_OUTSIDE] * bool(outside and name != "Keras"),
+        *traced.rule_function(rule, "update", module),
+        "\n",
+    ]
+    turn = f"position = update(position, gradient, state, step, {', '.join(values)})"
+    return Loop(["from types import SimpleNamespace"], making, [turn])

@@ -12,7 +12,7 @@ from ravine.objectives import Formula
 # Users' text enters a program only through repr, which never writes this character.
 UPDATES = "\0"
 GIVEN_OBJECTIVE = "# `objective` is the ravine.Objective that you gave the lab."
-_ARRAY = {"torch": "torch.tensor", "jnp": "jnp.array"}
+ARRAY = {"torch": "torch.tensor", "jnp": "jnp.array"}
 _SQUARED_ERROR = "((x[rows] @ p - y[rows]) ** 2).mean()"
 _LOG_LOSS = {
     "torch": "torch.nn.functional.binary_cross_entropy_with_logits(x[rows] @ p, y[rows])",
@@ -51,7 +51,7 @@ def table_call(scene: Scene, choice: TableChoice, function: str, **options: obje
 
 def setup(scene: Scene, module: str) -> Setup:
     """`module` is torch or jnp."""
-    s, array = scene.scenario, _ARRAY[module]
+    s, array = scene.scenario, ARRAY[module]
     if s.table:
         return _table(scene, s.table, module)
     if isinstance(scene.objective, Formula):
@@ -71,7 +71,7 @@ def setup(scene: Scene, module: str) -> Setup:
 
 
 def _table(scene: Scene, choice: TableChoice, module: str) -> Setup:
-    s, array, data = scene.scenario, _ARRAY[module], tables.loss_of(scene).data
+    s, array, data = scene.scenario, ARRAY[module], tables.loss_of(scene).data
     lines = [
         "# Ravine only reads and encodes the table. The first column of x is for the intercept.",
         *table_call(scene, choice, "table = ravine.table"),
