@@ -91,6 +91,19 @@ def test_an_edited_rule_is_never_stale_and_no_code_is_in_the_scenario():
         ravine.Lab(**json.loads(json.dumps(lab.scenario)))
 
 
+def test_a_users_rule_has_its_map_and_its_best_setting():
+    def plain(x, gradient, state, lr):
+        return x - lr * gradient(x)
+
+    lab = ravine.Lab("ravine", methods=[{"method": mine, "nu": 0.4}, plain], steps=60)
+    maps, best = answer(lab, "maps")["maps"], answer(lab, "best")
+    assert [one["method"] for one in maps] == ["mine", "plain", "heavy-ball", "nesterov"]
+    for one, settings in zip(maps, [{"method": mine, "nu": 0.4}, {"method": "gd"}], strict=False):
+        cell = ravine.sweep("ravine", steps=60, size=128, **settings).best
+        assert one["best"] == cell._asdict()
+        assert best[one["method"]]["lr"] == cell.lr
+
+
 def test_a_table_races_labels_and_rules_as_fit_does():
     methods = {"light": {"method": "heavy-ball", "momentum": 0.5}, "mine": {"method": mine}}
     lab = ravine.Lab(lesson="table", methods=methods, steps=60)

@@ -1,3 +1,5 @@
+import { isPython } from "../model/scenario.ts";
+
 const COUNTS = new Intl.NumberFormat("en");
 
 /** A number with a true minus sign, rounded to `digits` significant digits and no further. */
@@ -13,7 +15,7 @@ export function number(value: number, digits = 7): string {
 /** A schedule that was given in Python has no text. */
 export function setting(value: number | string, digits?: number): string {
   if (typeof value === "number") return number(value, digits);
-  return value.startsWith("python:") ? "scheduled" : value;
+  return isPython(value) ? "scheduled" : value;
 }
 
 /** A setting's number, or the one that its schedule begins with, as in cosine(0.1). */

@@ -43,12 +43,20 @@ export interface Scenario {
 
 export type Patch = Partial<Scenario>;
 
-/** `held` is the part of the start that is not on screen. */
-export type Field = keyof Scenario | "held";
+/** `held` is the part of the start that is not on screen, and `rules` are the user's own. */
+export type Field = keyof Scenario | "held" | "rules";
 
 export function fieldOf(scenario: Scenario, field: Field): unknown {
-  const { start, axes } = scenario;
-  return field === "held" ? start.filter((_, axis) => !axes.includes(axis)) : scenario[field];
+  const { start, axes, methods, own } = scenario;
+  if (field === "held") return start.filter((_, axis) => !axes.includes(axis));
+  if (field !== "rules") return scenario[field];
+  return methods.filter((key) => isPython(own[key]?.method))
+    .map((key) => [key, omit(own[key], "lr", "momentum")]);
+}
+
+/** Whether this names a rule or a schedule that a notebook gave its lab. */
+export function isPython(value?: Setting): boolean {
+  return String(value).startsWith("python:");
 }
 
 /** Pictures of two scenarios with the same identity can be drawn over each other. */

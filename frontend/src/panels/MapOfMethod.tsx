@@ -8,7 +8,7 @@ import { clamp, linear, logarithmic } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
 import type { Cell, StabilityMap } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { disowning, settingOf } from "../model/scenario.ts";
+import { disowning, isPython, owning, settingOf } from "../model/scenario.ts";
 
 const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
 
@@ -38,7 +38,7 @@ function regimesOf(map: StabilityMap, settles: boolean) {
 export function MapOfMethod(
   { map, image, settles }: { map: StabilityMap; image: string; settles: boolean },
 ) {
-  const { host, scenario, catalog, theme, change } = useLab();
+  const { host, scenario, theme, change, label: labelOf } = useLab();
   const [ref, { width }] = useSize();
   const [hover, setHover] = useState<number>();
   const { method, lr, momentum, best } = map;
@@ -49,11 +49,20 @@ export function MapOfMethod(
   // A cell's setting is at its centre.
   const [cellWidth, cellHeight] = [size.width / lr.length, size.height / momentum.length];
   const x = logarithmic([lr[0], lr.at(-1)!], [cellWidth / 2, size.width - cellWidth / 2]);
-  const y = linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
+  // A rule with no momentum has one row.
+  const flat = momentum.length === 1;
+  const y = flat
+    ? linear([-1, 1], [size.height, 0])
+    : linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
   // A schedule has no place on the map.
   const now = (name: string) => Number(settingOf(scenario, method, name));
-  const here: Point = [x(now("lr")), y(now("momentum"))];
-  const edge = map.edge && polyline(Array.from(map.edge, (at, i) => [x(at), y(momentum[i])]));
+  const here: Point = [x(now("lr")), y(flat ? 0 : now("momentum"))];
+  const edge = map.edge &&
+    polyline(
+      flat
+        ? [0, size.height].map((top) => [x(map.edge![0]), top])
+        : Array.from(map.edge, (at, i) => [x(at), y(momentum[i])]),
+    );
 
   const cellAt = ([left, top]: Point) =>
     clamp(Math.floor((size.height - top) / cellHeight), 0, momentum.length - 1) * lr.length +
@@ -63,14 +72,19 @@ export function MapOfMethod(
     momentum: momentum[Math.floor(cell / lr.length)],
   });
   const choose = usePointing((at) => {
+    if (!host.live) return;
+    const cell = settingAt(cellAt(at));
+    // The step size of a user's rule may be on another scale than the one that the others share.
+    if (isPython(scenario.own[method]?.method)) return change(owning(scenario, method, cell));
     const methods = [...new Set([...scenario.methods, method])];
     const shared = disowning(scenario, [method], ["lr", "momentum"]);
-    if (host.live) change({ ...settingAt(cellAt(at)), methods, ...shared });
+    change({ ...cell, methods, ...shared });
   });
 
   const result = (steps: number | null, loss: number) =>
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
-  const cell = ({ lr, momentum }: Cell) => `η ${number(lr, 3)}, μ ${number(momentum, 3)}`;
+  const cell = ({ lr, momentum }: Cell) =>
+    `η ${number(lr, 3)}${flat ? "" : `, μ ${number(momentum, 3)}`}`;
   const caption = hover !== undefined
     ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])
@@ -79,7 +93,7 @@ export function MapOfMethod(
     : best
     ? `best: ${cell(best)}, ${result(best.steps_to_settle, best.loss)}`
     : map.advice;
-  const label = catalog.methods[method].label;
+  const label = labelOf(method);
   const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];
   return (
     <div ref={ref} data-map={method}>
@@ -102,10 +116,10 @@ export function MapOfMethod(
             onMouseMove={(event) => setHover(cellAt(pointerAt(event)))}
             onMouseLeave={() => setHover(undefined)}
           />
-          <Axes x={x} y={y} size={size} xTitle="step size η" />
+          <Axes x={x} y={flat ? undefined : y} size={size} xTitle="step size η" />
           <g class="axes">
             <text transform={`translate(-33 ${size.height / 2}) rotate(-90)`} text-anchor="middle">
-              momentum μ
+              {flat ? "no momentum" : "momentum μ"}
             </text>
           </g>
           <g pointer-events="none">

@@ -13,7 +13,7 @@ function Ramp({ stops, short }: { stops: string[]; short?: boolean }) {
   return <span class={short ? "ramp short" : "ramp"} style={{ background }} />;
 }
 
-/** The stability maps of heavy ball and Nesterov, for the loss and start on screen. */
+/** The stability maps of heavy ball, Nesterov and the user's rules, for the loss and start on screen. */
 export function Maps() {
   const { host, scenario, runs, theme } = useLab();
   const { value, error, waiting } = useAnswer("maps");
@@ -72,7 +72,7 @@ export function Maps() {
               <li>
                 <Ramp stops={[colours.failed, colours.failed]} short />Diverges
               </li>
-              {value.maps[0].edge && (
+              {value.maps.some(({ edge }) => edge) && (
                 <li>
                   <span class="dashes" />Edge of stability at the minimum, in theory
                 </li>

@@ -12,7 +12,8 @@ class View(NamedTuple):
     """Gives the answer, or if it is slow, `Pieces` of work that end in it."""
     depends: tuple[str, ...]
     """The page asks again only when one of these fields of the scenario changes.
-    `held` stands for the coordinates of the start that are not on screen."""
+    `held` stands for the coordinates of the start that are not on screen, and `rules` for
+    the user's own rules, apart from their step size and momentum."""
 
 
 _LOSS = ("lesson", "objective", "table", "parameters")
@@ -31,8 +32,8 @@ VIEWS = {
     "csv": View(paths.csv, _RUNS),
     "memory": View(paths.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
-    "maps": View(maps.maps, _PROBLEM),
-    "coarse_maps": View(maps.coarse_maps, _PROBLEM),
+    "maps": View(maps.maps, (*_PROBLEM, "rules")),
+    "coarse_maps": View(maps.coarse_maps, (*_PROBLEM, "rules")),
     "best": View(maps.best, (*_PROBLEM, "methods", "own")),
     "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
     "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),

@@ -13,7 +13,7 @@ from ravine.lab.scene import Pieces, Scene
 from ravine.lab.views import tables
 from ravine.objectives import Formula
 from ravine.program import wasm
-from ravine.rules import Method
+from ravine.rules import Rule
 
 MAPPED = ("heavy-ball", "nesterov")
 SIZE = 128
@@ -26,22 +26,22 @@ _COARSENESS = 4
 _PIECE = 1e6 if wasm.AVAILABLE else 1e8
 
 
-def _sweep(scene: Scene, method: Method, coarseness: int = 1) -> Pieces[Sweep]:
+def _sweep(scene: Scene, rule: Rule, coarseness: int = 1) -> Pieces[Sweep]:
     """A few rows at a time."""
     dimension = len(scene.scenario.start)
     if dimension > MAX_COORDINATES:
         raise ValueError(f"The lab maps up to {MAX_COORDINATES} coordinates. Use `ravine sweep`.")
-    work = _COMPILED_WORK if isinstance(scene.objective, Formula) else _PYTHON_WORK
+    work = _COMPILED_WORK if isinstance(scene.objective, Formula) and rule.trace else _PYTHON_WORK
     cell = scene.scenario.steps * dimension
     size = min(SIZE, math.isqrt(int(work / cell)), 4 * SIZE // dimension)
     size = max(_SMALLEST_SIZE, size) // coarseness
-    momenta = np.linspace(0, 0.99, size if rules.get(method).uses_momentum else 1)
+    momenta = np.linspace(0, 0.99, size if rule.uses_momentum else 1)
     first, *others = np.array_split(momenta, min(len(momenta), math.ceil(size**2 * cell / _PIECE)))
     scene.progress(0, 1)
     grid = sweep(
         scene.objective,
-        method=method,
-        momentum=first,
+        method=rule,
+        momentum=first if rule.uses_momentum else None,
         size=size,
         progress=scene.progress,
         **scene.options,
@@ -57,12 +57,15 @@ def _sweep(scene: Scene, method: Method, coarseness: int = 1) -> Pieces[Sweep]:
 
 
 def maps(scene: Scene, coarseness: int = 1) -> Pieces[dict[str, object]]:
+    """Of the user's own rules on screen, and then of heavy ball and Nesterov."""
+    own = [(key, rule) for key, _, rule, _ in scene.methods.values() if not rule.built_in]
     described = []
-    for method in MAPPED:
-        grid = yield from _sweep(scene, method, coarseness)
+    for key, rule in (*own, *((name, rules.get(name)) for name in MAPPED if name not in dict(own))):
+        grid = yield from _sweep(scene, rule, coarseness)
         # A coarse map's best would be bettered at once.
         best, advice = (grid.best, grid.advice) if coarseness == 1 else (None, "")
-        described.append(_described(grid) | {"best": best and best._asdict(), "advice": advice})
+        found = {"method": key, "best": best and best._asdict(), "advice": advice}
+        described.append(_described(grid) | found)
         yield
     return {"target": grid.target, "maps": described}
 
@@ -73,7 +76,6 @@ def coarse_maps(scene: Scene) -> Pieces[dict[str, object]]:
 
 def _described(grid: Sweep) -> dict[str, object]:
     return {
-        "method": grid.method,
         "lr": grid.lr,
         "momentum": grid.momentum,
         "steps_to_settle": grid.steps_to_settle.ravel(),
