@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from ravine.render import style
-from ravine.render.loss_axes import BLUE, GREEN, PINK, RED, drawable, log_if_wide
+from ravine.render.loss_axes import BLUE, GREEN, PINK, PLAIN, RED, drawable, log_if_wide
 from ravine.wording import counted
 
 if TYPE_CHECKING:
@@ -44,6 +44,9 @@ def monitor_figure(monitor: "Monitor", path: str | Path | None = None) -> Figure
         norms.set_title("Norms")
         directions.set(title="Direction and speed", xlabel="step")
         directions.axhline(0, color=style.FAINT, lw=1, zorder=0)
+        if (columns["terminal_share"] > 3).any():  # A spike must not flatten the cosine.
+            directions.set_yscale("symlog", linthresh=1)
+            directions.yaxis.set_major_formatter(PLAIN)
         if not losses.lines:
             losses.text(
                 0.5,
@@ -65,7 +68,7 @@ def monitor_figure(monitor: "Monitor", path: str | Path | None = None) -> Figure
         for verdict in report.verdicts:
             if verdict.step is not None and verdict.kind != "edge-of-stability":
                 for axes in figure.axes:
-                    axes.axvline(verdict.step, color=style.INK, lw=1, ls="--")
+                    axes.axvline(verdict.step, ymax=0.88, color=style.INK, lw=1, ls="--", zorder=1)
         return style.save(figure, path)
 
 

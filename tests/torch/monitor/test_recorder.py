@@ -74,6 +74,15 @@ def test_a_subclass_that_calls_its_parent_steps_once():
     assert watched(lambda model: Wrapped(model.parameters()), 3).history["step"] == [1, 2, 3]
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_compiled_step_is_watched_without_being_traced():
+    p = torch.zeros(4, requires_grad=True)
+    p.grad = torch.ones(4)
+    monitor = Monitor(optimizer := torch.optim.SGD([p], 0.5))
+    torch.compile(optimizer.step, backend="eager")()
+    assert monitor.history["velocity_norm"] == [1]
+
+
 def test_a_verdict_is_said_once_while_the_run_goes_on(caplog):
     model, heard_at = network(), []
     monitor = Monitor(optimizer := SGD(model.parameters(), lr=0))

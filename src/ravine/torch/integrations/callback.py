@@ -37,7 +37,8 @@ class Watching:
         self._stop()
         done = saved["steps"] if saved else 0
         planned = done + steps_left if 0 < steps_left < float("inf") else None
-        self._monitor = Monitor(optimizer, model, **{"steps": planned} | self._options)
+        options: dict[str, Any] = {"steps": planned, **self._options}
+        self._monitor = Monitor(optimizer, model, **options)
         if saved:
             self._monitor.load_state_dict(saved)
         self._losses, self._steps = [], self._monitor.steps

@@ -182,6 +182,7 @@ class Monitor(Drawn):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _before_step(
         self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -211,6 +212,7 @@ class Monitor(Drawn):
     def _read_gradients(self) -> None:
         self._coming.has_leftovers |= self._leftovers.found(self._signals.before())
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_step(self, *_: object) -> None:
         noted, self._coming = self._coming, _Noted([], [], False)
         if self._signals.after():

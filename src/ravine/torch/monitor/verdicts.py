@@ -48,7 +48,7 @@ class Report:
 
     def __repr__(self) -> str:
         found = [verdict.message for verdict in self.verdicts] or [self.summary]
-        if self.earlier:
+        if self.earlier and not self.verdicts:
             past = ", ".join(f"{kind} at step {step:,}" for kind, step in self.earlier.items())
             found.append(f"Said earlier: {past}.")
         lines = [*found, *(f"Not judged: {why}." for why in self.not_judged)]
