@@ -91,6 +91,11 @@ def test_an_edited_rule_is_never_stale_and_no_code_is_in_the_scenario():
         ravine.Lab(**json.loads(json.dumps(lab.scenario)))
 
 
+def test_a_rule_out_of_form_is_refused_in_the_cell():
+    with pytest.raises(ValueError, match="asks for no gradient"):
+        ravine.Lab(methods=[lambda x, gradient, state, lr: x])
+
+
 def test_a_users_rule_has_its_map_and_its_best_setting():
     def plain(x, gradient, state, lr):
         return x - lr * gradient(x)
@@ -150,7 +155,7 @@ def test_a_lesson_has_labels_sliders_and_questions(tmp_path):
         ({"methods": ["heavy-ball", "Heavy ball"]}, "heavy-ball is listed twice"),
         ({"methods": {"adam": {"beta": 0.9}}}, "Did you mean 'beta2'"),
         ({"methods": {"adam": {"beta2": 1}}}, "beta2 must be below 1"),
-        ({"methods": {"adam": {"beta2": "k"}}}, "own.adam.beta2"),
+        ({"methods": {"adam": {"beta2": "k"}}}, "own.adam.beta2: .* only lr and momentum"),
         ({"methods": {"a": {"method": "gd"}}, "own": 3}, "own must be"),
         ({"momentum": "k/3"}, "momentum at step 4"),
         ({"lr": "cosine()"}, "not a schedule"),

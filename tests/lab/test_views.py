@@ -7,10 +7,11 @@ from ravine.rules import RULES
 
 
 def test_a_step_is_the_sum_of_its_parts(ask):
-    for run in ask("steps", objective="beale", methods=list(RULES), steps=60, noise=0.5):
+    for run in ask("steps", objective="beale", methods=[*RULES], steps=60, noise=0.5, parts=True):
         moves = np.add(run["momentum_parts"], run["gradient_parts"])
         np.testing.assert_allclose(moves, np.diff(run["positions"]), atol=1e-14)
         np.testing.assert_allclose(run["speeds"][1:], np.hypot(*moves), atol=1e-14)
+        assert np.any(run["momentum_parts"]) == ("momentum" in run["settings"])
         assert bool(run["restarts"]) == (run["method"] == "nesterov-restart")
 
 

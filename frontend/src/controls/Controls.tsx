@@ -73,7 +73,7 @@ export function Controls() {
   const who = only
     ? label(only)
     : own.length < methods.length
-    ? "A method whose η or μ is shown"
+    ? "A method whose setting is shown"
     : "Each method";
   return (
     <div class="controls">
@@ -82,7 +82,7 @@ export function Controls() {
       <Updates />
       {host.live && !table && own.length > 0 && (
         <p class="note">
-          {who} has its own setting, which these sliders leave alone.{" "}
+          {who} has its own η or μ, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={share}>
             Share one setting
           </button>

@@ -55,7 +55,11 @@ function Workings() {
   const looking = runs.filter(isDetailed).find((run) => run.looks_ahead && run.classical);
   const story = torch && value.some((one) => one.torch)
     ? TORCH_STORY
-    : storyOf(axes.length === 1 ? looking : undefined, updates);
+    : axes.length > 1 && updates > 0
+    ? `In a rule, x is the whole position. These are its numbers along ${
+      landscape.coordinates[axes[axis]]
+    }.`
+    : storyOf(looking, updates);
   return (
     <Panel
       title={updates ? `Update ${updates}` : "The rules"}

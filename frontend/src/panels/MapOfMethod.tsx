@@ -54,8 +54,9 @@ export function MapOfMethod(
   const y = flat
     ? linear([-1, 1], [size.height, 0])
     : linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
-  // A schedule has no place on the map.
-  const now = (name: string) => Number(settingOf(scenario, method, name));
+  // A schedule has no place on the map, and nor has a method that is not running.
+  const running = scenario.methods.includes(method);
+  const now = (name: string) => running ? Number(settingOf(scenario, method, name)) : NaN;
   const here: Point = [x(now("lr")), y(flat ? 0 : now("momentum"))];
   const edge = map.edge &&
     polyline(

@@ -75,9 +75,12 @@ function StepParts({ run, size, project }: { run: DetailedRun; size: Size; proje
   const [a, b] = row(run.positions, update - 1);
   const [da, db] = row(run.momentum_parts, update - 1);
   const carried = project(a + da, b + db);
+  const [aheadA, aheadB] = row(run.lookaheads, update - 1);
   return (
     <g>
-      {run.looks_ahead && <Ghost at={carried} size={size} colour={theme.line(run.method)} />}
+      {run.looks_ahead && (
+        <Ghost at={project(aheadA, aheadB)} size={size} colour={theme.line(run.method)} />
+      )}
       <Arrow part="momentum" from={project(a, b)} to={carried} />
       <Arrow
         part="gradient"

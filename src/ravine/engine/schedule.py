@@ -26,8 +26,9 @@ FORMS = (
 )
 
 
-def _warmup(k: int, n: int, top: Any, steps: Any = None) -> Any:
-    return top * np.minimum(1, (k + 1) / (steps or fraction(max(1, n // 10))))
+def _warmup(k: Any, n: int, top: Any, steps: Any = None) -> Any:
+    share: Any = (k + 1) / (steps or fraction(max(1, n // 10)))
+    return top * np.minimum(1, share)
 
 
 def _step(k: int, n: int, first: Any, every: Any = None, factor: Any = fraction(0.1)) -> Any:  # noqa: B008
@@ -41,7 +42,7 @@ def _cosine(k: int, n: int, first: Any, last: Any = 0) -> Any:
 _NAMED: dict[str, Callable[..., Any]] = {"warmup": _warmup, "step": _step, "cosine": _cosine}
 
 
-def typed(text: str, steps: int, exact: bool = False) -> Callable[[int], Number]:
+def typed(text: str, steps: int, exact: bool = False) -> Callable[[Any], Any]:
     """A schedule as people type it. k is the step, or a symbol for it, and n the number of steps.
 
     >>> texts = "k/(k+3)", "cosine(1)", "warmup(1, 4)", "step(1, 2, 1/4)"

@@ -110,12 +110,14 @@ def _shown(setting: Any) -> str:
     return typeset_number(setting) if isinstance(setting, float) else str(setting)
 
 
-def check(entry: Entry, steps: int) -> None:
-    """What `compare` would refuse, found without running it."""
+def check(entry: Entry, start: list[float], steps: int) -> None:
+    """What `compare` would refuse, found without making the run."""
     for name, setting in (entry.rule.own_settings | entry.settings).items():
         if name in entry.rule.numeric:
             values = [None] if setting is None else schedule.expand(name, setting, steps)
             check_settings(entry.rule, **{name: max(values[:steps])})  # type: ignore[type-var]
+    if not (entry.rule.built_in or entry.rule.trace):
+        entry.rule.sample_path(np.array(start)[:, None], np.sin, 1)  # Does it keep to the form?
 
 
 def is_schedule(setting: object) -> bool:

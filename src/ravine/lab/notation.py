@@ -84,7 +84,7 @@ class Writer(NamedTuple):
             op, args = "square", args[:1]
         call = f"{op}({', '.join(['{}'] * len(args))})", ATOM, [CHOICE] * len(args)
         form, binding, needs = _FORMS.get(op, call)
-        return form.format(*map(self, args, needs)), binding
+        return form.format(*(self(*pair) for pair in zip(args, needs, strict=True))), binding
 
     def _product(self, left: Node, right: Node) -> str:
         if left.op == "multiply" and left.args[1] is right and self.leaf(left, PRODUCT) is None:

@@ -57,7 +57,7 @@ def complete(
     for entry in Scene(scenario, problem.objective, given=losses.given).methods.values():
         if scenario.table and any(map(methods.is_schedule, entry.settings.values())):
             raise ValueError(f"A race on a table takes no schedule. Give {entry.label} numbers.")
-        methods.check(entry, scenario.steps)
+        methods.check(entry, scenario.start, scenario.steps)
     return scenario
 
 

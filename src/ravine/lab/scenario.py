@@ -52,6 +52,12 @@ def _or_schedule(number: TypeAdapter[float]) -> PlainValidator:
     return PlainValidator(validated)
 
 
+def _constant(value: Any) -> int | float:
+    if is_schedule(value):
+        raise ValueError("in the lab, only lr and momentum follow a schedule")
+    return value if type(value) is int else checks.finite("it", value)
+
+
 def _canonical(method: str) -> str:
     return method if is_given(method) else rules.get(method).name
 
@@ -101,7 +107,7 @@ class Model(BaseModel):
 
 class _Own(Model):
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, int | float]
+    __pydantic_extra__: dict[str, Annotated[int | float, PlainValidator(_constant)]]
 
     method: Annotated[str, AfterValidator(_canonical)] | None = None
     lr: StepSize | None = None

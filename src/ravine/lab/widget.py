@@ -155,10 +155,12 @@ class Lab(anywidget.AnyWidget):
 
     def _spelt_out(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """As in `compare`, a setting may be given by method, or be one of a rule's own."""
-        by_method = [name for name in methods.SHARED if isinstance(settings.get(name), Mapping)]
         fields = dict(settings)
-        if (extra := [*by_method, *fields.keys() - Draft.model_fields]) and fields.get("methods"):
-            listed = entries(fields["methods"], **{name: fields.pop(name) for name in extra})
+        extra = [name for name in methods.SHARED if isinstance(fields.get(name), Mapping)]
+        if fields.get("methods") is not None and (extra or fields.keys() - Draft.model_fields):
+            known = {name for one in entries(fields["methods"]) for name in one.rule.own_settings}
+            shared = {name: fields.pop(name) for name in (*extra, *known & fields.keys())}
+            listed = entries(fields["methods"], **shared)
             fields["methods"] = {one.key: {"method": one.rule, **one.settings} for one in listed}
         return methods.spelt_out(fields, self._workbench.losses.given)
 

@@ -1,7 +1,6 @@
 """Every update worked out from its rule's trace. The page only puts the numbers in their places."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from ravine.program.symbols import REDUCTIONS
 from ravine.rules import Rule
 from ravine.rules.tracing import GRADIENT
 
+Terms = list[tuple[str, str]]
+"""Pieces of text, each with the part of a step that it is, if any."""
 _UNTRACED = (
     "Only what goes in and comes out is shown, because this rule's arithmetic cannot be recorded. "
     "Indexing x, the math module, random numbers and an if on single coordinates all prevent that."
@@ -87,7 +88,7 @@ def _worked(
     }
 
 
-def _terms(equation: Equation, write: Writer, g: Node) -> list[tuple[str, str]]:
+def _terms(equation: Equation, write: Writer, g: Node) -> Terms:
     """The right side in pieces. A multiple of the state or of g gets its arrow's colour."""
     node, reads = equation.node, equation.reads
 
@@ -102,14 +103,16 @@ def _terms(equation: Equation, write: Writer, g: Node) -> list[tuple[str, str]]:
     return [(part(left), write(left, SUM)), (part(right), f" {sign} {write(right, PRODUCT)}")]
 
 
-def _slope(run: Run, symbol: str, number: str) -> tuple[list[tuple[str, str]], ...]:
+def _slope(run: Run, symbol: str, number: str) -> tuple[Terms, Terms]:
     noise = " + noise" * bool(run.problem.noise)
     if run.problem.dimension > 1:
         return [("", f"∇f({symbol}){noise}")], []
     return [("", f"f′({symbol}){noise}")], [("", f"f′({number}){noise}")]
 
 
-def _line(run: Run, name: str, symbol: str, formula: Any, filled: Any, result: int) -> Any:
+def _line(
+    run: Run, name: str, symbol: str, formula: Terms, filled: Terms, result: int
+) -> dict[str, object]:
     meanings = notation.CLASSICAL_MEANINGS if run.rule.family else notation.MEANINGS
     return {
         "symbol": symbol,
@@ -123,7 +126,7 @@ def _line(run: Run, name: str, symbol: str, formula: Any, filled: Any, result: i
 def _in_and_out(run: Run, axes: list[int]) -> dict[str, object]:
     slope = _slope(run, "ahead" if run.looks_ahead else "x", "{0}")
     rows = run.lookaheads[:-1], run.gradients, run.positions[:-1], run.positions[1:]
-    update = ([("", f"{run.method}({given})")] for given in ("x, g", "{2}, {1}"))
+    update = [("", f"{run.method}(x, g)")], [("", f"{run.method}({{2}}, {{1}})")]
     return {
         "lines": [_line(run, "g", "g", *slope, 1), _line(run, "x", "x", *update, 3)],
         "numbers": [part.T[axes] for part in rows],

@@ -72,7 +72,9 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
 @np.errstate(all="ignore")
 def _details(run: Run, scenario: Scenario) -> dict[str, object]:
     axes, buffers = scenario.axes, stepping.buffers(run)
-    carried = stepping.carried(run, axes)
+    # For other rules this means a second pass over the run, so it waits until it is drawn.
+    wanted = run.rule.trace and (scenario.parts or run.rule.family)
+    carried = stepping.carried(run, axes) if wanted else np.zeros((len(axes), run.steps))
     return {
         "looks_ahead": run.looks_ahead,
         "classical": bool(run.rule.family),

@@ -53,8 +53,7 @@ def evaluated(program: Program, given: Sequence[Floats], axes: list[int]) -> Flo
 
 def carried(run: Run, axes: list[int]) -> Floats:
     """The move that each update would have made with no gradient."""
-    if not run.rule.trace:
-        return np.zeros((len(axes), run.steps))
+    assert run.rule.trace
     given = inputs(run)
     given[GRADIENT] = np.zeros(given[GRADIENT].shape)
     velocities = evaluated(run.rule.trace.update, given, axes)[1]

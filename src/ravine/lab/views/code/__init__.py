@@ -6,6 +6,7 @@ from ravine.engine.schedule import is_schedule
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.lab.views.code import loops, own, traced
+from ravine.lab.views.code.optimizers import Settings
 from ravine.lab.views.code.problems import UPDATES
 from ravine.rules import Rule
 
@@ -23,7 +24,9 @@ def snippets(scene: Scene) -> dict[str, dict[str, list[str]]]:
             count = f"updates = min({UPDATES}, {run.steps})  # The run stops there: {run.outcome}."
         given = {name: rule.settings[name] for name in rule.numeric}
         lists = {k: traced.values(v, s.steps) for k, v in given.items() if is_schedule(v)}
-        settings = {name: [] if name in lists else float(value) for name, value in given.items()}
+        settings: Settings = {
+            name: [] if name in lists else float(value) for name, value in given.items()
+        }
         opening = [count, *(f"{name} = {text}" for name, text in lists.items())]
         written = {
             "Ravine": own.fit(scene, key, rules) if s.table else own.run(scene, rule, count),
