@@ -31,7 +31,7 @@ class Screen:
 
     def says(self, text, *shown):
         """The text's numbers are those shown, in order, to the digits that the text gives."""
-        expect(self.page.get_by_text(text)).to_be_visible()
+        expect(self.page.get_by_text(text).first).to_be_visible()
         written = numbers(text)
         assert len(written) == len(shown), text
         for number, on_screen in zip(written, shown, strict=True):
