@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from ravine import theory
 from ravine.lab.lessons import LESSONS
-from tests.lab.driving import box, run_question, settled
+from tests.lab.driving import box, button, run_question, settled
 
 NUMBER = r"−?\d[\d,]*(?<!,)(?:\.\d+)?(?:e−?\d+)?"
 NOT_MEASURED = r"1 − μ|3D|arXiv:[\d.]+"
@@ -65,7 +65,7 @@ class Screen:
         return Decimal(box(self.page, name).input_value())
 
     def row(self, method):
-        return self.page.locator(f".legend [data-method={method}]").inner_text()
+        return self.page.locator(f".legend [data-method='{method}']").inner_text()
 
     def legend(self, method, words):
         """The first number after these words in the method's line of the legend."""
@@ -77,6 +77,9 @@ class Screen:
     def milestone(self, method):
         """The size that it names, and the update."""
         return numbers(self.page.locator(f"[data-method={method}] .milestone").inner_text())
+
+    def rates(self, method):
+        return self.panel("Error in each", f"[data-method='{method}']")
 
     def panel(self, title, selector, **filters):
         panel = self.page.locator(".panel", has=self.page.get_by_role("heading", name=title))
@@ -110,6 +113,43 @@ def test_every_lesson_is_read_and_hides_no_number_in_words():
 @pytest.mark.parametrize("name", ["explore", "table"])
 def test_the_free_pages_quote_no_number_and_have_no_tooltip(lesson, name):
     lesson(name)
+
+
+def test_descent(lesson):
+    s = lesson("descent")
+    slope, (first,) = s.panel("Update 1", ".equation b")[0], s.at(PLAIN)
+    s.go(2)
+    s.claims(s.slider("Start"), slope, s.slider("Step size"), first, *s.at(PLAIN))
+
+    s.run(0)
+    s.asks(s.slider("Step size"))
+    s.answers(s.slider("Updates"), *s.at(PLAIN))
+
+    assert "stable below" not in s.row(PLAIN)
+    s.run(1)
+    s.asks(s.slider("Step size"))
+    s.answers(s.legend(PLAIN, "stable below η"))
+    assert abs(s.at(PLAIN)[0]) > s.slider("Start")
+
+
+def test_ball(lesson):
+    s = lesson("ball")
+    # The slopes are the positions: 2, then 2 − 0.02·2, then 1.96 − (0.9·0.04 + 0.02·1.96).
+    expect(s.page.locator(".unrolled > *")).to_have_text(
+        ["v3", "= −η(μ2g0 + μg1 + g2)", "= −0.02 × (0.81 × 2 + 0.9 × 1.96 + 1.885)", "= −0.1054"]
+    )
+    assert s.panel("The velocity, unrolled", ".note b") == [Decimal("2.71"), 10]
+    start = s.go(0) or s.at(BALL)[0]
+    s.claims(s.go(10), start, *s.at(BALL), *s.at(PLAIN))
+
+    s.run(0)
+    before, after, farthest = (s.go(update) and s.at(BALL)[0] for update in (22, 24, 23))
+    assert farthest < min(before, after)
+    s.answers(farthest, s.slider("Updates"))
+
+    s.run(1)
+    s.asks(s.slider("Momentum"))
+    s.answers(*{*s.at(BALL), *s.at(PLAIN)})
 
 
 def test_lookahead(lesson):
@@ -219,6 +259,67 @@ def test_local_minima(lesson):
     s.run(1)
     s.asks(s.slider("Start"), s.slider("Momentum"))
     s.answers(*{s.at(method)[0] for method in (PLAIN, BALL, NESTEROV)})
+
+
+def test_convexity(lesson):
+    s = lesson("convexity")
+
+    def minima_and_shares():
+        return s.panel("Where each start", ".key b") + s.panel("Where each start", "h3 small")
+
+    s.claims(s.slider("Ripples"), *minima_and_shares())
+
+    s.run(0)
+    s.asks(s.slider("Ripples"))
+    assert minima_and_shares() == [1, 100, 100]
+    s.answers(minima_and_shares()[1])
+    expect(s.page.get_by_text("Convex in view.")).to_be_visible()
+    expect(s.page.locator(".above-chord")).to_have_count(0)
+
+    s.run(1)
+    s.asks(s.slider("Ripples"))
+    assert minima_and_shares() == [1, 100, 100]
+    s.answers(*s.panel("The ground under", ".note b"))
+    expect(s.page.locator(".above-chord")).to_be_visible()
+
+
+def test_damping(lesson):
+    s = lesson("damping")
+    names = ["critically damped", "overdamped", "underdamped"]
+    expect(s.page.locator(".label", has_text="damped")).to_have_text(names)
+    others = [(s.legend(key, "μ"), *s.rates(key)) for key in ("Too little", "Too much")]
+    s.claims(s.slider("Momentum"), *s.rates(BALL), *others[0], *others[1])
+
+    s.run(0)
+    s.asks(s.slider("Step size"))
+    s.answers(*s.panel("Position and velocity", ".note b"))
+    button(s.page, "Set it").click()
+    expect(box(s.page, "Momentum")).to_have_value("0.81")
+
+    s.run(1)
+    s.asks(s.slider("Step size"))
+    s.answers(*s.rates("Too much"))
+    assert s.rates("Too much") == [others[1][1]]
+
+
+def test_condition_number(lesson):
+    s = lesson("condition-number")
+
+    def measured():
+        return s.panel("Updates needed", ".tally td:nth-child(2)")
+
+    usual = [s.slider("Condition number"), *measured()]
+    assert len({*s.rates(BALL)}) == 1 < len({*s.rates(PLAIN)})
+    box(s.page, "Condition number").fill("1000")
+    expect(s.page.get_by_text("At κ = 1000")).to_be_visible()
+    s.claims(*usual, s.slider("Condition number"), *measured())
+
+    s.run(0)
+    s.asks(s.slider("Momentum"))
+    s.answers(*{*s.rates(BALL)})
+
+    s.run(1)
+    s.answers(measured()[2], measured()[1])
 
 
 def test_overshoot(lesson):

@@ -87,7 +87,7 @@ def test_basins_agree_with_single_runs(ask):
         for cell in range(15, 400, 37):
             settings = {"start": starts[cell], "lr": 0.05, "momentum": 0.92, "steps": 400}
             end = ravine.run("local-minima", method=method, **settings).positions[-1, 0]
-            assert basins["minima"][int(ends[cell])]["position"] == pytest.approx(end, abs=0.01)
+            assert basins["minima"][int(ends[cell])]["position"][0] == pytest.approx(end, abs=0.01)
     assert set(ask("basins", lesson="local-minima", lr=50)["ends"]["gd"]) == {-1}
 
 

@@ -59,7 +59,7 @@ function StepSlider({ run: { method, label, settings } }: { run: Run }) {
 
 export function Controls() {
   const { host, lesson, scenario, runs, memory, label, change } = useLab();
-  const { table, methods } = scenario;
+  const { table, tuned, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
     return table ? [BATCH_SIZE] : freeSliders(scenario);
@@ -80,7 +80,7 @@ export function Controls() {
       {table && runs.map((run) => <StepSlider key={run.method} run={run} />)}
       {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
       <Updates />
-      {host.live && !table && own.length > 0 && (
+      {host.live && !table && !tuned && own.length > 0 && (
         <p class="note">
           {who} has its own η or μ, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={share}>
@@ -88,9 +88,9 @@ export function Controls() {
           </button>
         </p>
       )}
-      {host.live && table && own.some((method) => "lr" in scenario.own[method]) && (
+      {host.live && own.some((method) => table ? "lr" in scenario.own[method] : tuned) && (
         <p class="note">
-          A step size that you have set is not tuned again.{" "}
+          A {table ? "step size" : "setting"} that you have set is not tuned again.{" "}
           <button type="button" class="link" onClick={share}>
             Tune them all
           </button>

@@ -37,6 +37,16 @@ export function logarithmic(domain: Range, pixels: Range): Scale {
   });
 }
 
+/** From 0 to `high`, with more room for small values. */
+export function squareRoot(high: number, pixels: number): Scale {
+  const root = linear([0, Math.sqrt(high)], [0, pixels]);
+  return Object.assign((value: number) => root(Math.sqrt(value)), {
+    domain: [0, high] as Range,
+    invert: (pixel: number) => root.invert(pixel) ** 2,
+    ticks: (count: number) => root.ticks(count).map((tick) => tick ** 2),
+  });
+}
+
 export function clamp(value: number, low: number, high: number): number {
   return Math.min(high, Math.max(low, value));
 }

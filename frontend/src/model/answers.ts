@@ -174,9 +174,73 @@ export interface StabilityMap {
 }
 
 export interface Basins {
-  minima: { position: number; loss: number }[];
-  /** For each start, the index of the minimum where the run ends, or −1. */
+  /** `depth` counts from 0 for the deepest, and is the same for those that are equally deep. */
+  minima: { position: number[]; loss: number; depth: number }[];
+  columns: number;
+  /** For each start, row by row from the bottom left: the index of the minimum where the run ends, or −1. */
   ends: Record<string, Column>;
+}
+
+/** Lists of directions run from the flattest to the steepest. Velocities are along the flattest. */
+export interface Directions {
+  count: number;
+  curvatures: Column;
+  runs: {
+    method: string;
+    errors: Column[];
+    velocities: Column;
+    rates: (number | null)[];
+    damping: string;
+  }[];
+  critical: { method: string; momentum: number; errors: Column; velocities: Column } | null;
+}
+
+export interface Regimes {
+  method: string;
+  /** The methods whose settings are points on this map. */
+  marked: string[];
+  largest_lr: number;
+  columns: number;
+  /** Row by row from the bottom left, evenly in √η and in momentum. */
+  rates: Column;
+  /** Step sizes, for momenta evenly from 0 to 1. */
+  edges: Record<"creeping" | "zigzagging" | "stable", Column>;
+  best: Cell & { rate: number };
+  is_round: boolean;
+}
+
+export interface Law {
+  left: number;
+  kappa: number;
+  /** The condition numbers of `measured`, and of `theory`. */
+  kappas: Column;
+  smooth: Column;
+  methods: {
+    method: string;
+    grows_as: string;
+    measured: Column;
+    theory: Column;
+    measured_here: number | null;
+    theory_here: number | null;
+  }[];
+}
+
+export interface Cut {
+  at: number;
+  curvature: number;
+  positions: Column;
+  losses: Column;
+}
+
+export interface Memory {
+  /** The method that these are of, if it is not the shared settings. */
+  method: string | null;
+  /** By age. The first `shown` are drawn. */
+  weights: Column;
+  shown: number;
+  sums: Column;
+  total: number | null;
+  terminal_speed: number | null;
 }
 
 export interface TableFile {
@@ -213,7 +277,13 @@ export interface Answers {
   best: Record<string, Cell>;
   basins: Basins;
   seeds: { method: string; losses: Column; median: number | null; wins: number }[];
-  memory: { weights: Column; sums: Column; total: number | null; terminal_speed: number | null };
+  memory: Memory;
+  directions: Directions;
+  regimes: Regimes;
+  law: Law;
+  sections: { is_saddle: boolean; loss: number; cuts: Cut[] };
+  /** `ends` are indices into `losses`. */
+  chord: { losses: Column; ends: [number, number]; least_curvature: number | null };
   /** By method and library: the pieces that the number of updates joins into a program. */
   code: Record<string, Record<string, string[]>>;
   /** Its digest. */

@@ -28,6 +28,8 @@ export interface Scenario {
   lr: Setting;
   momentum: Setting;
   own: Record<string, Settings>;
+  /** On a quadratic bowl: what is not a method's own is theory's best for it. */
+  tuned: boolean;
   steps: number;
   noise: number;
   batch_size: number;
@@ -37,6 +39,7 @@ export interface Scenario {
   axes: number[];
   parts: boolean;
   torch: boolean;
+  notation: "mu" | "gamma";
   surface: boolean;
   camera: [number, number];
 }
@@ -74,9 +77,9 @@ export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): P
   return Object.fromEntries(fields.map((field) => [field, scenario[field]]));
 }
 
-/** Nothing where Python chooses it: a rule's default, or what is tuned on a table. */
+/** Nothing where Python chooses it: a rule's default, or what is tuned. */
 export function settingOf(scenario: Scenario, method: string, name: string): Setting | undefined {
-  const shared = !scenario.table && (name === "lr" || name === "momentum");
+  const shared = !scenario.table && !scenario.tuned && (name === "lr" || name === "momentum");
   return scenario.own[method]?.[name] ?? (shared ? scenario[name] : undefined);
 }
 

@@ -1,19 +1,23 @@
+import { useMemo } from "preact/hooks";
 import { Axes } from "../draw/Axes.tsx";
-import { number } from "../draw/format.ts";
+import { number, point } from "../draw/format.ts";
 import { type Point, polyline } from "../draw/geometry.ts";
 import { usePointing } from "../draw/pointer.ts";
 import { extent, linear, padded } from "../draw/scale.ts";
 import { blend } from "../draw/theme.ts";
 import { useSize } from "../draw/useSize.ts";
-import type { Column } from "../model/answers.ts";
+import type { Basins as Answer, Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { tidy } from "../stage/gestures.ts";
+import { plotOf } from "../stage/plot.ts";
+import { imageOf, shading } from "./mapColours.ts";
 import { Panel } from "./Panel.tsx";
 
 const CURVE = 96;
 const ROW = 46;
 const MINIMA_NAMED = 8;
+const UNRESTED = [136, 136, 136, 51];
 
 /** Stretches of equal values, as [first index, index after the last, value]. */
 function stretches(values: Column): number[][] {
@@ -25,10 +29,29 @@ function stretches(values: Column): number[][] {
   return found;
 }
 
-/** For every start on a curve, the minimum where each method comes to rest. */
+function shareOf(ends: Column, { minima }: Answer): string {
+  const deepest = ends.filter((end) => minima[end]?.depth === 0);
+  return `${Math.round(100 * deepest.length / ends.length)}% end in the deepest`;
+}
+
+/** For every start in view, the minimum where each method comes to rest. */
 export function Basins() {
-  const { host, scenario, landscape, label, theme, change } = useLab();
+  const { host, scenario } = useLab();
   const { value, error, waiting } = useAnswer("basins");
+  return (
+    <Panel
+      title="Where each start ends"
+      tools={host.live && <small>click to start there</small>}
+      error={error}
+      waiting={waiting}
+    >
+      {scenario.axes.length === 1 ? <OnCurve value={value} /> : <OnPlane value={value} />}
+    </Panel>
+  );
+}
+
+function OnCurve({ value }: { value?: Answer }) {
+  const { host, scenario, landscape, label, theme, change } = useLab();
   const [ref, { width }] = useSize();
   const size = { width: width || 1, height: CURVE + ROW * scenario.methods.length };
   const x = linear(landscape.view[0], [0, size.width]);
@@ -37,31 +60,26 @@ export function Basins() {
     landscape.losses,
     (loss, i): Point => [size.width * i / (landscape.columns - 1), y(loss)],
   );
-  const colour = (depth: number) =>
-    blend(theme.palette.depths, depth / Math.max(1, value!.minima.length - 1));
+  const colour = (rank: number) =>
+    blend(theme.palette.depths, rank / Math.max(1, value!.minima.length - 1));
 
   const choose = usePointing(([left]) =>
     host.live && change({ start: [tidy(x.invert(left), x.domain)] })
   );
 
   return (
-    <Panel
-      title="Where each start ends"
-      tools={host.live && <small>click to start there</small>}
-      error={error}
-      waiting={waiting}
-    >
+    <>
       <div class="chart" ref={ref} {...choose}>
         <svg width={width} height={size.height + 22} role="img" aria-label="Map of basins">
           <path class="curve thin" d={polyline(curve)} />
-          {value?.minima.map(({ position, loss }, depth) => (
+          {value?.minima.map(({ position, loss }, rank) => (
             <circle
-              key={depth}
+              key={rank}
               class="ball"
-              cx={x(position)}
+              cx={x(position[0])}
               cy={y(loss)}
               r={6.5}
-              fill={colour(depth)}
+              fill={colour(rank)}
             />
           ))}
           {Object.entries(value?.ends ?? {}).map(([method, ends], i) => (
@@ -70,20 +88,16 @@ export function Basins() {
                 {label(method)}
               </text>
               <text class="share" x={size.width} y={13}>
-                {Math.round(
-                  100 * ends.filter((end) =>
-                    end === 0
-                  ).length / ends.length,
-                )}% end in the deepest
+                {shareOf(ends, value!)}
               </text>
-              {stretches(ends).map(([from, to, depth]) => (
+              {stretches(ends).map(([from, to, rank]) => (
                 <rect
                   key={from}
                   x={size.width * from / ends.length}
                   y={19}
                   width={size.width * (to - from) / ends.length}
                   height={20}
-                  fill={depth < 0 ? "#8883" : colour(depth)}
+                  fill={rank < 0 ? "#8883" : colour(rank)}
                   shape-rendering="crispEdges"
                 />
               ))}
@@ -102,13 +116,75 @@ export function Basins() {
         A start has the colour of the minimum it ends in. Grey has not come to rest in view.
       </p>
       <ul class="key">
-        {value?.minima.slice(0, MINIMA_NAMED).map(({ position, loss }, depth) => (
-          <li key={depth}>
-            <span class="swatch" style={{ background: colour(depth) }} />
-            at {number(position, 3)}, loss {number(loss, 3)}
+        {value?.minima.slice(0, MINIMA_NAMED).map(({ position, loss }, rank) => (
+          <li key={rank}>
+            <span class="swatch" style={{ background: colour(rank) }} />
+            at {point(position, 3)}, loss {number(loss, 3)}
           </li>
         ))}
       </ul>
-    </Panel>
+    </>
+  );
+}
+
+function OnPlane({ value }: { value?: Answer }) {
+  const { theme } = useLab();
+  if (!value) return <p class="placeholder">Running every start…</p>;
+  const { minima, ends } = value;
+  return (
+    <>
+      <div class="basins">
+        {Object.keys(ends).map((method) => <Plane key={method} {...{ method, value }} />)}
+      </div>
+      <ul class="key">
+        <li>
+          <b>{minima.length === 1 ? "1 minimum" : `${minima.length} minima`} in view</b>
+        </li>
+        {!!minima.at(-1)?.depth && (
+          <li>
+            Ends in the deepest
+            <span
+              class="ramp"
+              style={{ background: `linear-gradient(90deg, ${theme.palette.depths})` }}
+            />
+            the shallowest
+          </li>
+        )}
+        <li>Grey has not come to rest in view.</li>
+      </ul>
+    </>
+  );
+}
+
+function Plane({ method, value }: { method: string; value: Answer }) {
+  const { host, scenario: { start, axes, view }, label, theme, change } = useLab();
+  const { minima, columns, ends: { [method]: ends } } = value;
+  const [ref, { width }] = useSize();
+  const rows = ends.length / columns;
+  const size = { width, height: width * rows / columns };
+  const { x, y } = plotOf(view, size);
+  const image = useMemo(() => {
+    const [shade, shallowest] = [shading(theme.palette.depths), minima.at(-1)?.depth || 1];
+    return imageOf(
+      columns,
+      rows,
+      (cell) => ends[cell] < 0 ? UNRESTED : shade(minima[ends[cell]].depth / shallowest),
+    );
+  }, [value]);
+  const choose = usePointing(([left, top]) => {
+    const chosen = [tidy(x.invert(left), view[0]), tidy(y.invert(top), view[1])];
+    if (host.live) change({ start: axes.map((axis) => chosen[axis]) });
+  });
+  return (
+    <div ref={ref} data-basins={method}>
+      <h3 style={{ color: theme.text(method) }}>
+        {label(method)} <small>{shareOf(ends, value)}</small>
+      </h3>
+      <svg {...size} class="cells" role="img" aria-label={`${label(method)}'s basins`} {...choose}>
+        <image href={image} {...size} preserveAspectRatio="none" />
+        {minima.map(({ position: [a, b] }, i) => <circle key={i} cx={x(a)} cy={y(b)} r={1.6} />)}
+        <circle class="start" cx={x(start[axes[0]])} cy={y(start[axes[1]])} r={4} />
+      </svg>
+    </div>
   );
 }

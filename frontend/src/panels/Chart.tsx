@@ -22,9 +22,15 @@ interface Props {
   log?: boolean;
   /** A dashed line across the chart. */
   level?: { value: number; text?: string };
+  /** One of a stack of low charts, which have no scale, and updates only under the last. */
+  strip?: "inner" | "last";
 }
 
-const MARGIN = { left: 50, right: 16, top: 8, bottom: 20 };
+const MARGINS = {
+  whole: { left: 50, right: 16, top: 8, bottom: 20 },
+  inner: { left: 6, right: 10, top: 2, bottom: 2 },
+  last: { left: 6, right: 10, top: 2, bottom: 20 },
+};
 
 /** Every run fits whole, except that a diverging one leaves by the edge rather than squash them. */
 function domainOf({ series, log, level }: Props, diverged: string[]): Range {
@@ -64,13 +70,14 @@ function thinned(values: Column, x: Scale, y: Scale): Point[] {
 
 /** Values against updates. What is still to come is faint, and dragging across it scrubs. */
 export function Chart(props: Props) {
-  const { label, series, log, level } = props;
+  const { label, series, log, level, strip } = props;
+  const margin = MARGINS[strip ?? "whole"];
   const { scenario: { steps, updates }, runs, theme, change } = useLab();
   const diverged = runs.filter(({ outcome }) => outcome === "diverged").map(({ method }) => method);
   const [ref, { width, height: outer }] = useSize();
   const size = {
-    width: Math.max(1, width - MARGIN.left - MARGIN.right),
-    height: Math.max(1, outer - MARGIN.top - MARGIN.bottom),
+    width: Math.max(1, width - margin.left - margin.right),
+    height: Math.max(1, outer - margin.top - margin.bottom),
   };
   const { x, y, lines } = useMemo(() => {
     const x = linear([0, steps], [0, size.width]);
@@ -88,7 +95,7 @@ export function Chart(props: Props) {
   ]);
 
   const scrub = usePointing(
-    ([left]) => change({ updates: clamp(Math.round(x.invert(left - MARGIN.left)), 0, steps) }),
+    ([left]) => change({ updates: clamp(Math.round(x.invert(left - margin.left)), 0, steps) }),
     { fingerDrags: true },
   );
 
@@ -103,8 +110,8 @@ export function Chart(props: Props) {
   return (
     <div class="chart fills" ref={ref} {...scrub}>
       <svg width={width} height={outer} role="img" aria-label={label}>
-        <g transform={`translate(${MARGIN.left} ${MARGIN.top})`}>
-          <Axes x={x} y={y} size={size} grid wholeX />
+        <g transform={`translate(${margin.left} ${margin.top})`}>
+          {strip !== "inner" && <Axes x={x} y={strip ? undefined : y} size={size} grid wholeX />}
           {level && (
             <g transform={`translate(0 ${y(level.value)})`}>
               <path class="level" d={`M0 0H${size.width}`} />

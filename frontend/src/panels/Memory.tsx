@@ -12,7 +12,7 @@ export function Memory() {
   const { scenario: { updates } } = useLab();
   const { value, error, waiting } = useAnswer("memory");
   const [ref, { width, height }] = useSize();
-  const weights = Array.from(value?.weights ?? []);
+  const weights = Array.from(value?.weights.subarray(0, value.shown) ?? []);
   const size = { width: Math.max(1, width - 56), height: Math.max(1, height - 44) };
   const x = linear([-0.6, Math.max(1, weights.length) - 0.4], [0, size.width]);
   const y = linear([0, 1], [size.height, 0]);

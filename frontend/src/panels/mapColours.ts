@@ -9,15 +9,14 @@ const SHADES = 128;
 /** One cell in so many sets the scale of losses. */
 const SAMPLING = 7;
 
-function shading(stops: string[]): (share: number) => Rgb {
+export function shading(stops: string[]): (share: number) => Rgb {
   const colours = stops.map(rgb);
   const shades = Array.from({ length: SHADES }, (_, i) => ramp(colours, i / (SHADES - 1)));
   return (share) => shades[Math.round(clamp(share || 0, 0, 1) * (SHADES - 1))];
 }
 
 /** One pixel a cell, as a data URL. */
-function imageOf({ lr, momentum }: StabilityMap, colourOf: (cell: number) => Rgb): string {
-  const [width, height] = [lr.length, momentum.length];
+export function imageOf(width: number, height: number, colourOf: (cell: number) => Rgb): string {
   const image = new ImageData(width, height);
   for (let cell = 0; cell < width * height; cell++) {
     const colour = colourOf(cell);
@@ -45,7 +44,7 @@ export function colourMaps(maps: StabilityMap[], firstLoss: number, palette: Pal
   const [slowness, height] = [logarithmic(steps, [0, 1]), relief(Float64Array.from(sample))];
   const [bySteps, byLoss, lost] = [shading(vivid), shading(settles ? muted : vivid), rgb(failed)];
   const images = maps.map((map) =>
-    imageOf(map, (cell) => {
+    imageOf(map.lr.length, map.momentum.length, (cell) => {
       const [steps, loss] = [map.steps_to_settle[cell], map.losses[cell]];
       if (Number.isNaN(loss)) return lost;
       return settles && Number.isFinite(steps) ? bySteps(slowness(steps)) : byLoss(height(loss));

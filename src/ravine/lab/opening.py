@@ -48,7 +48,7 @@ def complete(
     }
     own = dict(draft.own or {})
     # An empty `own` says that all share one setting.
-    if draft.lr is None and draft.own != {} and not draft.table:
+    if draft.lr is None and draft.own != {} and not (draft.table or draft.tuned):
         for key in draft.methods:
             rule = methods.rule_of(key, own, losses.given)
             if chosen := unshared(rule, problem, draft.momentum is not None) | own.get(key, {}):

@@ -154,6 +154,8 @@ class Draft(Model):
     momentum: Momentum | None = None
     own: dict[Key, OwnSettings] | None = None
     """By key: the settings that a method does not share, and for a label, its `method`."""
+    tuned: bool = False
+    """On a quadratic bowl: what is not a method's own is theory's best for it."""
     steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
     noise: Annotated[float, Field(ge=0)] = 0
     batch_size: Annotated[int, Field(ge=1, le=10**9)] = 32
@@ -168,6 +170,8 @@ class Draft(Model):
     """The coordinates on screen."""
     parts: bool = False
     torch: bool = False
+    notation: Literal["mu", "gamma"] = "mu"
+    """v ← μv − ηg, x ← x + v; or v ← γv + ηg, w ← w − v."""
     surface: bool = False
     camera: tuple[float, Annotated[float, Field(ge=5, le=90)]] = (20, 38)
     """Yaw and pitch in degrees."""

@@ -8,8 +8,9 @@ from typing import TypeVar
 from ravine.engine.compare import Comparison, compare
 from ravine.engine.methods import Entry
 from ravine.engine.problem import ProblemOptions, Progress, pose
+from ravine.lab.bowl import bowl_of
 from ravine.lab.given import Given
-from ravine.lab.methods import contestants
+from ravine.lab.methods import Own, contestants, rule_of
 from ravine.lab.scenario import Scenario
 from ravine.objectives import Objective
 
@@ -43,11 +44,20 @@ class Scene:
         return self.objective.coordinate_names(len(self.scenario.start))
 
     @cached_property
+    def own(self) -> Own:
+        """The settings that methods do not share: the scenario's, over any that are tuned."""
+        s = self.scenario
+        if not s.tuned or s.table:
+            return s.own
+        bowl = bowl_of(self.objective, s.start)
+        return {k: bowl.best(rule_of(k, s.own, self.given)) | s.own.get(k, {}) for k in s.methods}
+
+    @cached_property
     def methods(self) -> dict[str, Entry]:
         """By key. On a table nothing is shared, and what is not a method's own is left to tune."""
         s = self.scenario
         shared = {} if s.table else {"lr": s.lr, "momentum": s.momentum}
-        return contestants(s.methods, s.own, shared, self.given)
+        return contestants(s.methods, self.own, shared, self.given)
 
     def compare(self, seed: int | None = None) -> Comparison:
         self.progress(0, 1)

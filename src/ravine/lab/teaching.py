@@ -2,19 +2,30 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ravine.lab.bowl import bowl_of
 from ravine.lab.lessons import LESSONS, Course, Lesson
 from ravine.lab.lessons.course import located, read
-from ravine.lab.lessons.lesson import PANELS, Milestone, Slider, one_of
+from ravine.lab.lessons.lesson import (
+    BOWL,
+    DRAWABLE,
+    PANELS,
+    SURFACE,
+    Milestone,
+    Slider,
+    one_of,
+)
 from ravine.lab.losses import HOUSES, Losses
 from ravine.lab.opening import complete
 from ravine.lab.scenario import Draft
 from ravine.lab.scene import Scene
 
 MAX_FILE_BYTES = 1_000_000
+_KINDS_BY_DIMENSION = {1: (DRAWABLE,), 2: (SURFACE, DRAWABLE)}
 
 
 def load(path: str | os.PathLike[str]) -> Course:
@@ -91,10 +102,14 @@ def _spelt_out(settings: dict[str, Any], scene: Scene) -> dict[str, Any]:
 def _check_panels(names: tuple[str, ...], scene: Scene) -> None:
     scenario = scene.scenario
     kinds = ["", "a table" if scenario.table else "a formula"]
-    kinds += ["a curve"] * (len(scenario.start) == 1)
+    if not scenario.table:
+        kinds += _KINDS_BY_DIMENSION.get(len(scenario.start), ())
+        with suppress(ValueError):
+            bowl_of(scene.objective, scenario.start)
+            kinds.append(BOWL)
     fitting = [name for name, panel in PANELS.items() if panel.needs in kinds]
     if misfits := [name for name in names if name not in fitting]:
-        needs = PANELS[misfits[0]].needs.replace("a curve", "a formula of one coordinate")
+        needs = PANELS[misfits[0]].needs
         raise ValueError(
             f"The panel {misfits[0]!r} is for {needs}. This loss can have {', '.join(fitting)}."
         )
@@ -115,7 +130,7 @@ def _connected(slider: Slider, scene: Scene) -> Slider:
     else:
         names = ["lr", "momentum", "noise", "seed"]
         names += [f"parameters.{name}" for name in scenario.parameters]
-        owners = [key for key in scenario.methods if key in scenario.own]
+        owners = [key for key in scenario.methods if key in scene.own]
     paths = {name: tuple(name.split(".")) for name in names}
     for key in owners:
         paths |= {f"own.{key}.{n}": ("own", key, n) for n in scene.methods[key].rule.numeric}

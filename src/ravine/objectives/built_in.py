@@ -49,6 +49,19 @@ SURFACES = {
         ),
         {"a": 0.1, "b": 2},
     ),
+    "ill-conditioned": Surface(
+        "(x1^2/κ + x2^2/κ^0.8 + x3^2/κ^0.6 + x4^2/κ^0.4 + x5^2/κ^0.2 + x6^2)/2",
+        Preset(
+            description="A bowl in six dimensions, with curvatures from 1/κ to 1.",
+            start=(1,) * 6,
+            lr=1,
+            momentum=0.81,
+            steps=150,
+            view=((-1.5, 1.5),) * 6,
+            minima=((0,) * 6,),
+        ),
+        {"κ": 100},
+    ),
     "plateau": Surface(
         "1 - exp(-x^2/2)",
         Preset(

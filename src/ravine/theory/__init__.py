@@ -37,6 +37,14 @@ def _covered(method: Method) -> str:
     return rule.family
 
 
+def _polynomial(family: str, z: Value, mu: Value) -> tuple[Value, Value]:
+    """Half the trace of one update's matrix, and its determinant."""
+    if family == "nesterov":
+        return (1 + mu) * (1 - z) / 2, mu * (1 - z)
+    mu = mu * (family == "heavy-ball")
+    return (1 + mu - z) / 2, mu
+
+
 def _dominant_root(method: Method, lr: float, momentum: float, curvature: float) -> complex:
     """The larger root of r² − trace·r + determinant: the error's factor for each step."""
     rule = rules.get(method)
@@ -48,17 +56,14 @@ def _dominant_root(method: Method, lr: float, momentum: float, curvature: float)
         )
     if (name := _covered(rule)) == "gd":
         return 1 - z
-    half_trace, determinant = {
-        "heavy-ball": ((1 + mu - z) / 2, mu),
-        "nesterov": ((1 + mu) * (1 - z) / 2, mu * (1 - z)),
-    }[name]
+    half_trace, determinant = _polynomial(name, z, mu)
     discriminant = half_trace * half_trace - determinant
     # The best settings have a double root, where the square root magnifies rounding to 1e-8.
     if abs(discriminant) <= 8 * sys.float_info.epsilon * abs(determinant):
-        return half_trace
+        return complex(half_trace)
     if discriminant < 0:
         return complex(half_trace, math.sqrt(-discriminant))
-    return half_trace + math.copysign(math.sqrt(discriminant), half_trace)
+    return complex(half_trace + math.copysign(math.sqrt(discriminant), half_trace))
 
 
 def rate(method: Method, lr: float, momentum: float = 0, curvature: float = 1) -> float:
@@ -68,6 +73,34 @@ def rate(method: Method, lr: float, momentum: float = 0, curvature: float = 1) -
     0.9
     """
     return abs(_dominant_root(method, lr, momentum, curvature))
+
+
+def rates(method: Method, z: Value, momentum: Value) -> Value:
+    """`rate` for arrays of lr × curvature and of momentum."""
+    half_trace, determinant = _polynomial(_covered(method), z, momentum)
+    return np.abs(np.abs(half_trace) + np.sqrt(half_trace**2 - determinant + 0j))
+
+
+def ringing_bounds(method: Method, momentum: Value) -> tuple[Value, Value]:
+    """The error rings between these values of lr × curvature, for one momentum or an array."""
+    if (name := _covered(method)) == "nesterov":
+        return ((1 - momentum) / (1 + momentum)) ** 2, 1 + 0 * momentum
+    root = np.sqrt(momentum) * (name == "heavy-ball")
+    return (1 - root) ** 2, (1 + root) ** 2
+
+
+def critical_momentum(method: Method, lr: float, curvature: float = 1) -> float | None:
+    """The most momentum that does not ring. None if even a plain step passes the minimum.
+
+    >>> round(critical_momentum("heavy-ball", lr=0.04), 12)
+    0.64
+    """
+    root = math.sqrt(checks.non_negative("lr", lr) * checks.positive("curvature", curvature))
+    if (name := _covered(method)) == "gd":
+        raise ValueError("gd has no momentum. Use heavy-ball or nesterov.")
+    if root > 1:
+        return None
+    return (1 - root) ** 2 if name == "heavy-ball" else (1 - root) / (1 + root)
 
 
 def regime(method: Method, lr: float, momentum: float = 0, curvature: float = 1) -> Regime:

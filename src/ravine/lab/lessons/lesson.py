@@ -28,24 +28,35 @@ MAX_CHOICES = 6
 class Panel(NamedTuple):
     view: str = "runs"
     needs: str = ""
-    """The kind of loss that it works on, if not all: "a formula", "a curve" or "a table"."""
+    """The kind of loss that it works on, if not all: "a formula", "a table" or one of these."""
+
+
+SURFACE = "a formula of two coordinates"
+DRAWABLE, BOWL = "a formula of one or two coordinates", "a quadratic bowl"
 
 
 # By their names in the front end's panels/registry.ts.
 PANELS = {
     "arithmetic": Panel("arithmetic", "a formula"),
-    "basins": Panel("basins", "a curve"),
+    "basins": Panel("basins", DRAWABLE),
+    "chord": Panel("chord", SURFACE),
+    "directions": Panel("directions", BOWL),
+    "law": Panel("law", BOWL),
     "learnt": Panel("weights", "a table"),
     "loss": Panel(),
     "maps": Panel("maps", "a formula"),
     "memory": Panel("memory", "a formula"),
     "methods": Panel(),
     "outcomes": Panel(),
+    "portrait": Panel("directions", BOWL),
     "position": Panel(),
+    "regimes": Panel("regimes", BOWL),
     "report": Panel("report", "a table"),
+    "sections": Panel("sections", SURFACE),
     "seeds": Panel("seeds", "a formula"),
     "speed": Panel(),
     "steps": Panel("steps", "a formula"),
+    "unrolled": Panel("memory", "a formula"),
     "velocity": Panel("steps", "a formula"),
     "weights": Panel("weights", "a table"),
 }

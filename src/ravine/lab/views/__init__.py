@@ -4,7 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ravine.lab.scene import Scene
-from ravine.lab.views import arithmetic, code, ensembles, landscape, maps, paths, tables
+from ravine.lab.views import (
+    arithmetic,
+    bowls,
+    code,
+    cuts,
+    ensembles,
+    landscape,
+    maps,
+    memory,
+    paths,
+    tables,
+)
 
 
 class View(NamedTuple):
@@ -18,7 +29,7 @@ class View(NamedTuple):
 
 _LOSS = ("lesson", "objective", "table", "parameters")
 _PROBLEM = (*_LOSS, "start", "steps", "noise", "seed", "batch_size")
-_RUNS = (*_PROBLEM, "methods", "lr", "momentum", "own")
+_RUNS = (*_PROBLEM, "methods", "lr", "momentum", "own", "tuned")
 
 
 def _without(fields: tuple[str, ...], field: str) -> tuple[str, ...]:
@@ -30,13 +41,18 @@ VIEWS = {
     "steps": View(paths.steps, (*_RUNS, "axes")),
     "arithmetic": View(arithmetic.arithmetic, (*_RUNS, "axes")),
     "csv": View(paths.csv, _RUNS),
-    "memory": View(paths.memory, _RUNS),
+    "memory": View(memory.memory, _RUNS),
     "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
     "maps": View(maps.maps, (*_PROBLEM, "rules")),
     "coarse_maps": View(maps.coarse_maps, (*_PROBLEM, "rules")),
     "best": View(maps.best, (*_PROBLEM, "methods", "own")),
-    "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view")),
+    "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view", "axes")),
     "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
+    "directions": View(bowls.directions, _RUNS),
+    "regimes": View(bowls.regimes, (*_LOSS, "methods", "own")),
+    "law": View(bowls.law, (*_LOSS, "methods", "own")),
+    "sections": View(cuts.sections, (*_LOSS, "view", "axes")),
+    "chord": View(cuts.chord, (*_LOSS, "view", "axes", "start")),
     "weights": View(tables.weights, (*_RUNS, "axes")),
     "report": View(tables.report, _RUNS),
     "code": View(code.snippets, _RUNS),

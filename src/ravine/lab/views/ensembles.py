@@ -3,58 +3,95 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ravine.engine import limits, paths, schedule
 from ravine.engine.problem import pose
 from ravine.engine.sweep.cells import Batch
 from ravine.lab.scene import Pieces, Scene
+from ravine.lab.views.cuts import towards_level
 from ravine.objectives.objective import Floats
 
-STARTS = 400
+STARTS = {1: (400,), 2: (80, 50)}
+"""Across and up, by the number of coordinates."""
+MAX_MINIMA = 1000
 SEEDS = 50
 MAX_SEEDED_VALUES = 10_000
-_SEARCH_POINTS = 4001
+_SEARCH_POINTS = {1: 4001, 2: 161}
 # A run has come to rest when its position and velocity are within this share of the view.
 _AT_REST = 0.01
 
 
 def basins(scene: Scene) -> Pieces[dict[str, object]]:
     """The minima in view, deepest first, and for each start the one where a method ends."""
-    if len(scene.scenario.start) != 1:
-        raise ValueError("The map of basins is for a loss of one coordinate.")
-    low, high = scene.scenario.view[0]
-    line = np.linspace(low, high, _SEARCH_POINTS)
-    losses = scene.objective.values(line[None])
-    dips = 1 + np.flatnonzero((losses[1:-1] < losses[:-2]) & (losses[1:-1] <= losses[2:]))
-    dips = dips[np.argsort(losses[dips], kind="stable")]
-    starts = low + (high - low) * (np.arange(STARTS) + 0.5) / STARTS
+    d = len(scene.scenario.start)
+    if d not in STARTS:
+        raise ValueError("The map of basins is for a loss of one or two coordinates.")
+    axes, view = scene.scenario.axes, scene.scenario.view[:d]
+    low, high = np.transpose(view)[:, axes, None]
+    shares = np.meshgrid(*((np.arange(size) + 0.5) / size for size in STARTS[d]))
+    starts = low + (high - low) * np.reshape(shares, (d, -1))[axes]
+    minima, losses = _minima(scene, low, high)
     ends = {}
     for method in scene.scenario.methods:
         yield
         x, v = _last_state(scene, method, starts)
+        gaps = np.abs(x[..., None] - minima[:, None]) + np.abs(v[..., None])
+        gaps /= (high - low)[:, None]
         # The first column stands for no minimum, and wins unless one is within reach.
-        gaps = np.abs(x[:, None] - line[dips]) + np.abs(v[:, None])
-        reach = np.full((STARTS, 1), _AT_REST * (high - low))
-        ends[method] = np.hstack([reach, np.nan_to_num(gaps, nan=np.inf)]).argmin(axis=1) - 1
-    return {"minima": [{"position": line[i], "loss": losses[i]} for i in dips], "ends": ends}
+        reach = np.full((starts.shape[1], 1), _AT_REST)
+        gaps = np.nan_to_num(gaps.max(axis=0), nan=np.inf)
+        ends[method] = np.hstack([reach, gaps]).argmin(axis=1) - 1
+    # Minima that differ by no more than the search's error are equally deep.
+    depths = np.cumsum(np.diff(losses, prepend=losses[:1]) > 1e-5 * np.abs(losses).max(initial=1))
+    return {
+        "minima": [
+            {"position": point[axes].tolist(), "loss": loss, "depth": int(depth)}
+            for point, loss, depth in zip(minima.T, losses, depths, strict=True)
+        ],
+        "columns": STARTS[d][0],
+        "ends": ends,
+    }
+
+
+def _minima(scene: Scene, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """The points of a fine grid that are lower than their neighbours, deepest first."""
+    objective, d = scene.objective, len(low)
+    grid = np.array(np.meshgrid(*np.linspace(low[:, 0], high[:, 0], _SEARCH_POINTS[d]).T))
+    ground = objective.values(grid.reshape(d, -1)).reshape(grid.shape[1:])
+    around = sliding_window_view(ground, (3,) * d).reshape(-1, 3**d)
+    before, here, after = np.split(around, [3**d // 2, 3**d // 2 + 1], axis=1)
+    dips = (here < before).all(axis=1) & (here <= after).all(axis=1)
+    points = grid[:, *[slice(1, -1)] * d].reshape(d, -1)[:, dips]
+    limits.check("the minima in view", points.shape[1], MAX_MINIMA, "Zoom in.")
+    if d == 2 and points.size:
+        # On a grid, a slanting valley's floor is a row of dips. They all lead to one minimum.
+        refined = towards_level(objective, points)
+        points = np.where(objective.values(refined) <= here[dips, 0], refined, points)
+        same = (np.abs(points[..., None] - points[:, None]) < 1e-3 * (high - low)[:, None]).all(0)
+        in_view = ((low <= points) & (points <= high)).all(axis=0)
+        points = points[:, in_view & ~np.tril(same, -1).any(axis=1)]
+    losses = objective.values(points)
+    order = np.argsort(losses, kind="stable")
+    return points[:, order], losses[order]
 
 
 def _last_state(scene: Scene, method: str, starts: Floats) -> tuple[Floats, Floats]:
     _, _, rule, settings = scene.methods[method]
-    rule, same = rule.with_settings(**settings), np.ones(len(starts))
+    rule, same = rule.with_settings(**settings), np.ones(starts.shape[1])
     problem = pose(scene.objective, **scene.options | {"target": 0})
     columns = [schedule.expand(name, rule.settings[name], problem.steps) for name in rule.numeric]
     if max(map(len, columns)) > 1:  # A batch takes no schedule.
         ends = []
-        for start in starts.tolist():
+        for start in starts.T.tolist():
             scene.progress(0, 1)
-            path = paths.walk(replace(problem, given_start=(start,)), rule, columns, False, None)
-            ends.append((path.positions[-1, 0], path.velocities[-1, 0]))
-        return tuple(np.transpose(ends))
+            path = paths.walk(replace(problem, given_start=(*start,)), rule, columns, False, None)
+            ends.append((path.positions[-1], path.velocities[-1]))
+        return tuple(np.transpose(ends, (1, 2, 0)))
     lr, momentum = (settings.get(name, 0) * same for name in ("lr", "momentum"))
-    batch = Batch(problem, rule, lr, momentum, starts[None])
+    batch = Batch(problem, rule, lr, momentum, starts)
     end = batch.run().end
-    return end.x[0], end.v[0]
+    return end.x, end.v
 
 
 def seeds(scene: Scene) -> Pieces[list[dict[str, object]]]:

@@ -1,19 +1,15 @@
 """The runs themselves: every row, and the parts that each step is made of."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from ravine import theory
 from ravine.engine.run import Run
 from ravine.lab import methods
 from ravine.lab.scenario import Scenario
 from ravine.lab.scene import Scene
 from ravine.lab.views import alarms, stepping, tables
 from ravine.render.data import runs_csv
-
-_AGES_SHOWN = 40
 
 
 def runs(scene: Scene) -> list[dict[str, object]]:
@@ -42,7 +38,7 @@ def _introduced(scene: Scene, runs: list[dict[str, Any]]) -> list[dict[str, obje
     inks = methods.inks(tuple(entry.rule.name for entry in entries))
     for run, (key, label, rule, _), ink in zip(runs, entries, inks, strict=True):
         shared = run.pop("tuned", {"lr": s.lr, "momentum": s.momentum})
-        in_use = {**rule.settings, **shared, **s.own.get(key, {})}
+        in_use = {**rule.settings, **shared, **scene.own.get(key, {})}
         run |= {
             "label": label,
             "ink": ink,
@@ -90,20 +86,3 @@ def _details(run: Run, scenario: Scenario) -> dict[str, object]:
 
 def csv(scene: Scene) -> str:
     return tables.csv(scene) if scene.scenario.table else runs_csv(scene.compare().runs)
-
-
-def memory(scene: Scene) -> dict[str, object]:
-    """Heavy ball's weight for each past gradient, newest first, and the speed they add up to."""
-    scenario = scene.scenario
-    balls = [one.settings for one in scene.methods.values() if one.rule.family == "heavy-ball"]
-    lr, momentum = map((balls[0] if balls else dict(scenario)).__getitem__, methods.SHARED)
-    if methods.is_schedule(lr) or methods.is_schedule(momentum):
-        raise ValueError("These weights are those of constant settings, not of a schedule.")
-    weights = theory.gradient_weights(1, momentum, max(scenario.steps, _AGES_SHOWN))[::-1]
-    slope = math.hypot(*scene.objective.gradient(scenario.start))
-    return {
-        "weights": weights[:_AGES_SHOWN],
-        "sums": np.append(0, weights.cumsum()),
-        "total": theory.terminal_velocity(1, momentum),
-        "terminal_speed": theory.terminal_velocity(lr, momentum, slope),
-    }

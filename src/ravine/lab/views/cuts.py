@@ -1,0 +1,94 @@
+"""The loss along straight lines: through a saddle, and under a chord."""
+
+import numpy as np
+
+from ravine.lab.scene import Scene
+from ravine.objectives.objective import Floats, Objective
+
+POINTS = 241
+_NEWTON_STEPS = 30
+_LEVEL = 1e-7
+
+
+def _plane(scene: Scene, size: int) -> Floats:
+    """A grid over the view, with a column for each point."""
+    if len(scene.scenario.start) != 2:
+        raise ValueError("This panel is for a loss of two coordinates.")
+    grid = np.meshgrid(*(np.linspace(*ends, size) for ends in scene.scenario.view))
+    # The view follows the axes, which may be swapped.
+    return np.reshape(grid, (2, -1))[scene.scenario.axes]
+
+
+@np.errstate(all="ignore")
+def towards_level(objective: Objective, points: Floats) -> Floats:
+    """Newton's method from each of these points of a plane. It seeks saddles as well as minima."""
+    for _ in range(_NEWTON_STEPS):
+        (a, b), (_, c) = objective.hessians(points).T
+        g, h = objective.gradients(points)
+        moves = np.array([c * g - b * h, a * h - b * g]) / (a * c - b * b)
+        points = points - np.where((g == 0) & (h == 0), 0, moves)
+    return points
+
+
+@np.errstate(all="ignore")
+def sections(scene: Scene) -> dict[str, object]:
+    """Along each axis through the saddle nearest the view's middle, or else a level point."""
+    objective, grid = scene.objective, _plane(scene, 7)
+    low, high = grid.min(axis=1, keepdims=True), grid.max(axis=1, keepdims=True)
+    points = towards_level(objective, grid)
+    (a, b), (_, c) = objective.hessians(points).T
+    scale = np.nanmax(np.abs(objective.gradients(grid)))
+    level = (np.abs(objective.gradients(points)) <= _LEVEL * scale).all(axis=0)
+    found = np.flatnonzero(level & ((low <= points) & (points <= high)).all(axis=0))
+    if not found.size:
+        raise ValueError("No point in view has a gradient of zero.")
+    is_saddle = a * c < b * b
+    off_centre = np.abs((points - (low + high) / 2) / (high - low)).sum(axis=0)
+    chosen = min(found, key=lambda i: (not is_saddle[i], off_centre[i]))
+    point = np.where(np.abs(points) < 1e-12 * (high - low), 0, points)[:, chosen]
+
+    def cut(axis: int) -> dict[str, object]:
+        line = np.repeat(point[:, None], POINTS, axis=1)
+        line[axis] = np.linspace(low[axis, 0], high[axis, 0], POINTS)
+        return {
+            "at": point[axis],
+            "curvature": (a, c)[axis][chosen],
+            "positions": line[axis],
+            "losses": objective.values(line),
+        }
+
+    return {
+        "is_saddle": bool(is_saddle[chosen]),
+        "loss": objective.value(point),
+        "cuts": [cut(axis) for axis in scene.scenario.axes],
+    }
+
+
+@np.errstate(all="ignore")
+def chord(scene: Scene) -> dict[str, object]:
+    """The loss on the way from the start to the lowest point in view, and the test of convexity."""
+    objective, grid = scene.objective, _plane(scene, 81)
+    start = np.array(scene.scenario.start)[:, None]
+    lowest = grid[:, [np.argmin(np.nan_to_num(objective.values(grid), nan=np.inf))]]
+    losses = objective.values(start + (lowest - start) * np.linspace(0, 1, POINTS))
+    (a, b), (_, c) = objective.hessians(grid).T
+    curvatures = (a + c) / 2 - np.hypot((a - c) / 2, b)
+    least = np.nanmin(curvatures)
+    noise = 1e-6 * np.nanmedian(np.abs(a) + np.abs(c))
+    return {
+        "losses": losses,
+        "ends": _deepest_chord(losses),
+        "least_curvature": least if abs(least) > noise else 0.0,
+    }
+
+
+def _deepest_chord(losses: Floats) -> tuple[int, int]:
+    """The ends of the chord that passes farthest under the ground, or else of the whole line."""
+    places = np.arange(0, len(losses), 4)
+    i, j, k = np.meshgrid(places, places, places, indexing="ij", sparse=True)
+    above = losses[j] - losses[i] - (losses[k] - losses[i]) * (j - i) / (k - i)
+    above = np.where((i < j) & (j < k) & np.isfinite(above), above, 0)
+    if not above.max() > 1e-9 * np.abs(losses).max():
+        return 0, len(losses) - 1
+    first, _, last = np.unravel_index(above.argmax(), above.shape)
+    return int(places[first]), int(places[last])
