@@ -6,6 +6,7 @@ import { LessonPage } from "./LessonPage.tsx";
 import { Loading } from "./Loading.tsx";
 import type { Catalog } from "./model/answers.ts";
 import { type Lab, LabContext } from "./model/lab.ts";
+import { respelt } from "./model/notation.ts";
 import { objection } from "./model/objection.ts";
 import { useProgress } from "./model/progress.ts";
 import { identity, pick, SHAPE } from "./model/scenario.ts";
@@ -64,6 +65,12 @@ function Workbench(
     shown.current = { scenario: latest(), runs: runs.value, landscape: landscape.value };
   }
 
+  const { notation } = latest();
+  const spelt = useMemo(
+    () => respelt(notation, catalog, shown.current?.runs ?? []),
+    [notation, catalog, shown.current?.runs],
+  );
+
   const error = runs.error ?? landscape.error;
   useEffect(() => void (runs.lostFile && session.lose(latest(), runs.error!)), [runs.lostFile]);
   const banner = error && <p class="banner" role="alert">{error}</p>;
@@ -82,10 +89,11 @@ function Workbench(
   const scenario = identity(now) === identity(drawn) ? now : { ...now, ...pick(drawn, SHAPE) };
   const waiting = runs.waiting || landscape.waiting || session.pending > 0;
   const methods = new Map(Object.entries(catalog.methods));
-  for (const run of shown.current.runs) methods.set(run.method, run);
+  for (const run of spelt.runs) methods.set(run.method, run);
   const lab: Lab = {
-    ...{ host, catalog, latest, open, revise, visit, reset, restore, play, playing, moves },
+    ...{ host, latest, open, revise, visit, reset, restore, play, playing, moves },
     ...shown.current,
+    ...spelt,
     theme: { ...theme, ...inksOf(methods, theme) },
     label: (method) => methods.get(method)?.label ?? method,
     scenario,
@@ -98,7 +106,7 @@ function Workbench(
     change(patch, seen = scenario) {
       const message = objection(
         { ...session.scenarioOf(seen.lesson)!, ...patch },
-        catalog,
+        lab.catalog,
         lab.runs,
       );
       if (message) session.tell({ message });

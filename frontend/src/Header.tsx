@@ -2,6 +2,8 @@ import { Contents, Tick } from "./Contents.tsx";
 import { IconButton } from "./controls/IconButton.tsx";
 import { hasNavigation } from "./hosts/link.ts";
 import { tabsOf, useLab } from "./model/lab.ts";
+import { RULES } from "./model/notation.ts";
+import type { Scenario } from "./model/scenario.ts";
 import { TakeAway } from "./takeaway/TakeAway.tsx";
 
 export function Header() {
@@ -17,6 +19,7 @@ export function Header() {
       </span>
       {hasNavigation(host) && <Lessons />}
       <div class="header-tools">
+        <Notation />
         <TakeAway />
         <IconButton
           icon={theme.dark ? "sun" : "moon"}
@@ -25,6 +28,20 @@ export function Header() {
         />
       </div>
     </header>
+  );
+}
+
+function Notation() {
+  const { latest, change } = useLab();
+  return (
+    <select
+      aria-label="Notation"
+      value={latest().notation}
+      onChange={({ currentTarget: { value } }) =>
+        change({ notation: value as Scenario["notation"] }, latest())}
+    >
+      {RULES.map(({ name, rule }) => <option key={name} value={name}>{rule}</option>)}
+    </select>
   );
 }
 

@@ -175,9 +175,10 @@ def test_a_mistake_gets_its_file_lesson_and_field_and_a_way_out(written, text, f
         (CHAPTER * 2 + BOWL, "chapters: 'bowl' is listed twice"),
         (CHAPTER.replace("bowl", "flat") + BOWL, "chapters: The list leaves out 'bowl'"),
         ('lessons = ["bowl"]\n' + CHAPTER + BOWL, "chapters: .* Leave out the `lessons`"),
+        (BOWL.replace("start", "notation = 'gamma', start"), "Move `notation` to the top"),
         ('opens_on = "bowel"\n' + BOWL, "opens_on: .* Did you mean 'bowl'"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_mistake_in_the_course_exits_2_with_one_message(written, ravine_command, text, message):
     status, _, error = ravine_command("lab", "--no-browser", "--lessons", written(text))

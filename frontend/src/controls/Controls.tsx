@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { sizeOf } from "../draw/format.ts";
 import type { Run, SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import {
   disowning,
   identity,
@@ -59,6 +60,7 @@ function StepSlider({ run: { method, label, settings } }: { run: Run }) {
 
 export function Controls() {
   const { host, lesson, scenario, runs, memory, label, change } = useLab();
+  const { mu } = useNotation();
   const { table, tuned, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
@@ -82,7 +84,7 @@ export function Controls() {
       <Updates />
       {host.live && !table && !tuned && own.length > 0 && (
         <p class="note">
-          {who} has its own η or μ, which these sliders leave alone.{" "}
+          {who} has its own η or {mu}, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={share}>
             Share one setting
           </button>

@@ -75,6 +75,8 @@ export interface Catalog {
   /** `order` names the lessons in the navigation. A course may have no chapters. */
   course: { name: string; order: string[]; chapters: { title: string; lessons: string[] }[] };
   lessons: Lesson[];
+  /** The names of the lessons that are not a teacher's. */
+  built_in: string[];
   /** The built-in ones. */
   methods: Record<string, Method>;
   /** The letters that stand for settings. */
@@ -271,7 +273,14 @@ export interface Answers {
   open: Scenario;
   runs: Run[];
   steps: DetailedRun[];
-  arithmetic: { method: string; paper: Working; torch?: Working; note?: string }[];
+  arithmetic: {
+    method: string;
+    paper: Working;
+    /** What it lacks is as in `paper`. */
+    gamma: Partial<Working>;
+    torch?: Working;
+    note?: string;
+  }[];
   landscape: Landscape;
   maps: { target: number | null; maps: StabilityMap[] };
   best: Record<string, Cell>;

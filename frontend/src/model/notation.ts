@@ -1,20 +1,28 @@
+import type { Catalog, Run } from "./answers.ts";
 import { useLab } from "./lab.ts";
 import type { Scenario } from "./scenario.ts";
 
 /** Ravine writes v ← μv − ηg, x ← x + v. Many courses write v ← γv + ηg, w ← w − v. */
-export interface Notation {
-  mu: "μ" | "γ";
-  /** Multiplies one of Python's velocities. */
-  sign: 1 | -1;
-  /** A text about the methods, with momentum's letter in this notation. */
-  written(text: string): string;
+const NOTATIONS = {
+  mu: { rule: "v ← μv − ηg", mu: "μ", position: "x", sign: 1 },
+  gamma: { rule: "v ← γv + ηg", mu: "γ", position: "w", sign: -1 },
+};
+
+export const RULES = Object.entries(NOTATIONS).map(([name, { rule }]) => ({ name, rule }));
+
+/** `sign` multiplies one of Python's velocities, and `written` respells one of Ravine's texts. */
+function notationOf(name: Scenario["notation"]) {
+  const notation = NOTATIONS[name];
+  return { ...notation, written: (text: string) => text.replaceAll("μ", notation.mu) };
 }
 
-export function notationOf({ notation, parameters }: Scenario): Notation {
-  if (notation !== "gamma") return { mu: "μ", sign: 1, written: (text) => text };
-  // In a formula with a μ of its own, the letter may stand for that.
-  const written = (text: string) => "μ" in parameters ? text : text.replaceAll("μ", "γ");
-  return { mu: "γ", sign: -1, written };
-}
+export const useNotation = () => notationOf(useLab().scenario.notation);
 
-export const useNotation = () => notationOf(useLab().scenario);
+/** Python's labels, which all parts of the page draw on, with momentum's letter in a notation. */
+export function respelt(name: Scenario["notation"], catalog: Catalog, runs: Run[]) {
+  const { mu, written } = notationOf(name);
+  return {
+    catalog: { ...catalog, symbols: { ...catalog.symbols, momentum: mu } },
+    runs: runs.map((run) => ({ ...run, label: written(run.label), alarm: written(run.alarm) })),
+  };
+}

@@ -71,7 +71,7 @@ export function identity({ lesson, objective, table, parameters, start, axes }: 
 export const SHAPE = ["objective", "table", "parameters", "start", "axes", "view"] as const;
 
 /** How the picture is looked at. No answer depends on these. */
-export const LOOKS = ["surface", "camera", "torch"] as const;
+export const LOOKS = ["surface", "camera", "torch", "notation"] as const;
 
 export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): Patch {
   return Object.fromEntries(fields.map((field) => [field, scenario[field]]));

@@ -68,7 +68,7 @@ export class Session {
       const request = wanted() && partial(now);
       if (!request) return;
       if (lesson === this.lesson) this.halt();
-      const completed = await this.host.ask("open", request);
+      const completed = this.inNotation(await this.host.ask("open", request));
       if (this.scenarioOf(lesson) !== now) return attempt();
       this.edit(completed);
       done?.(completed);
@@ -88,8 +88,9 @@ export class Session {
   /** Goes to a tab, as the user left it. */
   visit = (lesson: string) => {
     this.play(false);
-    const scenario = this.scenarioOf(lesson);
-    if (!scenario) return void this.open({ lesson });
+    const left = this.scenarioOf(lesson);
+    if (!left) return void this.open({ lesson });
+    const scenario = this.inNotation(left);
     this.move++;
     this.host.store(scenario, lesson === this.lesson);
     this.lesson = lesson;
@@ -135,6 +136,11 @@ export class Session {
     this.redraw();
   };
 
+  /** The notation goes along from page to page. Only the switch or a link changes it. */
+  private inNotation(scenario: Scenario): Scenario {
+    return { ...scenario, notation: (this.scenarioOf() ?? scenario).notation };
+  }
+
   private halt() {
     this.stopPlayback();
     this.playing = false;
@@ -157,6 +163,7 @@ export class Session {
     const arrive = async () => {
       let scenario = await this.host.ask("open", partial());
       if (move !== this.move) return;
+      if (partial !== this.host.stored) scenario = this.inNotation(scenario);
       const left = this.scenarioOf();
       if (left && identity(left) === identity(scenario)) {
         scenario = { ...scenario, ...this.sinceMove };

@@ -9,10 +9,12 @@ import {
   type Working,
 } from "../model/answers.ts";
 import { updateOf, useKept, useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Panel } from "./Panel.tsx";
 
-const TORCH_STORY = "PyTorch keeps η outside its buffer, so b = −v/η. With Nesterov on, its " +
+const torchStory = (sign: number) =>
+  `PyTorch keeps η outside its buffer, so b = ${sign > 0 ? "−" : ""}v/η. With Nesterov on, its ` +
   "parameter p is the next lookahead, not the position.";
 
 /** What the lookahead did in this update of a run on a curve, in words. */
@@ -49,14 +51,15 @@ export function Arithmetic() {
 function Workings() {
   const { runs, scenario, landscape } = useLab();
   const { value = [], error, waiting } = useAnswer("arithmetic");
-  const { axes, updates, torch } = scenario;
+  const { axes, updates, torch, notation } = scenario;
+  const { sign, position } = useNotation();
   const [chosen, choose] = useState(0);
   const axis = Math.min(chosen, axes.length - 1);
   const looking = runs.filter(isDetailed).find((run) => run.looks_ahead && run.classical);
   const story = torch && value.some((one) => one.torch)
-    ? TORCH_STORY
+    ? torchStory(sign)
     : axes.length > 1 && updates > 0
-    ? `In a rule, x is the whole position. These are its numbers along ${
+    ? `In a rule, ${position} is the whole position. These are its numbers along ${
       landscape.coordinates[axes[axis]]
     }.`
     : storyOf(looking, updates);
@@ -84,10 +87,11 @@ function Workings() {
     >
       <div class="workings">
         {runs.map((run) => {
-          const { paper, torch: stored, note } = value.find((one) => one.method === run.method) ??
-            {};
-          const working = torch && stored || paper;
-          return working && <Worked key={run.method} {...{ run, working, axis, note }} />;
+          const forms = value.find((one) => one.method === run.method);
+          if (!forms) return null;
+          const { paper, gamma, torch: stored, note } = forms;
+          const working = torch && stored || { ...paper, ...notation === "gamma" && gamma };
+          return <Worked key={run.method} {...{ run, working, axis, note }} />;
         })}
       </div>
       {story && <p class="story">{story}</p>}
@@ -99,6 +103,7 @@ function Worked(
   { run, working, axis, note }: { run: Run; working: Working; axis: number; note?: string },
 ) {
   const { scenario, theme } = useLab();
+  const { written: spelt } = useNotation();
   const update = updateOf(run, scenario);
   const valueAt = (place: number) => {
     const column = working.numbers[place][axis];
@@ -107,7 +112,7 @@ function Worked(
   const filledIn = (text: string) =>
     text.replace(/\{(\d+)(!?)\}/g, (_, place, bound) => (bound ? operand : number)(valueAt(place)));
   const written = (terms: Terms) =>
-    terms.map(([part, text], i) => <span key={i} class={part}>{filledIn(text)}</span>);
+    terms.map(([part, text], i) => <span key={i} class={part}>{filledIn(spelt(text))}</span>);
   return (
     <div class="working" data-method={run.method} style={{ "--method": theme.line(run.method) }}>
       <h3 style={{ color: theme.text(run.method) }}>

@@ -8,6 +8,7 @@ import { clamp, linear, logarithmic } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
 import type { Cell, StabilityMap } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import { disowning, isPython, owning, settingOf } from "../model/scenario.ts";
 
 const MARGIN = { left: 44, right: 10, top: 0, bottom: 36 };
@@ -39,6 +40,7 @@ export function MapOfMethod(
   { map, image, settles }: { map: StabilityMap; image: string; settles: boolean },
 ) {
   const { host, scenario, theme, change, label: labelOf } = useLab();
+  const { mu } = useNotation();
   const [ref, { width }] = useSize();
   const [hover, setHover] = useState<number>();
   const { method, lr, momentum, best } = map;
@@ -85,7 +87,7 @@ export function MapOfMethod(
   const result = (steps: number | null, loss: number) =>
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
   const cell = ({ lr, momentum }: Cell) =>
-    `η ${number(lr, 3)}${flat ? "" : `, μ ${number(momentum, 3)}`}`;
+    `η ${number(lr, 3)}${flat ? "" : `, ${mu} ${number(momentum, 3)}`}`;
   const caption = hover !== undefined
     ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])
@@ -120,7 +122,7 @@ export function MapOfMethod(
           <Axes x={x} y={flat ? undefined : y} size={size} xTitle="step size η" />
           <g class="axes">
             <text transform={`translate(-33 ${size.height / 2}) rotate(-90)`} text-anchor="middle">
-              {flat ? "no momentum" : "momentum μ"}
+              {flat ? "no momentum" : `momentum ${mu}`}
             </text>
           </g>
           <g pointer-events="none">

@@ -3,6 +3,7 @@ import { number } from "../draw/format.ts";
 import { linear } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { SpeedTowards } from "./curves.tsx";
 import { Panel } from "./Panel.tsx";
@@ -11,6 +12,7 @@ import { Panel } from "./Panel.tsx";
 export function Memory() {
   const { scenario: { updates } } = useLab();
   const { value, error, waiting } = useAnswer("memory");
+  const { mu } = useNotation();
   const [ref, { width, height }] = useSize();
   const weights = Array.from(value?.weights.subarray(0, value.shown) ?? []);
   const size = { width: Math.max(1, width - 56), height: Math.max(1, height - 44) };
@@ -22,7 +24,7 @@ export function Memory() {
     <>
       <Panel title="Weight of each past gradient" error={error} waiting={waiting}>
         <div class="fills" ref={ref}>
-          <svg width={width} height={height} role="img" aria-label="Bars that shrink by μ with age">
+          <svg width={width} height={height} role="img" aria-label="Bars that shrink with age">
             <g transform="translate(46 8)">
               <Axes x={x} y={y} size={size} xTitle="updates ago" grid wholeX />
               {weights.map((weight, age) => (
@@ -40,7 +42,7 @@ export function Memory() {
         </div>
         <p class="note">
           So far the weights add up to{" "}
-          <b>{number(sum, 4)}</b>. In the end they reach 1/(1&nbsp;−&nbsp;μ)&nbsp;={" "}
+          <b>{number(sum, 4)}</b>. In the end they reach 1/(1&nbsp;−&nbsp;{mu})&nbsp;={" "}
           <b>{number(value?.total ?? Infinity, 4)}</b>.
         </p>
       </Panel>

@@ -4,14 +4,15 @@ import { clamp } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
 import type { Column, DetailedRun } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { row } from "../stage/plot.ts";
 import { Panel } from "./Panel.tsx";
 
 /** A heading, its columns, and how many updates they lag: update k uses gradient k − 1. */
-type Field = [heading: string, columns: Column[], lag: number];
+type Field = [heading: string, columns: Column[], lag: number, sign?: number];
 
-function fieldsOf(run: DetailedRun, torch: boolean, wide: boolean): Field[] {
+function fieldsOf(run: DetailedRun, torch: boolean, wide: boolean, sign: number): Field[] {
   const slope: Field[] = wide ? [["gradient", run.gradients, 1]] : [];
   const loss: Field[] = wide ? [["loss", [run.losses], 0]] : [];
   if (torch && run.buffers) {
@@ -20,7 +21,7 @@ function fieldsOf(run: DetailedRun, torch: boolean, wide: boolean): Field[] {
   const ahead: Field[] = run.looks_ahead ? [["next lookahead", run.lookaheads, 0]] : [];
   return [
     ...slope,
-    ["velocity", run.velocities, 0],
+    ["velocity", run.velocities, 0, sign],
     ["position", run.positions, 0],
     ...ahead,
     ...loss,
@@ -60,6 +61,7 @@ function packed(columns: Written[], room: number): Written[][] {
 export function StepTable() {
   const { value: runs = [], error, waiting } = useAnswer("steps");
   const { scenario, lesson, landscape, label, theme, change } = useLab();
+  const { sign } = useNotation();
   const [ref, { width }] = useSize();
   const wide = lesson.below.includes("steps");
   const { updates, steps, torch } = scenario;
@@ -68,17 +70,17 @@ export function StepTable() {
   const shown = Array.from({ length: Math.min(rows, steps + 1) }, (_, i) => first + i);
   const names = scenario.axes.map((axis) => landscape.coordinates[axis]);
   const digits = scenario.axes.length > 1 ? 5 : 7;
-  const written = ([heading, columns, lag]: Field): Written => ({
+  const written = ([heading, columns, lag, sign = 1]: Field): Written => ({
     heading,
     cells: shown.map((update) => {
       const values = row(columns, update - lag);
       const known = update <= updates && values[0] !== undefined;
-      return known ? values.map((value) => number(value, digits)).join("\n") : "·";
+      return known ? values.map((value) => number(sign * value, digits)).join("\n") : "·";
     }),
   });
   const room = width - widthOf({ heading: "k", cells: shown.map(String) });
   const tables = runs.flatMap((run) => {
-    const columns = fieldsOf(run, torch, wide).map(written);
+    const columns = fieldsOf(run, torch, wide, sign).map(written);
     return packed(columns, room).map((columns) => ({ method: run.method, columns }));
   });
   return (

@@ -27,7 +27,7 @@ function Sum({ count, term }: { count: number; term(age: number): ComponentChild
 
 /** The velocity written out as a sum of past gradients, and the series that their weights form. */
 export function Unrolled() {
-  const { scenario, theme } = useLab();
+  const { scenario, theme, label } = useLab();
   const { value, error, waiting } = useAnswer("memory");
   const steps = useAnswer("steps");
   const run = steps.value?.find(({ method }) => method === value?.method);
@@ -35,7 +35,7 @@ export function Unrolled() {
   return (
     <Panel
       title="The velocity, unrolled"
-      tools={run && <small style={{ color: theme.text(run.method) }}>{run.label}</small>}
+      tools={run && <small style={{ color: theme.text(run.method) }}>{label(run.method)}</small>}
       error={error ?? steps.error ?? lacking}
       waiting={waiting || steps.waiting}
     >

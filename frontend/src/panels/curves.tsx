@@ -1,8 +1,10 @@
 /** The panels that plot a run against its updates. */
 
+import { useMemo } from "preact/hooks";
 import { number, plural } from "../draw/format.ts";
 import type { Column, Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Chart } from "./Chart.tsx";
 import { Panel } from "./Panel.tsx";
@@ -30,8 +32,9 @@ export const Speed = () => <SpeedTowards terminal={null} />;
 
 export function SpeedTowards({ terminal }: { terminal?: number | null }) {
   const { runs } = useLab();
+  const { mu } = useNotation();
   const level = terminal
-    ? { value: terminal, text: `η·g/(1 − μ) = ${number(terminal, 4)}` }
+    ? { value: terminal, text: `η·g/(1 − ${mu}) = ${number(terminal, 4)}` }
     : undefined;
   return (
     <Panel title="Speed" tools={<small>length of each step</small>}>
@@ -72,8 +75,14 @@ export function Position() {
 }
 
 export function Velocity() {
-  const { value = [] } = useAnswer("steps");
-  return <PerCoordinate title="Velocity in" runs={value} columns={(run) => run.velocities} />;
+  const { value } = useAnswer("steps");
+  const { sign } = useNotation();
+  const runs = useMemo(() =>
+    (value ?? []).map((run) => ({
+      ...run,
+      velocities: run.velocities.map((column) => column.map((velocity) => sign * velocity)),
+    })), [value, sign]);
+  return <PerCoordinate title="Velocity in" runs={runs} columns={(run) => run.velocities} />;
 }
 
 export function Outcomes() {

@@ -5,6 +5,7 @@ import { textWidth } from "../draw/Labels.tsx";
 import { Arrow, Ball, Ghost } from "../draw/marks.tsx";
 import type { DetailedRun } from "../model/answers.ts";
 import { updateOf, useLab } from "../model/lab.ts";
+import { useNotation } from "../model/notation.ts";
 import type { Plot } from "./plot.ts";
 
 const TICKS_HEIGHT = 20;
@@ -66,12 +67,14 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
           )}
           <Part
             part="momentum"
+            classical={run.classical}
             from={xs[update - 1]}
             length={run.momentum_parts[0][update - 1]}
             plot={plot}
           />
           <Part
             part="gradient"
+            classical={run.classical}
             from={xs[update - 1] + run.momentum_parts[0][update - 1]}
             length={run.gradient_parts[0][update - 1]}
             plot={plot}
@@ -94,14 +97,24 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
 
 /** An arrow and its length: momentum above the lane's line, the gradient below. */
 function Part(
-  { part, from, length, plot }: { part: string; from: number; length: number; plot: Plot },
+  { part, from, length, plot, classical }: {
+    classical: boolean;
+    part: string;
+    from: number;
+    length: number;
+    plot: Plot;
+  },
 ) {
   const above = part === "momentum";
+  const { sign } = useNotation();
+  const subtracted = sign < 0 && classical;
   const [tail, tip] = [plot.x(from), plot.x(from + length)];
   if (Math.max(tail, tip) < 0 || Math.min(tail, tip) > plot.width) return null;
   // Not plain “gradient”, which is the slope itself: this part is −η times that.
   const push = plot.width > 500 ? "gradient push" : "push";
-  const text = `${above ? "momentum" : push} ${number(length, 5)}`;
+  // Where the velocity is subtracted, a part of the move is not the term that the rule shows.
+  const name = subtracted ? (above ? "−γv =" : "−ηg =") : above ? "momentum" : push;
+  const text = `${name} ${number(length, 5)}`;
   const [y, half] = [above ? 8 : 32, textWidth(text) / 2];
   const [left, right] = [Math.min(tail, tip) - half - 12, Math.max(tail, tip) + half + 12];
   // Beside the arrow where there is room, and otherwise in the middle, clear of it.

@@ -25,7 +25,7 @@ function Standing({ run }: { run: Run }) {
   const at = row(run.positions, update);
   const own = Object.entries(run.settings)
     .filter(([name]) =>
-      scenario.tuned ||
+      scenario.tuned && (name === "lr" || name === "momentum") ||
       name in ownSettings(scenario, run.method) && !(scenario.table && name === "lr")
     )
     .map(([name, value]) => `${catalog.symbols[name] ?? name} ${setting(value, 3)}`)

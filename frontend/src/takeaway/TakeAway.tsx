@@ -110,6 +110,9 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
           </button>
         ))}
       </div>
+      {scenario.notation === "gamma" && (
+        <p class="note">In the CSV and the code, the velocity is the move: this page's −v.</p>
+      )}
       <Code copy={copy} />
       <p class="note" role="status">{status}</p>
     </>

@@ -18,6 +18,7 @@ from ravine.objectives import BUILT_IN, Formula
 from ravine.objectives.formula.parser import parse
 
 _ANY_LOSS = {"lesson", "methods", "noise", "seed", "parts", "torch", "surface", "camera"}
+_ANY_LOSS |= {"notation"}
 _MOMENTA = (0.5, 0.9, 0.99, 0.7, 0.3, 0.95)
 
 

@@ -60,10 +60,10 @@ def equations(rule: Rule) -> tuple[list[Node], list[Equation]]:
         targets[unused("ahead")] = probe
     targets["x"] = moved
 
-    letters = (f"{letter}{n or ''}" for n in count() for letter in "acdhqruw")
+    letters = (f"{letter}{n or ''}" for n in count() for letter in "acdhqru")
     spare = (name for name in letters if name not in taken)
     for node in _parts([*targets.values()]):
-        is_move = moved.op == "add" and moved.args == (x, node)
+        is_move = moved.op in ("add", "subtract") and moved.args == (x, node)
         targets[unused("move") if is_move else next(spare)] = node
     order = {node: place for place, node in enumerate(in_order([probe, g, *after, moved]))}
     pending = sorted([(unused("g"), g), *targets.items()], key=lambda pair: order[pair[1]])

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ravine.lab.equations import operands
 from ravine.program.expression import Node
 from ravine.rules import rule
@@ -20,6 +22,7 @@ SYMBOLS = {
     "step": "k",
 }
 TORCH_SYMBOLS = SYMBOLS | {"x": "p"}
+GAMMA_SYMBOLS = SYMBOLS | {"x": "w", "momentum": "γ"}
 MEANINGS = {"g": "measure the slope", "x": "move"}
 """Shown in place of the numbers, before the first update."""
 CLASSICAL_MEANINGS = MEANINGS | {
@@ -37,6 +40,30 @@ def torch_sgd(
     g = gradient(x)
     state.b = momentum * state.b + g
     return x - lr * (g + momentum * state.b if nesterov else state.b)
+
+
+@rule
+def _subtracting(
+    x: Any, gradient: Any, state: Any, lr: float, momentum: float, nesterov: bool = False
+) -> Any:
+    state.v = momentum * state.v + lr * gradient(x - momentum * state.v if nesterov else x)
+    return x - state.v
+
+
+@rule
+def _subtracting_with_restart(x: Any, gradient: Any, state: Any, lr: float, momentum: float) -> Any:
+    g = gradient(x - momentum * state.v)
+    move = momentum * state.v + lr * g
+    state.v = np.where(np.sum(g * move) < 0, 0, move)
+    return x - move
+
+
+SUBTRACTING = {
+    "heavy-ball": _subtracting,
+    "nesterov": _subtracting.with_settings(nesterov=True),
+    "nesterov-restart": _subtracting_with_restart,
+}
+"""The rules that have a v, as many courses write them: with v of the opposite sign."""
 
 
 CHOICE, TEST, SUM, PRODUCT, SIGN, POWER, ATOM = range(7)

@@ -44,6 +44,7 @@ def complete(
         "steps": steps,
         "updates": steps,
         "axes": axes,
+        "notation": course.notation,
         "view": draft.view or framing.view(problem, axes),
     }
     own = dict(draft.own or {})

@@ -70,6 +70,8 @@ def _spanning(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
+Notation = Literal["mu", "gamma"]
+"""v ← μv − ηg, x ← x + v; or v ← γv + ηg, w ← w − v."""
 Key = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 StepSize = Annotated[float | str, _or_schedule(TypeAdapter(Annotated[FiniteFloat, Field(ge=0)]))]
 Momentum = Annotated[
@@ -170,8 +172,7 @@ class Draft(Model):
     """The coordinates on screen."""
     parts: bool = False
     torch: bool = False
-    notation: Literal["mu", "gamma"] = "mu"
-    """v ← μv − ηg, x ← x + v; or v ← γv + ηg, w ← w − v."""
+    notation: Notation | None = None
     surface: bool = False
     camera: tuple[float, Annotated[float, Field(ge=5, le=90)]] = (20, 38)
     """Yaw and pitch in degrees."""
@@ -198,6 +199,7 @@ class Scenario(Draft):
     updates: Annotated[int, Field(ge=0, le=MAX_STEPS)]
     view: tuple[Range, Range]
     axes: list[int]
+    notation: Notation = "mu"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

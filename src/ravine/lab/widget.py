@@ -60,7 +60,7 @@ class Lab(anywidget.AnyWidget):
     def update(self, **settings: Any) -> None:
         """Change several settings at once. A new lesson or objective starts from its preset."""
         if settings.keys() & _RESETTING:
-            self.scenario = settings
+            self.scenario = {"notation": self.scenario["notation"], **settings}
             return
         defines = "methods" in settings and "own" not in settings
         settings = self._spelt_out(settings)

@@ -11,7 +11,7 @@ from ravine import rules
 from ravine.engine.problem import Progress
 from ravine.lab import methods, page, wire
 from ravine.lab.editing import edited, with_method
-from ravine.lab.lessons import BUILT_IN_COURSE, Course
+from ravine.lab.lessons import BUILT_IN_COURSE, LESSONS, Course
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
@@ -35,6 +35,7 @@ def catalog(course: Course) -> dict[str, object]:
     inks = zip(rules.RULES.values(), methods.inks(tuple(rules.RULES)), strict=True)
     return {
         "course": {"name": course.name, "order": course.order, "chapters": course.chapters},
+        "built_in": [name for name, one in LESSONS.items() if course.get(name) is one],
         "lessons": list(course.lessons.values()),
         "methods": {rule.name: {"label": rule.label, "ink": ink} for rule, ink in inks},
         "symbols": SYMBOLS,

@@ -17,6 +17,7 @@ interface Site extends Saved, Omit<Start, "root"> {
 /** The fields that need no Python to change, each with the check that Python would make. */
 const VIEWING: Record<string, (value: never, scenario: Scenario) => boolean> = {
   updates: (count, { steps }) => Number.isInteger(count) && count >= 0 && count <= steps,
+  notation: (name) => name === "mu" || name === "gamma",
   camera: (angles: number[]) =>
     Array.isArray(angles) && angles.length === 2 && angles.every(Number.isFinite) &&
     angles[1] >= 5 && angles[1] <= 90,

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from ravine import checks
 from ravine.lab.lessons.lesson import FREE, Experiment, Label, Lesson, Milestone, Slider, one_of
-from ravine.lab.scenario import Draft, Model
+from ravine.lab.scenario import Draft, Model, Notation
 
 VERSION = 1
 MAX_LESSONS = 100
@@ -47,6 +47,7 @@ _EXAMPLES = {
     "course": '"Optimisation 101"',
     "lessons": '["lookahead", "bowl"]',
     "chapters": '[{ title = "Bowls", lessons = ["lookahead", "bowl"] }]',
+    "notation": '"gamma"',
     "opens_on": '"bowl"',
     "title": '"A narrow bowl"',
     "text": '"Raise the momentum."',
@@ -76,6 +77,7 @@ class Course:
     """Every lesson that a link may name: the built-in ones too."""
     chapters: tuple[Chapter, ...] = ()
     opens_on: str | None = None
+    notation: Notation = "mu"
 
     @property
     def home(self) -> str:
@@ -94,6 +96,7 @@ class Heading(Model):
     lessons: list[str] | None = None
     chapters: Annotated[tuple[Chapter, ...], Field(max_length=MAX_LESSONS)] = ()
     opens_on: str | None = None
+    notation: Notation = "mu"
 
 
 @contextmanager
@@ -143,7 +146,9 @@ def read(text: str, file: str, built_in: Mapping[str, Lesson]) -> Course:
         order = _order(heading, own, lessons)
     with located(file, field="opens_on"):
         one_of("lesson", order, heading.opens_on or order[0])
-    return Course(heading.course, order, lessons, heading.chapters, heading.opens_on)
+    return Course(
+        heading.course, order, lessons, heading.chapters, heading.opens_on, heading.notation
+    )
 
 
 def _order(heading: Heading, own: Collection[str], known: Collection[str]) -> tuple[str, ...]:

@@ -91,6 +91,8 @@ def _settings(settings: dict[str, Any]) -> dict[str, Any]:
     Draft.read(settings)
     if "lesson" in settings:
         raise ValueError("Leave out `lesson`. To use a built-in lesson, name it in `lessons`.")
+    if "notation" in settings:
+        raise ValueError("Move `notation` to the top of the file. It holds for the whole course.")
     return settings
 
 

@@ -33,21 +33,32 @@ def arithmetic(scene: Scene) -> list[dict[str, object]]:
 
 def _of_run(run: Run, axes: list[int]) -> dict[str, object]:
     if not run.rule.trace:
-        return {"method": run.key, "paper": _in_and_out(run, axes), "note": _UNTRACED}
+        paper, gamma = (_in_and_out(run, axes, position) for position in "xw")
+        return {"method": run.key, "paper": paper, "gamma": gamma, "note": _UNTRACED}
     given = stepping.inputs(run)
     paper = _worked(run, run.rule, given, notation.SYMBOLS, axes)
+    forms = {"method": run.key, "paper": paper, "gamma": _in_gamma(run, given, axes)}
     if (buffers := stepping.buffers(run)) is None:
-        return {"method": run.key, "paper": paper}
+        return forms
     _, g, steps, *_ = given
     stored = [run.lookaheads[:-1].T, g, steps, g, buffers[:, :-1]]
     stored += [np.full(run.steps, float(setting)) for setting in (run.lr, run.momentum)]
     sgd = notation.torch_sgd.with_settings(nesterov=run.rule.looks_ahead)
     torch = _worked(run, sgd, stored, notation.TORCH_SYMBOLS, axes)
-    return {"method": run.key, "paper": paper, "torch": torch}
+    return forms | {"torch": torch}
+
+
+def _in_gamma(run: Run, given: list[Floats], axes: list[int]) -> dict[str, object]:
+    """As v ← γv + ηg, w ← w − v. Any other rule only changes its letters, and keeps its numbers."""
+    if not (run.rule.built_in and run.method in notation.SUBTRACTING):
+        return _worked(run, run.rule, None, notation.GAMMA_SYMBOLS, axes)
+    x, g, steps, v, *_, lr, momentum = given
+    opposite = [x, g, steps, v, 0 - v, lr, momentum]
+    return _worked(run, notation.SUBTRACTING[run.method], opposite, notation.GAMMA_SYMBOLS, axes)
 
 
 def _worked(
-    run: Run, rule: Rule, given: list[Floats], symbols: Mapping[str, str], axes: list[int]
+    run: Run, rule: Rule, given: list[Floats] | None, symbols: Mapping[str, str], axes: list[int]
 ) -> dict[str, object]:
     """Lines in which {3} stands for `numbers[3]`, and {3!} for that in brackets if negative."""
     inputs, assignments = equations(rule)
@@ -60,6 +71,9 @@ def _worked(
     def symbol(name: str) -> str:
         short = name.removeprefix("state.")
         short = name if short in plain and short != name else short
+        # A rule that has a w of its own keeps its x.
+        if name == "x" and plain & {symbols.get(name), f"state.{symbols.get(name)}"}:
+            return name
         return symbols.get(name, short.replace("old_", "old "))
 
     def line(equation: Equation) -> dict[str, object]:
@@ -80,6 +94,8 @@ def _worked(
         return _line(run, name, symbol(name), formula, [] if evident else filled, place(node))
 
     lines = [*map(line, assignments)]
+    if given is None:
+        return {"lines": lines}
     values = stepping.evaluated(Program(inputs, [*places]), given, axes)
     constant = (values == values[..., :1]).all(axis=(1, 2))
     return {
@@ -123,11 +139,11 @@ def _line(
     }
 
 
-def _in_and_out(run: Run, axes: list[int]) -> dict[str, object]:
-    slope = _slope(run, "ahead" if run.looks_ahead else "x", "{0}")
+def _in_and_out(run: Run, axes: list[int], x: str) -> dict[str, object]:
+    slope = _slope(run, "ahead" if run.looks_ahead else x, "{0}")
     rows = run.lookaheads[:-1], run.gradients, run.positions[:-1], run.positions[1:]
-    update = [("", f"{run.method}(x, g)")], [("", f"{run.method}({{2}}, {{1}})")]
+    update = [("", f"{run.method}({x}, g)")], [("", f"{run.method}({{2}}, {{1}})")]
     return {
-        "lines": [_line(run, "g", "g", *slope, 1), _line(run, "x", "x", *update, 3)],
+        "lines": [_line(run, "g", "g", *slope, 1), _line(run, "x", x, *update, 3)],
         "numbers": [part.T[axes] for part in rows],
     }
