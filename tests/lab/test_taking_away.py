@@ -151,3 +151,30 @@ def test_a_replay_runs_its_questions_and_its_code_follows_updates(page, tmp_path
     box(page, "Updates").fill("3")
     button(page, "Take away").tap()
     expect(page.get_by_role("group", name="Code")).to_contain_text("updates = 3\n")
+
+
+def save_panel(panel, form):
+    button(panel, "Save this panel").click()
+    with panel.page.expect_download() as started:
+        button(panel, form).click()
+    return started.value
+
+
+def test_every_panel_saves_what_it_shows(visit):
+    page = visit("lesson=explore")
+    for panel in page.locator(".panel").all():
+        svg = ElementTree.parse(save_panel(panel, "SVG").path()).getroot()
+        assert not svg.findall(".//{*}foreignObject")
+        texts = {*svg.itertext()}
+        assert {panel.locator("h2").inner_text(), "Nesterov: η = 0.002, μ = 0.9"} <= texts
+        assert {*" ".join(panel.locator("td").all_inner_texts()).split()} <= texts
+        assert "SVG" not in texts
+
+    maps = page.locator(".panel", has_text="Stability maps")
+    file = save_panel(maps, "PNG")
+    assert file.suggested_filename == "ravine-explore-stability-maps.png"
+    shown = imread(io.BytesIO(maps.screenshot()), format="png")[60:, :, :3]
+    saved = imread(file.path(), format="png")[181::3, 1::3, :3]
+    rows, columns = np.minimum(shown.shape, saved.shape)[:2]
+    differences = np.abs(shown[:rows, :columns] - saved[:rows, :columns])
+    assert differences.mean() < 0.35 * (1 - shown).mean()

@@ -7,6 +7,7 @@ const ICONS = {
   minus: "M5 10h10",
   fit: "M4 8V4h4M12 4h4v4M16 12v4h-4M8 16H4v-4",
   reset: "M4.5 8A6 6 0 1 1 4.3 12M4 4v4h4",
+  save: "M10 4v8M6.5 9l3.5 3.5L13.5 9M5 16h10",
   close: "M5 5l10 10M15 5L5 15",
   moon: "M16 12A7 7 0 0 1 8 3.5 7 7 0 1 0 16 12z",
   sun: "M7 10a3 3 0 1 0 6 0 3 3 0 1 0-6 0M10 2v2M10 16v2M2 10h2M16 10h2" +

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { SavePanel } from "../takeaway/SavePanel.tsx";
 
 export function Panel(
   { title, tools, error, waiting, half, children }: {
@@ -16,6 +17,7 @@ export function Panel(
       <div class="panel-head">
         <h2>{title}</h2>
         {tools}
+        {!error && <SavePanel title={title} waiting={waiting} />}
       </div>
       {error ? <p class="refusal">{error}</p> : children}
     </section>

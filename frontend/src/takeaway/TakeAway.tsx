@@ -4,21 +4,21 @@ import { number, plural, point, setting, shorten } from "../draw/format.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { type Lab, useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
-import { figurePng, figureSvg } from "./figure.ts";
+import { type Caption, figurePng, figureSvg } from "./figure.ts";
 
 /** A formula that a person typed fits. A built-in one in hundreds of dimensions does not. */
 const LONGEST_READING = 2000;
 
-function download(name: string, blob: Blob) {
+export function download(name: string, blob: Blob) {
   const href = URL.createObjectURL(blob);
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
+export function captionOf({ landscape, scenario, runs, catalog, theme }: Lab): Caption {
   const { table, batch_size, noise, seed, updates, start } = scenario;
   const chance = table ? `batches of ${batch_size}` : noise ? `noise ${number(noise)}` : "";
-  return [
+  const sentences = [
     [
       shorten(landscape.reading, LONGEST_READING),
       ...chance ? [chance, `seed ${seed}`] : [],
@@ -27,11 +27,14 @@ function captionOf({ landscape, scenario, runs, catalog }: Lab): string[] {
       }`,
     ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],
-    ...runs.map(({ label, settings }) => {
+  ];
+  return [
+    ...sentences.map((text) => ({ text })),
+    ...runs.map(({ method, label, settings }) => {
       const texts = Object.entries(settings).map(([name, value]) =>
         `${catalog.symbols[name] ?? name} = ${setting(value)}`
       );
-      return `${label}: ${texts.join(", ")}`;
+      return { text: `${label}: ${texts.join(", ")}`, colour: theme.line(method) };
     }),
   ];
 }

@@ -1,38 +1,17 @@
-/** The stage as a file that stands alone: its layers in one SVG, with their styles written out. */
+/** The stage or a panel as a file that stands alone, with a caption. */
 
-const SVG = "http://www.w3.org/2000/svg";
+import { create, drawn, standalone } from "./drawing.ts";
+
 const CAPTION_LINE = 18;
-const MARGIN = 9;
+const MARGIN = 16;
+const SWATCH = 22;
 const FONT = { "font-family": "sans-serif", "font-size": 12 };
-const PROPERTIES = `fill fill-opacity opacity paint-order stroke stroke-dasharray stroke-linecap
-  stroke-linejoin stroke-opacity stroke-width vector-effect`.split(/\s+/);
-const TEXT_PROPERTIES = ["font-family", "font-size", "font-style", "font-weight", "text-anchor"];
+/** What a reader of a saved panel has no use for. */
+const CONTROLS = `.saving, .hint, details:not([open]), [aria-pressed="false"],
+  .panel-head :is(label, button:not([aria-pressed]))`;
 
-function create(tag: string, attributes: Record<string, string | number>): SVGElement {
-  const element = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, `${value}`);
-  return element;
-}
-
-function standalone(layer: Element, scale: number): Element {
-  const { clientWidth: width, clientHeight: height } = layer;
-  if (layer instanceof HTMLCanvasElement) {
-    return create("image", { href: layer.toDataURL(), width, height });
-  }
-  const copy = layer.cloneNode(true) as Element;
-  const copies = copy.querySelectorAll("*");
-  layer.querySelectorAll("*").forEach((original, i) => {
-    const style = getComputedStyle(original);
-    for (const name of [...PROPERTIES, ...original.tagName === "text" ? TEXT_PROPERTIES : []]) {
-      copies[i].setAttribute(name, style.getPropertyValue(name));
-    }
-    // Such a line, as the contours are, would stay one pixel wide in an enlarged picture.
-    if (style.vectorEffect === "non-scaling-stroke") {
-      copies[i].setAttribute("stroke-width", `${scale * parseFloat(style.strokeWidth)}`);
-    }
-  });
-  return copy;
-}
+/** Sentences, of which those about a run have its colour. */
+export type Caption = { text: string; colour?: string }[];
 
 /** A sentence as lines that fit `width`, broken at spaces where it has any. */
 function wrapped(sentence: string, width: number): string[] {
@@ -47,27 +26,42 @@ function wrapped(sentence: string, width: number): string[] {
   return lines;
 }
 
-export function figureSvg(picture: HTMLElement, caption: string[], scale = 1): Blob {
-  const { clientWidth: width, clientHeight: top } = picture;
-  // With room to spare, for a reader whose sans-serif is wider.
-  const lines = caption.flatMap((sentence) => wrapped(sentence, 0.94 * (width - 2 * MARGIN)));
+function shapesOf(part: HTMLElement, scale: number): Element[] {
+  if (part.matches(".picture")) {
+    return [...part.querySelectorAll(".layer")].map((layer) => standalone(layer, scale));
+  }
+  const { x, y } = part.getBoundingClientRect();
+  const group = create("g", { transform: `translate(${-x} ${-y})` });
+  group.append(...[...part.children].flatMap((child) => drawn(child, CONTROLS, scale)));
+  return [group];
+}
+
+export function figureSvg(part: HTMLElement, caption: Caption, scale = 1): Blob {
+  const { clientWidth: width, clientHeight: top } = part;
+  const lines = caption.flatMap(({ text, colour }) => {
+    const x = MARGIN + (colour ? SWATCH : 0);
+    // With room to spare, for a reader whose sans-serif is wider.
+    const pieces = wrapped(text, 0.94 * (width - x - MARGIN));
+    return pieces.map((text, i) => ({ text, x, colour: i ? undefined : colour }));
+  });
   const height = top + CAPTION_LINE * lines.length + 14;
-  const { backgroundColor, color } = getComputedStyle(picture);
+  const { backgroundColor, color } = getComputedStyle(part);
   const size = { width: scale * width, height: scale * height };
   const figure = create("svg", { ...size, viewBox: `0 0 ${width} ${height}` });
-  figure.append(create("rect", { width, height, fill: backgroundColor }));
-  figure.append(...[...picture.querySelectorAll(".layer")].map((one) => standalone(one, scale)));
-  lines.forEach((line, i) => {
-    const place = { x: MARGIN, y: top + CAPTION_LINE * (i + 1) + 2 };
-    figure.appendChild(create("text", { ...place, ...FONT, fill: color })).textContent = line;
+  figure.append(create("rect", { width, height, fill: backgroundColor }), ...shapesOf(part, scale));
+  lines.forEach(({ text, x, colour }, i) => {
+    const y = top + CAPTION_LINE * (i + 1) + 2;
+    const swatch = { x: MARGIN, y: y - 6, width: SWATCH - 6, height: 3 };
+    if (colour) figure.append(create("rect", { ...swatch, fill: colour }));
+    figure.appendChild(create("text", { x, y, ...FONT, fill: color })).textContent = text;
   });
   return new Blob([new XMLSerializer().serializeToString(figure)], { type: "image/svg+xml" });
 }
 
 /** Three pixels to one, which is sharp on a slide. */
-export async function figurePng(picture: HTMLElement, caption: string[]): Promise<Blob> {
+export async function figurePng(part: HTMLElement, caption: Caption): Promise<Blob> {
   const image = new Image();
-  image.src = URL.createObjectURL(figureSvg(picture, caption, 3));
+  image.src = URL.createObjectURL(figureSvg(part, caption, 3));
   await image.decode();
   const canvas = new OffscreenCanvas(image.width, image.height);
   canvas.getContext("2d")!.drawImage(image, 0, 0);
