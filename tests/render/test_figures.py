@@ -82,6 +82,15 @@ def test_lookahead_and_speed_are_those_worked_by_hand():
     assert not marked(ravine.run(method="heavy-ball", steps=2).plot(), "lookahead").size
 
 
+def test_a_diverging_run_leaves_the_frame_for_good():
+    runs = ravine.compare("parabola", ["gd", "heavy-ball"], lr=2.5, steps=50)
+    (axes,) = runs.plot(panels="x").axes
+    diverging, _, arriving, _ = (line.get_ydata() for line in axes.lines)
+    assert np.isfinite(diverging).sum() < 10
+    assert arriving.tolist() == runs["heavy-ball"].positions[:, 0].tolist()
+    assert max(np.abs(axes.get_ylim())) < 10
+
+
 def test_a_path_lies_on_the_surface():
     run = ravine.run("ravine", method="heavy-ball", steps=5)
     (axes,) = run.plot(panels="surface").axes
@@ -163,7 +172,7 @@ def test_refusals(loss, options, words):
 @pytest.mark.parametrize(
     ("command", "panel", "shown", "left_out"),
     [
-        ("compare ravine", "speed,y", "speed (step length)", "minimum"),
+        ("compare ravine", "speed,y", "(step length)", "minimum"),
         ("sweep --size 4", "loss", "Final loss", "Steps until"),
         ("fit --synthetic", "rare", "waterfront", "above the lowest"),
     ],

@@ -41,7 +41,7 @@ export function Basins() {
   return (
     <Panel
       title="Where each start ends"
-      tools={host.live && <small>click to start there</small>}
+      tools={host.live && <small class="hint">click to start there</small>}
       error={error}
       waiting={waiting}
     >

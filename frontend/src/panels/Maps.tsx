@@ -34,8 +34,8 @@ export function Maps() {
         : (
           <>
             <p class="note">
-              Each cell is a whole run of {plural(scenario.steps, "update")} from this start.
-              {host.live && " Click one to set the sliders."}
+              Each cell is a whole run of {plural(scenario.steps, "update")} from this start.{" "}
+              {host.live && <span class="hint">Click one to set the sliders.</span>}
             </p>
             <div class="maps">
               {value.maps.map((map, i) => (

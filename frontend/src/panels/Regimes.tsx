@@ -41,7 +41,7 @@ export function Regimes() {
   return (
     <Panel
       title={value ? `${label(value.method)}'s regimes` : "Regimes"}
-      tools={host.live && <small>click to set η and {mu}</small>}
+      tools={host.live && <small class="hint">click to set η and {mu}</small>}
       error={error}
       waiting={waiting}
       half

@@ -19,7 +19,7 @@ export function Seeds() {
   return (
     <Panel
       title={`Final loss under ${rows[0]?.losses.length ?? "many"} seeds`}
-      tools={host.live && <small>click a dot to see its run</small>}
+      tools={host.live && <small class="hint">click a dot to see its run</small>}
       error={error}
       waiting={waiting}
     >

@@ -71,7 +71,10 @@ def compare(
     title: options.Title = None,
     panels: Annotated[
         list[str] | None,
-        options.panel_option("path, surface, loss, speed, position"),
+        options.panel_option(
+            "path, surface, loss, speed, position or a coordinate. "
+            "On a network: boundary, loss, accuracy, path, curvature"
+        ),
     ] = None,
     hidden: options.Hidden = None,
     activation: options.Activation = None,

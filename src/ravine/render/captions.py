@@ -51,9 +51,11 @@ def _one_method(runs: Sequence[Run]) -> bool:
     return len({run.method for run in runs}) == 1
 
 
-def subtitle(runs: Sequence[Run]) -> str:
+def subtitle(runs: Sequence[Run], with_target: bool) -> str:
     parts = [run_wording.conditions(runs[0].problem)]
     parts += [f"{name} {text}" for name, text in _shared(runs).items()]
+    if with_target and any(run.steps_to_target is not None for run in runs):
+        parts.append(f"target loss {typeset_number(runs[0].target or 0, 3)}")
     method = runs[0].rule.label
     unnamed = _one_method(runs) and any(method not in run.label for run in runs)
     return f"{method}, " * unnamed + minus_signs(", ".join(parts))

@@ -42,7 +42,9 @@ def _view(runs: Sequence[Run], drawn: list[int]) -> Floats:
     elif problem.minimum:
         points = np.vstack([points, problem.minimum.position[drawn]])
     low, high = points.min(axis=0), points.max(axis=0)
-    margin = 0.15 * np.maximum(high - low, 0.2 * (high - low).max() or 1 + np.abs(high).max())
+    widest = (high - low).max() or 1 + np.abs(high).max()
+    # Across a straight path there must be room to see a saddle's other direction.
+    margin = np.where(high > low, 0.15 * np.maximum(high - low, 0.2 * widest), 0.4 * widest)
     return np.column_stack([low - margin, high + margin])
 
 

@@ -1,6 +1,7 @@
 """Legends that fit, however many entries they have and however long those are."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -26,7 +27,7 @@ def below(figure: Figure, handles: Sequence[Artist], entries: Sequence[Sequence[
         handles = [*handles[: _MOST - 1], Patch(color="none")]
         entries = [*entries[: _MOST - 1], [f"and {len(entries) - _MOST + 1:,} more"]]
     around = _HANDLE + _PAD + _SPACING
-    widths = np.array([max(style.width(line[:100], 10) for line in e) / 10 for e in entries])
+    widths = np.array([max(style.width(line, 10) for line in e) / 10 for e in entries])
     for size, rows in _SHAPES:
         columns = -(-len(entries) // rows)
         taken = sum(column.max() + around for column in np.array_split(widths, columns))
@@ -52,4 +53,5 @@ def inside(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> Legen
     """Within the axes, and in their style."""
     labels = [style.literal(name, 40) for name in names]
     size = "small" if len(names) < 9 else "x-small"
-    return axes.legend(handles, labels, fontsize=size, ncols=1 + len(names) // 15)
+    place: Literal["upper right", "best"] = "upper right" if axes.name == "3d" else "best"
+    return axes.legend(handles, labels, loc=place, fontsize=size, ncols=1 + len(names) // 15)

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -36,30 +38,38 @@ def _line(axes: Axes, steps: Sequence[int], points: Floats, colour: str, **look:
 
 
 def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Motion:
+    box = (-REACH, REACH, -REACH, REACH)
+    image = axes.imshow([[0]], _CLASSES, vmin=0, vmax=1, alpha=0.4, origin="lower", extent=box)
+    edge = LineCollection([], colors=style.INK, linewidths=0.8)
+    moving: list[Artist] = [image, axes.add_collection(edge), axes.xaxis.label]
+    for label, marker in enumerate("os"):
+        points = net.training.inputs[net.training.labels == label].T
+        fill = CLASS_COLOURS[label]
+        moving.append(axes.scatter(*points, s=13, c=fill, marker=marker, ec="white", lw=0.4))
+    axes.set(xticks=[], yticks=[], xlim=box[:2], ylim=box[2:])
+    axes.spines[:].set_visible(False)
+    axes.set_title(style.literal(run.label, 26), color=colour, weight="bold", size=12)
+
     def show(step: int) -> None:
-        step, box = min(step, run.steps), (-REACH, REACH, -REACH, REACH)
+        step = min(step, run.steps)
         chances = 1 / (1 + np.exp(-net.logit_map(run.positions[step], _GRID)))
-        axes.clear()
-        axes.imshow(chances, _CLASSES, vmin=0, vmax=1, alpha=0.4, origin="lower", extent=box)
+        image.set_data(chances)
+        edge.set_segments([])
         if np.nanmin(chances) < 0.5 < np.nanmax(chances):
-            axes.contour(chances, [0.5], colors=style.INK, linewidths=0.8, extent=box)
-        for label, marker in enumerate("os"):
-            x, y = net.training.inputs[net.training.labels == label].T
-            axes.scatter(x, y, s=13, c=CLASS_COLOURS[label], marker=marker, ec="white", lw=0.4)
-        axes.set(xticks=[], yticks=[], xlim=box[:2], ylim=box[2:])
-        axes.spines[:].set_visible(False)
-        axes.set_title(style.literal(run.label, 26), color=colour, weight="bold", size=12)
+            contour = axes.contour(chances, [0.5], extent=box)
+            edge.set_segments(contour.allsegs[0])
+            contour.remove()
         right = f"{run.held_out_accuracies[step]:.1%} of held-out right"
-        axes.set_xlabel(f"loss {wording.number(run.losses[step], 3)}\n{right}", size=11)
+        axes.set_xlabel(f"loss {wording.typeset_number(run.losses[step], 3)}\n{right}", size=11)
 
     show(run.steps)
-    return Motion([axes], show)
+    return Motion(moving, show)
 
 
 def _by_update(axes: Axes, title: str, dashed: str) -> None:
     style.powers_of_ten(axes.yaxis)
     axes.set(title=title, xlabel="step")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.grid(axis="y")
     if dashed:
         key = Line2D([], [], color=style.MUTED, ls="--", lw=1.3)
@@ -164,7 +174,7 @@ def plot_network(result: Run | Comparison, path: str | Path | None, **options: A
     names, reading = canvas.panels, runs[0].objective.reading
     owners = [name for name in names for _ in (runs if name == "boundary" else [name])]
     title = reading[0].upper() + reading[1:]
-    with canvas.opened(title, captions.subtitle(runs), len(owners)) as figure:
+    with canvas.opened(title, captions.subtitle(runs, with_target=True), len(owners)) as figure:
         if canvas.given:
             given = [*zip(owners, canvas.given, strict=True)]
             charts = [axes for name, axes in given if name != "boundary"]

@@ -28,7 +28,8 @@ def plot_runs(result: Run | Comparison, path: str | Path | None, **options: Any)
     canvas = Canvas([*PANELS, *coordinates], usual, path, moves=True, **options)
     if "surface" in canvas.panels and problem.dimension == 1:
         raise ValueError("A surface needs two coordinates. On one, 'path' draws the loss's curve.")
-    with canvas.opened(captions.title(problem.objective), captions.subtitle(runs)) as figure:
+    subtitle = captions.subtitle(runs, with_target="loss" not in canvas.panels)
+    with canvas.opened(captions.title(problem.objective), subtitle) as figure:
         panels = dict(zip(canvas.panels, canvas.given, strict=False))
         panels = panels or _lay_out(figure, canvas.panels)
         if any((axes.name == "3d") != (name == "surface") for name, axes in panels.items()):

@@ -60,7 +60,7 @@ def slide(title: str, subtitle: str = "") -> Iterator[Figure]:
         figure = Slide(figsize=(12.8, 7.2), dpi=100)
         figure.set_layout_engine("constrained", rect=(0.01, 0.01, 0.98, 0.87 if title else 0.98))
         if title:
-            size = max(13, min(19, 19 * WIDTH / max(1, width(title[:200], 19, "bold")) - 0.3))
+            size = max(13, min(19, 19 * WIDTH / max(1, width(title, 19, "bold")) - 0.3))
             title = cut(title, WIDTH, size, "bold")
             figure.text(0.02, 0.95, literal(title, 200), size=size, weight="bold", va="center")
             subtitle = literal(cut(subtitle, WIDTH, 13), 200)
@@ -81,7 +81,7 @@ def _shortened(text: str, characters: int) -> str:
 def width(text: str, size: float, weight: str = "normal") -> float:
     """In points."""
     font = FontProperties(size=size, weight=weight)
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    return text_to_path.get_text_width_height_descent(_shortened(text, 200), font, ismath=False)[0]
 
 
 def cut(text: str, points: float, size: float, weight: str = "normal") -> str:

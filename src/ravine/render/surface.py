@@ -46,7 +46,7 @@ def draw_surface(axes: Any, land: Landscape) -> Lift:
     axes.text2D(0.5, -0.06, land.remark, transform=axes.transAxes, ha="center", size="small")
     for axis, ticks in ((axes.xaxis, 5), (axes.yaxis, 5), (axes.zaxis, 4)):
         axis.set_pane_color((1, 1, 1, 0))
-        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], prune="lower"))
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], prune="both"))
     axes.view_init(*_viewpoint(shares))
     axes.set_box_aspect(_BOX, zoom=1.04)
     axes.computed_zorder = False

@@ -96,7 +96,7 @@ class _Panels:
             )
             scale = axes.figure.colorbar(mesh, ax=axes, pad=0.02).long_axis
             if is_steps:
-                scale.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                scale.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
                 scale.set_major_formatter(ScalarFormatter())
                 scale.set_minor_formatter(NullFormatter())
         if not self.logarithmic:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from ravine.engine.outcome import Outcome
 from ravine.engine.paths import as_floats
 from ravine.engine.run import Run
-from ravine.objectives.objective import Floats
+from ravine.objectives.objective import Floats, Mask
 from ravine.render import captions, style
 from ravine.render.animation import Motion
 from ravine.render.landscape import Landscape
@@ -67,8 +67,7 @@ def draw_paths(axes: Axes, runs: Sequence[Run], land: Landscape, animated: bool)
     for run, colour in coloured(runs):
         points = lift(run.positions)
         if run.outcome == Outcome.DIVERGED:
-            # Swinging ever wider, it would cross the frame again and again.
-            points[np.cumsum(~land.holds(points[:, : len(land.drawn)])) > 2] = np.nan
+            points = _until_gone(points, land.holds(points[:, : len(land.drawn)]))
         motions.append(_trail(axes, points, colour, len(runs) <= _FEW_RUNS, 1.6))
         if _shows_lookahead(run, runs) and ((marked := _telling(run, land)).size or animated):
             motions.append(_lookaheads(axes, run, lambda _, rows: lift(rows), marked, colour))
@@ -141,15 +140,22 @@ def _bounded(runs: Sequence[Run], curves: Sequence[Floats]) -> Floats:
 
 
 def _linear(axes: Axes, runs: Sequence[Run], curves: Sequence[Floats], name: str) -> list[Motion]:
+    if all(run.outcome != Outcome.DIVERGED for run in runs):
+        return _by_step(axes, runs, curves, name)
+    values = np.concatenate([_bounded(runs, curves), *(curve[:3] for curve in curves)])
+    low, high = np.quantile([*values[np.abs(values) < 1e100]] or [0], [0, 1])
+    margin = (high - low or 1 + abs(high)) / 2
+    below = any((curve < low).any() for curve in curves)
+    low, high = low - margin / (1 if below else 10), high + margin
+    curves = [_until_gone(curve, (low <= curve) & (curve <= high)) for curve in curves]
     motions = _by_step(axes, runs, curves, name)
-    if any(run.outcome == Outcome.DIVERGED for run in runs):
-        values = np.concatenate([_bounded(runs, curves), *(curve[:3] for curve in curves)])
-        low, high = np.quantile([*values[np.abs(values) < 1e100]] or [0], [0, 1])
-        margin = (high - low or 1 + abs(high)) / 2
-        bottom, top = axes.get_ylim()
-        floor = min(np.nanmin(curve, initial=np.inf) for curve in curves) - margin / 10
-        axes.set_ylim(max(bottom, low - margin, min(floor, low)), min(top, high + margin))
+    axes.set(ylim=(low, high), xlim=np.array([-0.05, 1.05]) * max(1, *(run.steps for run in runs)))
     return motions
+
+
+def _until_gone(points: Floats, inside: Mask) -> Floats:
+    """Swinging ever wider, a diverging run would cross the frame again and again."""
+    return np.where(np.cumsum(~inside) > 2, np.nan, points.T).T
 
 
 def draw_positions(axes: Axes, runs: Sequence[Run], index: int) -> list[Motion]:
@@ -169,7 +175,7 @@ def draw_positions(axes: Axes, runs: Sequence[Run], index: int) -> list[Motion]:
 def draw_speeds(axes: Axes, runs: Sequence[Run]) -> list[Motion]:
     moves = (np.diff(as_floats(run.positions), axis=0) for run in runs)
     curves = [np.append(0, np.linalg.norm(move, axis=1)) for move in moves]
-    return _linear(axes, runs, curves, "speed (step length)")
+    return _linear(axes, runs, curves, "speed\n(step length)")
 
 
 def draw_losses(axes: Axes, runs: Sequence[Run]) -> list[Motion]:
