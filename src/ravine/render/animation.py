@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -82,7 +82,7 @@ def _counter(figure: Figure, last: int) -> Motion:
 
 
 def _painter(figure: Figure, motions: Sequence[Motion]) -> Callable[[int], Pixels]:
-    canvas = FigureCanvasAgg(figure)
+    canvas: Any = FigureCanvasAgg(figure)
     moving = sorted((a for motion in motions for a in motion.artists), key=Artist.get_zorder)
 
     def reveal(shown: bool) -> None:

@@ -41,7 +41,7 @@ def plot_fit(fit: Fit, path: str | Path | None, **options: Any) -> Figure:
             _losses(figure.add_subfigure(halves[0]).subplots(), fit)
             _rare_weights(figure.add_subfigure(halves[1]), fit.rare, shown)
         else:
-            _rare_weights(figure.subfigures(1, 1), fit.rare, shown)
+            _rare_weights(figure.add_subfigure(figure.add_gridspec()[0]), fit.rare, shown)
         return canvas.save()
 
 

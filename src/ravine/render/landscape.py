@@ -63,7 +63,7 @@ class Landscape:
             self.remark = f"A slice through the {place}, with the paths projected onto it"
         cheap = isinstance(self.objective, Formula) and problem.dimension < 50
         size = 800 if len(self.drawn) == 1 else 241 if cheap else 61
-        self.grid = np.array(np.meshgrid(*(np.linspace(*ends, size) for ends in self.view)))
+        self.grid = np.array(np.meshgrid(*(np.linspace(a, b, size) for a, b in self.view)))
         points = self.grid.reshape(len(self.drawn), -1).T
         self.losses = self.losses_at(points).reshape(self.grid[0].shape)
         found = landmarks(runs, self.grid, self.losses)
@@ -73,8 +73,7 @@ class Landscape:
         }
 
     def holds(self, places: Floats) -> Mask:
-        inside: Mask = ((self.view[:, 0] <= places) & (places <= self.view[:, 1])).all(axis=1)
-        return inside
+        return np.asarray(((self.view[:, 0] <= places) & (places <= self.view[:, 1])).all(axis=1))
 
     def losses_at(self, places: Floats) -> Floats:
         """For each row of drawn coordinates. NaN where the loss cannot be drawn."""

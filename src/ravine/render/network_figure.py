@@ -43,9 +43,9 @@ def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Motion:
     edge = LineCollection([], colors=style.INK, linewidths=0.8)
     moving: list[Artist] = [image, axes.add_collection(edge), axes.xaxis.label]
     for label, marker in enumerate("os"):
-        points = net.training.inputs[net.training.labels == label].T
+        x, y = net.training.inputs[net.training.labels == label].T
         fill = CLASS_COLOURS[label]
-        moving.append(axes.scatter(*points, s=13, c=fill, marker=marker, ec="white", lw=0.4))
+        moving.append(axes.scatter(x, y, s=13, c=fill, marker=marker, ec="white", lw=0.4))
     axes.set(xticks=[], yticks=[], xlim=box[:2], ylim=box[2:])
     axes.spines[:].set_visible(False)
     axes.set_title(style.literal(run.label, 26), color=colour, weight="bold", size=12)

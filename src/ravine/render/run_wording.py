@@ -34,7 +34,7 @@ def conditions(problem: Problem) -> str:
         own = np.array_equal(problem.start, net.start)
         start = f"the weights of seed {net.seed}" if own else start
         points = counted(len(net.training.labels), "point")
-        wrong = f" with {100 * net.label_noise:.3g}% wrong labels" * bool(net.label_noise)
+        wrong = f" with {number(100 * net.label_noise, 3)}% wrong labels" * bool(net.label_noise)
         batches = f", in batches of {problem.batch_size}" if problem.batch_size else ""
         start += f", on {points}{wrong}{batches}"
     return f"{counted(problem.steps, 'step')} from {start}{noise}"

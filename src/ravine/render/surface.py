@@ -35,7 +35,7 @@ def draw_surface(axes: Any, land: Landscape) -> Lift:
     # By rank, so that the floor has shades as well as the walls.
     colours = _RELIEF(np.sqrt(np.searchsorted(known, losses) / max(1, known.size)))[..., :3]
     colours *= 0.85 + 0.15 * LightSource(315, 55).hillshade(shares, vert_exag=25)[..., None]
-    look = {"shade": False, "linewidth": 0.3, "rasterized": True}
+    look: dict[str, Any] = {"shade": False, "linewidth": 0.3, "rasterized": True}
     axes.plot_surface(x, y, height(losses), facecolors=colours, rstride=1, cstride=1, **look)
     look = {"color": "#5f8583", "linewidth": 0.45, "alpha": 0.6}
     axes.plot_wireframe(x, y, height(losses), rstride=3, cstride=3, **look)

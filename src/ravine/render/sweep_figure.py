@@ -141,7 +141,7 @@ def _legend(grid: Sweep, uncoloured: Mask) -> list[Artist]:
         for outcome in Outcome
         if ((grid.outcomes == outcome) & uncoloured).any()
     ]
-    if grid.edge is not None:
+    if grid.edge is not None and grid.curvature is not None:
         label = f"theory's edge at curvature {number(grid.curvature, 4)}"
         handles.append(Line2D([], [], label=label, **_EDGE))
     if best := grid.best:

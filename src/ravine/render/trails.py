@@ -104,7 +104,8 @@ def _lookaheads(axes: Axes, run: Run, place: Place, marked: Any, colour: str) ->
             points[: len(end), leg] = end
         return points.reshape(-1, points.shape[2])
 
-    look = MARKS["lookahead"] | {"color": colour, "ls": ":", "lw": 1.5, "markevery": (1, 4)}
+    look = MARKS["lookahead"].copy()
+    look.update(color=colour, ls=":", lw=1.5, markevery=(1, 4))
     (line,) = axes.plot(*legs(marked, []).T, zorder=2.5, label="lookahead", **look)
 
     def show(step: int) -> None:
@@ -155,7 +156,7 @@ def _linear(axes: Axes, runs: Sequence[Run], curves: Sequence[Floats], name: str
 
 def _until_gone(points: Floats, inside: Mask) -> Floats:
     """Swinging ever wider, a diverging run would cross the frame again and again."""
-    return np.where(np.cumsum(~inside) > 2, np.nan, points.T).T
+    return np.asarray(np.where(np.cumsum(~inside) > 2, np.nan, points.T).T)
 
 
 def draw_positions(axes: Axes, runs: Sequence[Run], index: int) -> list[Motion]:
@@ -206,9 +207,9 @@ def draw_losses(axes: Axes, runs: Sequence[Run]) -> list[Motion]:
 
 def key(axes: Axes) -> dict[str, Artist]:
     """What the marks in these axes mean."""
-    return {
-        name: Line2D([], [], ls="", **MARKS[name] | {"ms": min(16, MARKS[name]["ms"])})
-        if name in MARKS
-        else line
-        for line, name in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
+    lines, names = axes.get_legend_handles_labels()
+    marks = dict(zip(names, lines, strict=True))
+    for name in marks.keys() & MARKS.keys():
+        marks[name] = sample = Line2D([], [], ls="", **MARKS[name])
+        sample.set_markersize(min(16, sample.get_markersize()))
+    return marks
