@@ -37,8 +37,8 @@ def _search(objective: Objective, grid: Floats, losses: Floats) -> tuple[list[Fl
     """By Newton's method, from each cell in which both slopes change sign."""
     turning = True
     for slopes in np.gradient(losses):
-        corners = np.lib.stride_tricks.sliding_window_view(slopes, (2, 2))
-        corners = [corners[..., row, column] for row in (0, 1) for column in (0, 1)]
+        cells = np.lib.stride_tricks.sliding_window_view(slopes, (2, 2))
+        corners = [cells[..., row, column] for row in (0, 1) for column in (0, 1)]
         turning &= (np.min(corners, axis=0) < 0) & (np.max(corners, axis=0) >= 0)
     x, cell = grid[:, :-1, :-1][:, turning], grid[:, 1, 1] - grid[:, 0, 0]
     if not 0 < x.shape[1] <= _MOST_SEARCHES:

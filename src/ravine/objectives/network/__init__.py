@@ -13,6 +13,7 @@ from ravine.objectives.network import defaults
 from ravine.objectives.network.data import HELD_OUT, REACH, SHAPES, Points, draw
 from ravine.objectives.network.layers import ACTIVATIONS, Layers, with_ones
 from ravine.objectives.objective import Floats, Mask, Objective
+from ravine.wording import number
 
 MAX_WEIGHTS = 10_000
 MAX_LAYERS = 8
@@ -171,7 +172,7 @@ def network(
     if not 2 <= (count := checks.count("points", points)) <= MAX_POINTS:
         raise ValueError(f"points must be between 2 and {MAX_POINTS:,}, but is {count:,}.")
     if (noise := checks.non_negative("label_noise", label_noise)) > 0.5:
-        raise ValueError(f"label_noise is a share, from 0 to 0.5, but is {noise:g}.")
+        raise ValueError(f"label_noise is a share, from 0 to 0.5, but is {number(noise)}.")
     training, held_out = np.random.default_rng(checks.count("data_seed", data_seed)).spawn(2)
     drawn = draw(shape, count, noise, training), draw(shape, HELD_OUT, 0, held_out)
     return Network(shape, layers, drawn, noise, checks.count("seed", seed))
