@@ -90,6 +90,7 @@ function Workbench(
   const waiting = runs.waiting || landscape.waiting || session.pending > 0;
   const methods = new Map(Object.entries(catalog.methods));
   for (const run of spelt.runs) methods.set(run.method, run);
+  const lesson = catalog.lessons.find(({ name }) => name === scenario.lesson)!;
   const lab: Lab = {
     ...{ host, latest, open, revise, visit, reset, restore, play, playing, moves },
     ...shown.current,
@@ -101,7 +102,7 @@ function Workbench(
     error,
     progress,
     lost: session.lost,
-    lesson: catalog.lessons.find(({ name }) => name === scenario.lesson)!,
+    lesson: lesson.free && scenario.network ? { ...lesson, ...catalog.network.page } : lesson,
     memory: session.memoryOf(scenario.lesson),
     change(patch, seen = scenario) {
       const message = objection(

@@ -4,6 +4,8 @@ import { LossPicker } from "./controls/LossPicker.tsx";
 import { TablePicker } from "./controls/TablePicker.tsx";
 import { Prose } from "./draw/Prose.tsx";
 import { type Lab, LabContext, useLab, useUntilMove } from "./model/lab.ts";
+import { NetworkPicker } from "./network/NetworkPicker.tsx";
+import { Race } from "./network/Race.tsx";
 import { Experiments, Finding, type Trial } from "./panels/Experiments.tsx";
 import { Panels } from "./panels/Panels.tsx";
 import { Legend } from "./stage/Legend.tsx";
@@ -18,13 +20,13 @@ function stageInputs({ runs, landscape, theme, scenario }: Lab): unknown[] {
 /** Every lesson has this shape: a picture with its sliders, and panels beside and below. */
 export function LessonPage() {
   const lab = useLab();
-  const { host, lesson, waiting } = lab;
+  const { host, lesson, waiting, scenario: { network } } = lab;
   const [trial, onTrial] = useUntilMove<Trial>();
 
   const stage = useMemo(
     () => (
       <LabContext.Provider value={lab}>
-        <Stage />
+        {network ? <Race /> : <Stage />}
       </LabContext.Provider>
     ),
     stageInputs(lab),
@@ -32,7 +34,7 @@ export function LessonPage() {
 
   return (
     <div
-      class="lesson"
+      class={network ? "lesson network" : "lesson"}
       role={host.ownsPage ? "main" : undefined}
       aria-busy={waiting}
     >
@@ -48,6 +50,7 @@ export function LessonPage() {
         <div class="card bench">
           {host.live && lesson.name === "explore" && <LossPicker />}
           {host.live && lesson.name === "table" && <TablePicker />}
+          {host.live && network && <NetworkPicker />}
           {trial && <Finding {...{ trial, onTrial }} />}
           {stage}
           <Controls />

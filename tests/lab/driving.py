@@ -43,7 +43,8 @@ def chromium():
 def settled(scope):
     """Wait until the picture and every panel show the scenario as it now is."""
     expect(scope.locator(".picture [data-path]").first).to_be_attached()
-    expect(scope.locator("[aria-busy=true]")).to_have_count(0)
+    # A network's panels train it some 200 times.
+    expect(scope.locator("[aria-busy=true]")).to_have_count(0, timeout=120_000)
 
 
 def slider(scope, name):

@@ -56,14 +56,20 @@ def check(ask, output_of):
         scenario, snippets = ask("open", **settings), ask("code", **settings)
         for run in ask("runs", **settings):
             row = min(scenario["updates"], run["steps"])
-            assert list(snippets[run["method"]]) == ["Ravine", "PyTorch", "optax", "Keras"]
+            libraries = ["Ravine", "PyTorch", *["optax", "Keras"] * (run["method"] != "muon")]
+            assert list(snippets[run["method"]]) == libraries
             for pieces in snippets[run["method"]].values():
                 program = str(scenario["updates"]).join(pieces)
                 printed = output_of(program)
                 rtol = 1e-3 if "optimizers.Adam" in program else 1e-5  # As that program says.
+                rtol = 1e-2 if scenario["network"] and row > 100 else rtol  # It is chaotic.
                 close = {"rtol": rtol, "atol": 1e-15, "err_msg": program}
                 np.testing.assert_allclose(numbers(printed, "loss"), run["losses"][row], **close)
-                if not scenario["table"]:
+                if scenario["network"]:
+                    scores = (numbers(printed, f"held-out {n}")[0] for n in ("loss", "accuracy"))
+                    shown = run["held_out_losses"][row], run["held_out_accuracies"][row]
+                    np.testing.assert_allclose([*scores], shown, **close)
+                elif not scenario["table"]:
                     position = numbers(printed, "position")[scenario["axes"]]
                     np.testing.assert_allclose(
                         position, np.array(run["positions"])[:, row], **close
@@ -95,6 +101,10 @@ SET_APART = {
         {"objective": "ravine", "methods": SET_APART, "steps": 12, "updates": 9},
         {"lesson": "overshoot", "methods": "nesterov-restart", "updates": 40},
         {"lesson": "rare-features", "methods": "adam", "updates": 0},
+        {
+            "network": {"data": "xor", "hidden": [5, 4], "activation": "relu", "label_noise": 0.1},
+            **{"methods": ["nesterov", "muon"], "batch_size": 30, "seed": 2, "steps": 20},
+        },
         {"objective": "x^2", "start": 1, "methods": "gd", "lr": 1e6, "steps": 100},
     ],
 )

@@ -396,3 +396,34 @@ def test_rare_features(lesson):
     s.run(1)
     s.asks(s.slider("Batch size"))
     assert learnt("waterfront")[2:] == [100, 100]
+
+
+def test_network(lesson):
+    s = lesson("network")
+
+    def over_seeds(heading):
+        return s.panel("From many starts", f"tr:has(th:text-matches('^{heading}')) td")
+
+    (target, ball), (_, plain) = s.milestone(BALL), s.milestone(PLAIN)
+    s.claims(target, *over_seeds("sooner")[:2], ball, plain)
+    assert 7 <= over_seeds("lower held-out")[0] <= 13
+
+    s.run(0)
+    s.asks(s.slider("Label noise"))
+    plain, *with_momentum = over_seeds("held-out loss")
+    s.answers(with_momentum[0], plain)
+    assert plain < min(with_momentum)
+    assert over_seeds("training loss")[0] > max(over_seeds("training loss")[1:])
+
+    s.run(1)
+    s.asks(s.slider("Seed"))
+    s.answers(halfway := over_seeds("loss halfway")[1], over_seeds("held-out points")[1])
+    s.go(0)
+    assert halfway > s.legend(BALL, "loss")
+
+    s.run(2)
+    limit, first, highest, last = s.panel("Top curvature", "td")
+    s.asks(s.slider("Plain descent's step"), limit)
+    s.answers(first, limit)
+    assert highest > limit
+    assert abs(last - limit) < limit / 2

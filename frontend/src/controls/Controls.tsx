@@ -6,6 +6,7 @@ import { useNotation } from "../model/notation.ts";
 import {
   disowning,
   identity,
+  type NetworkChoice,
   ownSettings,
   type Range,
   type Scenario,
@@ -14,6 +15,7 @@ import {
   valueAt,
   withValue,
 } from "../model/scenario.ts";
+import { BestButton } from "./BestButton.tsx";
 import { IconButton } from "./IconButton.tsx";
 import type { Allowed } from "./NumberBox.tsx";
 import { Slider } from "./Slider.tsx";
@@ -25,6 +27,7 @@ export const ALLOWED: Record<string, Allowed> = {
   eps: { min: 0 },
   weight_decay: { min: 0 },
   noise: { min: 0 },
+  label_noise: { min: 0, max: 0.5 },
   seed: { min: 0, max: 2 ** 32 - 1, whole: true },
   batch_size: { min: 1, whole: true },
 };
@@ -44,14 +47,28 @@ function freeSliders({ parameters, lr }: Scenario): SliderSpec[] {
   return [
     ...Object.entries(parameters).map(ofParameter),
     { label: "Step size", setting: ["lr"], range: around(lr) },
-    { label: "Momentum", setting: ["momentum"], range: [0, 1], step: 0.005 },
+    MOMENTUM,
   ];
 }
 
+const networkSliders = ({ points }: NetworkChoice): SliderSpec[] => [
+  MOMENTUM,
+  { label: "Label noise", setting: ["network", "label_noise"], range: [0, 0.5], step: 0.01 },
+  { ...BATCH_SIZE, range: [1, points] },
+  { label: "Seed", setting: ["seed"], range: [0, 19], step: 1 },
+];
+
+const MOMENTUM: SliderSpec = {
+  label: "Momentum",
+  setting: ["momentum"],
+  range: [0, 1],
+  step: 0.005,
+};
 const SHARED = ["lr", "momentum"];
 const BATCH_SIZE: SliderSpec = { label: "Batch size", setting: ["batch_size"], range: [1, 4096] };
 
-/** On a table each method has its own step size, which follows the tuning until it is moved. */
+/** On a table or a network each method has its own step size. On a table it follows the tuning
+ * until it is moved. */
 function StepSlider({ run: { method, label, settings } }: { run: Run }) {
   const { scenario, memory } = useLab();
   const range = useMemo(() => around(settings.lr), [identity(scenario), memory]);
@@ -61,9 +78,10 @@ function StepSlider({ run: { method, label, settings } }: { run: Run }) {
 export function Controls() {
   const { host, lesson, scenario, runs, memory, label, change } = useLab();
   const { mu } = useNotation();
-  const { table, tuned, methods } = scenario;
+  const { table, network, tuned, methods } = scenario;
   const sliders = useMemo(() => {
     if (lesson.sliders.length) return lesson.sliders;
+    if (network) return networkSliders(network);
     return table ? [BATCH_SIZE] : freeSliders(scenario);
   }, [identity(scenario), memory]);
   const own = methods.filter((method) =>
@@ -79,10 +97,16 @@ export function Controls() {
     : "Each method";
   return (
     <div class="controls">
-      {table && runs.map((run) => <StepSlider key={run.method} run={run} />)}
+      {(table || (network && !lesson.sliders.length)) &&
+        runs.map((run) => <StepSlider key={run.method} run={run} />)}
       {sliders.map((spec) => <SettingSlider key={spec.setting.join()} {...spec} />)}
       <Updates />
-      {host.live && !table && !tuned && own.length > 0 && (
+      {host.live && network && (
+        <div class="note">
+          <BestButton>Tune each step size for this network</BestButton>
+        </div>
+      )}
+      {host.live && !table && !network && !tuned && own.length > 0 && (
         <p class="note">
           {who} has its own η or {mu}, which these sliders leave alone.{" "}
           <button type="button" class="link" onClick={share}>

@@ -25,7 +25,7 @@ export function LossPicker() {
   const edit = useRef<{ before: Scenario; after?: Scenario }>();
   const id = useId();
   const { objective, start } = scenario;
-  const builtIn = catalog.losses.includes(objective);
+  const builtIn = catalog.losses.includes(objective) || !!scenario.network;
 
   /** Each version of the text edits the scenario as it was before the first, so that nothing is
    * lost on the way through a half-typed formula. */
@@ -72,12 +72,20 @@ export function LossPicker() {
         aria-label="Built-in loss"
         value={choice ?? (builtIn ? objective : "")}
         onChange={({ currentTarget: { value } }) => {
-          open({ ...pick(latest(), ANY_LOSS), own: labelsOf(latest()), objective: value });
+          const unfit = value === "network" ? [] : catalog.network.methods;
+          const methods = latest().methods.filter((key) => !unfit.includes(key));
+          open({
+            ...pick(latest(), ANY_LOSS),
+            methods: methods.length ? methods : undefined,
+            own: labelsOf(latest()),
+            objective: value,
+          });
           setChoice(value);
         }}
       >
         <option value="" disabled>your formula</option>
         {catalog.losses.map((name) => <option key={name}>{name}</option>)}
+        <option value="network">a network</option>
       </select>
       <input
         type="text"

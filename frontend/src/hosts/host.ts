@@ -32,15 +32,22 @@ export class Refusal extends Error {
   }
 }
 
+const partial = new WeakSet<object>();
+
+/** Whether this is an answer so far, to a request with `stream`. To ask again is to get more. */
+export const isPartial = (answer: unknown) => partial.has(answer as object);
+
 /** Reads what `ravine.lab.wire` writes. */
 export function decode<T>(text: string): T {
   const reply = JSON.parse(text, (_, value) => {
-    if (typeof value?.float64 !== "string") return value;
+    const base64 = value?.float64 ?? value?.int8;
+    if (typeof base64 !== "string") return value;
     // The first is many times faster, and has been in browsers since 2025.
-    const bytes = Uint8Array.fromBase64?.(value.float64) ??
-      Uint8Array.from(atob(value.float64), (character) => character.charCodeAt(0));
-    return new Float64Array(bytes.buffer);
+    const bytes = Uint8Array.fromBase64?.(base64) ??
+      Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+    return value.int8 ? new Int8Array(bytes.buffer) : new Float64Array(bytes.buffer);
   });
   if ("error" in reply) throw new Refusal(reply.error, reply.span, reply.file);
+  if (reply.more) partial.add(reply.answer);
   return reply.answer;
 }

@@ -1,5 +1,6 @@
 /** What Python answers. Each kind is computed by a function in `ravine.lab.views`. */
 
+import type { Data, NetworkAnswers } from "../network/answers.ts";
 import type { Field, Patch, Scenario, Settings, View } from "./scenario.ts";
 
 export type Column = Float64Array;
@@ -21,6 +22,7 @@ export interface Palette {
   speeds: string[];
   unsettled: string[];
   failed: string;
+  classes: string[];
   depths: string[];
   ground: string[];
 }
@@ -83,6 +85,8 @@ export interface Catalog {
   symbols: Record<string, string | undefined>;
   palette: { light: Palette; dark: Palette };
   losses: string[];
+  /** `methods` are for a network alone, and `page` is what Explore shows of one. */
+  network: { data: string[]; activations: string[]; methods: string[]; page: Partial<Lesson> };
   /** The built-in losses that come in any number of dimensions. */
   resizable: string[];
   max_steps: number;
@@ -160,6 +164,8 @@ export interface Landscape {
   losses: Column;
   minima: number[][];
   slice: string | null;
+  /** A network has only this and a reading. */
+  network?: Data;
 }
 
 export interface StabilityMap {
@@ -268,7 +274,7 @@ export interface Weight {
   courses: Record<string, Column> | null;
 }
 
-export interface Answers {
+export interface Answers extends NetworkAnswers {
   catalog: Catalog;
   open: Scenario;
   runs: Run[];

@@ -16,11 +16,21 @@ export interface TableChoice {
   missing: string[];
 }
 
+export interface NetworkChoice {
+  data: string;
+  hidden: number[];
+  activation: string;
+  label_noise: number;
+  points: number;
+  data_seed: number;
+}
+
 export interface Scenario {
   version: number;
   lesson: string;
   objective: string;
   table: TableChoice | null;
+  network: NetworkChoice | null;
   parameters: Record<string, number>;
   start: number[];
   /** Keys: a built-in rule's name, or a label, for which `own` has a `method`. */
@@ -68,7 +78,15 @@ export function identity({ lesson, objective, table, parameters, start, axes }: 
 }
 
 /** The fields that mean something only beside their own loss. */
-export const SHAPE = ["objective", "table", "parameters", "start", "axes", "view"] as const;
+export const SHAPE = [
+  "objective",
+  "table",
+  "network",
+  "parameters",
+  "start",
+  "axes",
+  "view",
+] as const;
 
 /** How the picture is looked at. No answer depends on these. */
 export const LOOKS = ["surface", "camera", "torch", "notation"] as const;

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Host, Refusal } from "../hosts/host.ts";
+import { type Host, isPartial, type Refusal } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
 import { fieldOf, identity, type Scenario } from "./scenario.ts";
@@ -18,6 +18,10 @@ export interface Answered<T> {
 export function questionOf(catalog: Catalog, kind: Kind, scenario: Scenario): string {
   return JSON.stringify(catalog.depends[kind].map((field) => fieldOf(scenario, field)));
 }
+
+/** A network takes long to train, so what there is of an answer is shown as it comes. */
+export const streamed = (scenario: Scenario) =>
+  scenario.network ? { ...scenario, stream: true } : scenario;
 
 /**
  * Keeps one kind of answer up to date with a scenario. One request is out at a time and the
@@ -40,21 +44,24 @@ export function useAnswerFor<K extends Kind>(
   async function ask() {
     const request = wanted.current!;
     const { signal } = out.current = new AbortController();
+    let more = false;
     try {
       // With no key, a sketch is shown while the answer is still waited for.
       const sketch = catalog.sketches[kind] as K | undefined;
-      if (sketch) {
+      if (sketch && !request.scenario.network) {
         const value = await host.ask(sketch, request.scenario, signal);
         setState({ scenario: request.scenario, value });
       }
-      setState({ ...request, value: await host.ask(kind, request.scenario, signal) });
+      const value = await host.ask(kind, streamed(request.scenario), signal);
+      more = isPartial(value);
+      setState({ ...request, value });
     } catch (error) {
       const { message, file } = error as Refusal;
       const failed = { key: request.key, error: message, lostFile: !!file };
       if (!signal.aborted) setState((last) => ({ ...last, ...failed }));
     }
     out.current = undefined;
-    if (wanted.current && (signal.aborted || wanted.current.key !== request.key)) ask();
+    if (wanted.current && (more || signal.aborted || wanted.current.key !== request.key)) ask();
   }
 
   // Asked before the page is redrawn, not after, so that Python works meanwhile.
@@ -67,7 +74,7 @@ export function useAnswerFor<K extends Kind>(
     out.current?.abort();
   }, []);
 
-  const waiting = state.key !== key;
+  const waiting = state.key !== key || (!state.error && isPartial(state.value));
   const usable = state.scenario && identity(state.scenario) === loss;
   const { error, lostFile } = waiting ? {} : state;
   return { ...usable && state, waiting, error, lostFile };

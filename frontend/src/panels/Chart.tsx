@@ -14,6 +14,8 @@ export interface Series {
   values: Column;
   /** Updates to mark with a ring. */
   marks?: number[];
+  /** A second line of the same method. */
+  dashed?: boolean;
 }
 
 interface Props {
@@ -99,9 +101,14 @@ export function Chart(props: Props) {
     { fingerDrags: true },
   );
 
-  const drawn = series.map(({ method, values, marks }, i) => (
-    <g key={method} stroke={theme.line(method)}>
-      <path class="series" d={lines[i]} stroke-width={lineWidth(i, series.length) - 0.2} />
+  const drawn = series.map(({ method, values, marks, dashed }, i) => (
+    <g key={[method, dashed].join()} stroke={theme.line(method)}>
+      <path
+        class="series"
+        d={lines[i]}
+        stroke-width={dashed ? 1.2 : lineWidth(i, series.length) - 0.2}
+        stroke-dasharray={dashed ? "4 3" : undefined}
+      />
       {marks?.slice(0, 200).filter((at) =>
         Number.isFinite(y(values[at]))
       ).map((at) => <circle key={at} class="touch" cx={x(at)} cy={y(values[at])} r={3} />)}
@@ -123,7 +130,7 @@ export function Chart(props: Props) {
           {updates < steps && <svg {...size} class="to-come">{drawn}</svg>}
           <svg width={Math.min(x(updates), size.width)} height={size.height}>{drawn}</svg>
           {updates < steps && <path class="cursor" d={`M${x(updates)} 0V${size.height}`} />}
-          {series.map(({ method, values }) => {
+          {series.filter(({ dashed }) => !dashed).map(({ method, values }) => {
             const at = Math.min(updates, values.length - 1, steps);
             const [left, top] = [Math.min(x(at), size.width), y(values[at])];
             const [colour, off] = [theme.line(method), top < 0 ? -1 : +(top > size.height)];

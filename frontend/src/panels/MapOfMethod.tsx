@@ -81,7 +81,10 @@ export function MapOfMethod(
     if (isPython(scenario.own[method]?.method)) return change(owning(scenario, method, cell));
     const methods = [...new Set([...scenario.methods, method])];
     const shared = disowning(scenario, [method], ["lr", "momentum"]);
-    change({ ...cell, methods, ...shared });
+    const { lr, momentum } = cell;
+    // On a network, the other methods keep their step sizes.
+    const step = scenario.network ? owning({ ...scenario, ...shared }, method, { lr }) : { lr };
+    change({ momentum, methods, ...shared, ...step });
   });
 
   const result = (steps: number | null, loss: number) =>
@@ -92,6 +95,8 @@ export function MapOfMethod(
     ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])
         ? "diverges"
+        : map.losses[hover] === Infinity
+        ? "still to come"
         : result(map.steps_to_settle[hover], map.losses[hover]))
     : best
     ? `best: ${cell(best)}, ${result(best.steps_to_settle, best.loss)}`

@@ -1,8 +1,10 @@
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
+import { BestButton } from "../controls/BestButton.tsx";
 import { number, plural } from "../draw/format.ts";
 import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
-import { questionOf, useAnswer } from "../model/useAnswer.ts";
+import { useAnswer } from "../model/useAnswer.ts";
+import { Tiles } from "../network/Race.tsx";
 import { Drawing, layOut } from "../stage/Drawing.tsx";
 import { colourMaps } from "./mapColours.ts";
 import { mapHeight, MapOfMethod } from "./MapOfMethod.tsx";
@@ -25,12 +27,18 @@ export function Maps() {
   return (
     <Panel
       title="Stability maps"
-      tools={host.live && <BestButton />}
+      tools={host.live && !scenario.network && (
+        <BestButton>Give each method its best setting</BestButton>
+      )}
       error={error}
       waiting={waiting}
     >
       {!value || !colours
-        ? <p class="placeholder">Compiling this loss, then running every setting…</p>
+        ? (
+          <p class="placeholder">
+            {scenario.network ? "Running" : "Compiling this loss, then running"} every setting…
+          </p>
+        )
         : (
           <>
             <p class="note">
@@ -46,14 +54,16 @@ export function Maps() {
                   settles={colours.settles}
                 />
               ))}
-              <Preview />
+              {scenario.network ? <Learning /> : <Preview />}
             </div>
             <ul class="key">
               {colours.settles
                 ? (
                   <>
                     <li>
-                      Loss stays below {number(value.target!)} after {colours.steps[0]}
+                      Loss {scenario.network ? "is" : "stays"} below {number(value.target!)} after
+                      {" "}
+                      {colours.steps[0]}
                       <Ramp stops={colours.vivid} />
                       {plural(colours.steps[1], "update")}
                     </li>
@@ -84,6 +94,15 @@ export function Maps() {
   );
 }
 
+const Learning = () => (
+  <div>
+    <h3>
+      What is learnt <small>at the settings marked “now”</small>
+    </h3>
+    <Tiles />
+  </div>
+);
+
 /** The paths once more, since the picture above has scrolled away by the time a map is in use. */
 function Preview() {
   const lab = useLab();
@@ -98,34 +117,5 @@ function Preview() {
         {width > 0 && <Drawing plot={plot} height={height} flat />}
       </div>
     </div>
-  );
-}
-
-function BestButton() {
-  const { host, catalog, latest, change } = useLab();
-  const [state, setState] = useState("");
-  async function tune() {
-    setState("Searching…");
-    try {
-      const scenario = latest();
-      const best = await host.ask("best", scenario);
-      // Whatever was set during the search is newer than its result.
-      const stale = questionOf(catalog, "runs", scenario) !== questionOf(catalog, "runs", latest());
-      const own = Object.entries(best).map((
-        [key, cell],
-      ) => [key, { ...scenario.own[key], ...cell }]);
-      if (!stale) change({ own: { ...scenario.own, ...Object.fromEntries(own) } }, scenario);
-      setState(stale ? "The settings changed during the search. Press again." : "");
-    } catch (error) {
-      setState((error as Error).message);
-    }
-  }
-  return (
-    <span class="switches">
-      <small role="status">{state}</small>
-      <button type="button" class="primary" onClick={tune}>
-        Give each method its best setting
-      </button>
-    </span>
   );
 }

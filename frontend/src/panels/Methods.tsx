@@ -38,6 +38,9 @@ export function Methods() {
   );
 
   const labels = Object.keys(labelsOf(scenario) ?? {}).filter((key) => !isRepeat(key));
+  const builtIn = Object.keys(
+    omit(catalog.methods, ...scenario.network ? [] : catalog.network.methods),
+  );
   return (
     <Panel title="Methods">
       <div class="chips methods">
@@ -64,7 +67,7 @@ export function Methods() {
             }}
           >
             <option value="" disabled>Add a method</option>
-            {[...new Set([...labels, ...Object.keys(catalog.methods)])].map((key) => (
+            {[...new Set([...labels, ...builtIn])].map((key) => (
               <option key={key} value={key}>
                 {key in own && own[key].method ? key : catalog.methods[key].label}
                 {methods.includes(key) && ", at another setting"}
@@ -77,7 +80,7 @@ export function Methods() {
         <summary>Own settings, start, steps and noise</summary>
         {runs.map((run) => methods.includes(run.method) && <Own key={run.method} run={run} />)}
         <div class="fields">
-          {!scenario.table && scenario.axes.map((axis) => (
+          {!scenario.table && !scenario.network && scenario.axes.map((axis) => (
             <span key={axis}>
               Start {landscape.coordinates[axis]}
               <NumberBox
@@ -100,7 +103,7 @@ export function Methods() {
             />
           </span>
           {!scenario.table && field("Noise", "noise")}
-          {field("Seed", "seed")}
+          {!scenario.network && field("Seed", "seed")}
         </div>
       </details>
     </Panel>

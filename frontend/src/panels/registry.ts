@@ -1,4 +1,7 @@
 import type { FunctionComponent } from "preact";
+import { Accuracy, Curvature, HeldOut } from "../network/curves.tsx";
+import { Plane } from "../network/Plane.tsx";
+import { Starts } from "../network/Starts.tsx";
 import { Arithmetic } from "./Arithmetic.tsx";
 import { Basins } from "./Basins.tsx";
 import { Loss, Outcomes, Position, Speed, Velocity } from "./curves.tsx";
@@ -19,10 +22,13 @@ import { Weights } from "./Weights.tsx";
 
 /** The panels by the names that lessons.toml uses. */
 export const PANELS: Record<string, FunctionComponent> = {
+  accuracy: Accuracy,
   arithmetic: Arithmetic,
   basins: Basins,
   chord: Chord,
+  curvature: Curvature,
   directions: Directions,
+  "held-out": HeldOut,
   law: Law,
   learnt: Learnt,
   loss: Loss,
@@ -30,6 +36,7 @@ export const PANELS: Record<string, FunctionComponent> = {
   memory: Memory,
   methods: Methods,
   outcomes: Outcomes,
+  plane: Plane,
   portrait: Portrait,
   position: Position,
   regimes: Regimes,
@@ -37,6 +44,7 @@ export const PANELS: Record<string, FunctionComponent> = {
   sections: Sections,
   seeds: Seeds,
   speed: Speed,
+  starts: Starts,
   steps: StepTable,
   unrolled: Unrolled,
   velocity: Velocity,

@@ -1,23 +1,10 @@
-// @ts-types="@types/d3-contour"
-import { contours } from "d3-contour";
 import { number, shorten } from "../draw/format.ts";
 import type { Landscape } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { Paths } from "./Paths.tsx";
 import { pixels, type Plot } from "./plot.ts";
-import { LEVELS, relief } from "./relief.ts";
+import { bands, LEVELS } from "./relief.ts";
 import { onPlane } from "./track.ts";
-
-/** For each level, the outline of the ground above it, in the grid's units. */
-function bands({ losses, columns, rows }: Landscape): string[] {
-  const heights = Array.from(losses, relief(losses));
-  const levels = Array.from({ length: LEVELS }, (_, level) => level / LEVELS - 1e-9);
-  return contours().size([columns, rows]).thresholds(levels)(heights).map(({ coordinates }) =>
-    coordinates.flat().map((ring) =>
-      `M${ring.map(([x, y]) => `${Math.round(x * 50) / 50} ${Math.round(y * 50) / 50}`).join("L")}z`
-    ).join("")
-  );
-}
 
 const traced = new WeakMap<Landscape, string[]>();
 

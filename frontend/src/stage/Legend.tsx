@@ -3,6 +3,7 @@ import type { Milestone, Run } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { ownSettings } from "../model/scenario.ts";
 import { readoutsOf } from "../panels/Experiments.tsx";
+import { isOnNetwork, percent } from "../network/answers.ts";
 import { row } from "./plot.ts";
 
 /** Where each method stands, in words and numbers, and what goes wrong with any of them. */
@@ -26,7 +27,8 @@ function Standing({ run }: { run: Run }) {
   const own = Object.entries(run.settings)
     .filter(([name]) =>
       scenario.tuned && (name === "lr" || name === "momentum") ||
-      name in ownSettings(scenario, run.method) && !(scenario.table && name === "lr")
+      name in ownSettings(scenario, run.method) &&
+        !((scenario.table || scenario.network) && name === "lr")
     )
     .map(([name, value]) => `${catalog.symbols[name] ?? name} ${setting(value, 3)}`)
     .filter((text) => !run.label.includes(text));
@@ -46,10 +48,16 @@ function Standing({ run }: { run: Run }) {
           at <data value={at[0]}>{number(at[0], scenario.parts ? 7 : 4)}</data>
         </span>
       )}
-      {scenario.start.length === 2 && !scenario.table && (
+      {scenario.start.length === 2 && !scenario.table && !scenario.network && (
         <span>at ({at.map((value) => number(value, 3)).join(", ")})</span>
       )}
-      <span>loss {number(run.losses[update], 4)}</span>
+      <span>loss {number(run.losses[update], scenario.network ? 3 : 4)}</span>
+      {isOnNetwork(run) && (
+        <span>
+          held out: loss {number(run.held_out_losses[update], 3)},{" "}
+          {percent(run.held_out_accuracies[update])} right
+        </span>
+      )}
       {run.excess && <span>above the best fit by {number(run.excess[update], 3)}</span>}
       {shows("speed") && <span>speed {number(run.speeds[update], 4)}</span>}
       {shows("limit") && run.max_lr && <span>stable below η = {number(run.max_lr, 4)}</span>}

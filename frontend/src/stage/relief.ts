@@ -1,4 +1,6 @@
-import type { Column } from "../model/answers.ts";
+// @ts-types="@types/d3-contour"
+import { contours } from "d3-contour";
+import type { Column, Landscape } from "../model/answers.ts";
 
 export const LEVELS = 18;
 
@@ -13,4 +15,19 @@ export function relief(losses: Column): (loss: number) => number {
   const knee = sorted[Math.floor(sorted.length * 0.03)] - floor || (top - floor) / 100;
   const span = Math.log1p((top - floor) / knee);
   return (loss) => Math.sign(loss - floor) * Math.log1p(Math.abs(loss - floor) / knee) / span;
+}
+
+export function outline({ coordinates }: { coordinates: number[][][][] }): string {
+  return coordinates.flat().map((ring) =>
+    `M${ring.map(([x, y]) => `${Math.round(x * 50) / 50} ${Math.round(y * 50) / 50}`).join("L")}z`
+  ).join("");
+}
+
+/** For each level, the outline of the ground above it, in the grid's units. */
+export function bands(
+  { losses, columns, rows }: Pick<Landscape, "losses" | "columns" | "rows">,
+): string[] {
+  const heights = Array.from(losses, relief(losses));
+  const levels = Array.from({ length: LEVELS }, (_, level) => level / LEVELS - 1e-9);
+  return contours().size([columns, rows]).thresholds(levels)(heights).map(outline);
 }

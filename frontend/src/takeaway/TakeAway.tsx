@@ -16,14 +16,19 @@ export function download(name: string, blob: Blob) {
 }
 
 export function captionOf({ landscape, scenario, runs, catalog, theme }: Lab): Caption {
-  const { table, batch_size, noise, seed, updates, start } = scenario;
-  const chance = table ? `batches of ${batch_size}` : noise ? `noise ${number(noise)}` : "";
+  const { table, network, batch_size, noise, seed, updates, start } = scenario;
+  const chance = table || network
+    ? `batches of ${batch_size}`
+    : noise
+    ? `noise ${number(noise)}`
+    : "";
   const sentences = [
     [
       shorten(landscape.reading, LONGEST_READING),
+      ...network?.label_noise ? [`label noise ${number(network.label_noise)}`] : [],
       ...chance ? [chance, `seed ${seed}`] : [],
       `after ${plural(updates, "update")}${
-        table || start.length > 4 ? "" : ` from ${point(start)}`
+        table || network || start.length > 4 ? "" : ` from ${point(start)}`
       }`,
     ].join(", "),
     ...landscape.slice ? [landscape.slice] : [],

@@ -98,7 +98,14 @@ def _recipients(name: str, setting: Any, listed: list[Entry]) -> list[tuple[Entr
 
 def default_lr(problem: Problem, rule: Rule) -> Number:
     lr = _full_batch_lr(problem, rule)
-    return for_batches(float(lr), problem.batch_size) if problem.batch_size else lr
+    on_network = isinstance(problem.objective, Network)
+    return for_batches(float(lr), problem.batch_size) if on_network else lr
+
+
+def usual_lr(problem: Problem, rule: Rule) -> float:
+    """The middle of a search: the default for this kind of rule, whatever it is now set to."""
+    kind = rule.name if rule.built_in else "adam" if rule.adaptive else "nesterov"
+    return float(default_lr(problem, rules.get(kind)))
 
 
 def _full_batch_lr(problem: Problem, rule: Rule) -> Number:

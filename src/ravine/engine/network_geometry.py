@@ -27,6 +27,11 @@ def frames(steps: int) -> list[int]:
     return chosen
 
 
+def _moves(paths: Sequence[Floats]) -> Floats:
+    moves = np.vstack(paths) - paths[0][0]
+    return np.asarray(moves[(np.abs(moves) < 1e100).all(axis=1)])
+
+
 class Plane(NamedTuple):
     origin: Floats
     directions: Floats
@@ -39,17 +44,18 @@ class Plane(NamedTuple):
     @classmethod
     def of(cls, paths: Sequence[Floats]) -> "Plane":
         """Of all planes through the paths' common start, the one with the largest share."""
-        moves = np.vstack(paths) - paths[0][0]
-        moves = moves[(np.abs(moves) < 1e100).all(axis=1)]
-        _, lengths, directions = np.linalg.svd(np.vstack([moves, 0 * moves[0]]), False)
-        places = moves @ directions[:2].T
-        signs = np.where(places[-1] < 0, -1, 1)
-        places, squares = places * signs, lengths**2
+        moves = _moves(paths)
+        directions = np.linalg.svd(np.vstack([moves, 0 * moves[0]]), False)[2][:2]
+        directions *= np.where(directions @ moves[-1] < 0, -1, 1)[:, None]
+        return cls(paths[0][0], directions, 1, np.empty(0)).around(paths)
+
+    def around(self, paths: Sequence[Floats]) -> "Plane":
+        """The same plane, with the share and the view of these paths."""
+        places = (moves := _moves(paths)) @ self.directions.T
         low, high = places.min(axis=0), places.max(axis=0)
         margin = 0.15 * np.maximum(high - low, (high - low).max() / 3 or 1)
-        share = float(squares[:2].sum() / squares.sum()) if squares.any() else 1.0
-        view = np.column_stack([low - margin, high + margin])
-        return cls(paths[0][0], directions[:2] * signs[:, None], share, view)
+        share = float(np.sum(places**2) / whole) if (whole := np.sum(moves**2)) else 1.0
+        return self._replace(share=share, view=np.column_stack([low - margin, high + margin]))
 
     @np.errstate(all="ignore")
     def places(self, path: Floats) -> Floats:

@@ -16,6 +16,8 @@ from ravine.objectives.objective import Floats, Mask, Objective
 from ravine.rules import Rule
 
 TOLERANCE = 1e-6
+NETWORK_GROWTH = 3
+"""A network has diverged at this × (1 + its first loss): a log loss seldom overflows."""
 Indices = NDArray[np.intp]
 
 
@@ -128,7 +130,7 @@ def judge(
         known = not minibatch and (rule.linear or rule.family)
         growth = 1e50 if known or rule.bounded else 1e6 if minibatch else 1e12
         if isinstance(objective, Network):
-            growth = 3  # A log loss grows only as fast as the weights, and seldom overflows.
+            growth = NETWORK_GROWTH
         causes[runs[end.loss[runs] > growth * (1 + abs(problem.first_loss))]] = Cause.RUNAWAY
         if not rule.bounded:
             causes[runs[_is_unstable(objective, rule, end.only(runs), travel[runs])]] = (

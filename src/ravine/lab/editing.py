@@ -24,6 +24,8 @@ _MOMENTA = (0.5, 0.9, 0.99, 0.7, 0.3, 0.95)
 
 def edited(previous: Scenario, changes: Mapping[str, Any], losses: Losses) -> Scenario:
     """`changes` has the new `objective`, and `parameters` if the user chose the sliders."""
+    if previous.network and "network" in changes:
+        return _with_network(previous, changes["network"], losses)
     request = previous.model_dump(include=_ANY_LOSS) | _labels(previous) | dict(changes)
     old, draft = losses.of(previous), Draft.read(request)
     if not isinstance(old, Formula):
@@ -60,6 +62,14 @@ def edited(previous: Scenario, changes: Mapping[str, Any], losses: Losses) -> Sc
     kept["own"] = {m: setting for m, setting in previous.own.items() if m not in chosen}
     kept["own"] |= {m: setting for m, setting in opened.own.items() if m in chosen}
     return Scenario.read(dict(opened) | kept)
+
+
+def _with_network(previous: Scenario, choice: object, losses: Losses) -> Scenario:
+    """All stays but the step sizes: those of one network say nothing of another's."""
+    own = {key: {k: v for k, v in old.items() if k != "lr"} for key, old in previous.own.items()}
+    fields = previous.model_dump(exclude={"lesson", "lr"})
+    fields |= {"network": choice, "own": {key: left for key, left in own.items() if left} or None}
+    return complete(fields, losses).model_copy(update={"lesson": previous.lesson})
 
 
 def with_method(scenario: Scenario, key: str, losses: Losses) -> dict[str, Any]:

@@ -4,9 +4,11 @@ import hashlib
 from functools import lru_cache
 from threading import Lock
 
+from ravine.lab import networks
 from ravine.lab.given import Given
 from ravine.lab.scenario import Draft, TableChoice, TableFile
 from ravine.objectives import BUILT_IN, Formula, Objective, resolve
+from ravine.objectives.network import Network
 from ravine.objectives.table import Sheet, TableLoss, Upload, read, synthetic_houses, table
 
 HOUSES = "houses"
@@ -33,12 +35,16 @@ class Losses:
     def of(self, scenario: Draft) -> Objective:
         if scenario.table:
             return self.table(scenario.table)
+        if scenario.network:
+            return networks.built(scenario.network, scenario.seed)
         loss = self.given.meaning("loss", scenario.objective or "")
         dimension = len(scenario.start or ()) if isinstance(loss, str) else 0
         return resolve(loss, scenario.parameters, dimension or None)
 
     def naming(self, objective: Objective) -> dict[str, object]:
         """The fields of a scenario that stand for this objective."""
+        if isinstance(objective, Network):
+            return networks.naming(objective)
         if isinstance(objective, Formula):
             text = objective.name if objective.name in BUILT_IN else objective.text
             return {"objective": text, "parameters": dict(objective.parameters)}

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ravine import rules
-from ravine.engine.methods import default_lr, default_momentum
-from ravine.engine.problem import Problem, pose
-from ravine.lab import framing, methods
+from ravine.engine.methods import default_lr, default_momentum, suited_to
+from ravine.engine.problem import Problem, ProblemOptions, pose
+from ravine.lab import framing, methods, networks
 from ravine.lab.given import is_given
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.losses import Losses
-from ravine.lab.scenario import MAX_STEPS, Draft, Scenario, check_axes
+from ravine.lab.scenario import MAX_STEPS, NETWORK, Draft, Scenario, check_axes
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.objectives import BUILT_IN, Formula
@@ -26,12 +26,19 @@ def complete(
 ) -> Scenario:
     given = {name: value for name, value in partial.items() if value is not None}
     draft = _with_known_keys(_within_lesson(Draft.read(given), course))
+    if draft.table or draft.objective != NETWORK:
+        draft = draft.model_copy(update={"network": None})
     if draft.table:
         draft = tables.completed(draft, losses.table(draft.table))
+    elif draft.objective == NETWORK:
+        draft = networks.completed(draft)
     elif draft.objective and not is_given(draft.objective):
         draft = _with_formula(draft, losses)
 
-    problem = pose(losses.of(draft), start=draft.start, steps=draft.steps)
+    where: ProblemOptions = (
+        {"batch_size": draft.batch_size} if draft.network else {"start": draft.start}
+    )
+    problem = pose(losses.of(draft), **where | {"steps": draft.steps})
     steps = draft.steps or min(max(problem.steps, draft.updates or 1), MAX_STEPS)
     axes = draft.axes or [0, 1][: problem.dimension]
     check_axes(axes, problem.dimension)
@@ -58,6 +65,7 @@ def complete(
     for entry in Scene(scenario, problem.objective, given=losses.given).methods.values():
         if scenario.table and any(map(methods.is_schedule, entry.settings.values())):
             raise ValueError(f"A race on a table takes no schedule. Give {entry.label} numbers.")
+        suited_to(problem.objective, entry.rule)
         methods.check(entry, scenario.start, scenario.steps)
     return scenario
 
@@ -88,6 +96,8 @@ def _within_lesson(draft: Draft, course: Course) -> Draft:
         merged["own"] = methods.with_labels(draft.own, preset.own, merged.get("methods", []))
     if preset.parameters and draft.parameters is not None:
         merged["parameters"] = preset.parameters | draft.parameters
+    if preset.network and draft.network:
+        merged["network"] = preset.network.model_dump() | given["network"]
     if draft.steps is None and preset.steps and draft.updates:
         merged["steps"] = max(preset.steps, draft.updates)
     return Draft.read(merged)

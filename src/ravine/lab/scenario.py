@@ -1,6 +1,7 @@
 """A scenario: everything on screen, as one validated value. Links and notebooks store it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -21,6 +22,9 @@ from ravine import checks, rules
 from ravine.engine import limits
 from ravine.lab.given import is_given
 from ravine.lab.methods import is_schedule, spelt_out
+from ravine.objectives.network import checked_layers, one_of
+from ravine.objectives.network.data import SHAPES
+from ravine.objectives.network.layers import ACTIVATIONS
 
 MAX_STEPS = 20_000
 MAX_COORDINATES = 1_001
@@ -28,6 +32,9 @@ MAX_STORED_VALUES = 1_000_000
 MAX_PARAMETERS = 50
 MAX_METHODS = 20
 MAX_TEXT = 200
+MAX_WEIGHTS = 1_500
+NETWORK = "network"
+"""The `objective` of a scenario whose `network` says which."""
 
 
 def _listed(value: object) -> object:
@@ -141,6 +148,23 @@ class TableChoice(TableFile):
         return self.model_dump(mode="json", include=fields, exclude_defaults=True)
 
 
+class NetworkChoice(Model):
+    """The arguments of `ravine.network`, but for the seed, which is the scenario's."""
+
+    data: Annotated[str, AfterValidator(partial(one_of, "data", SHAPES))] = "spirals"
+    hidden: Annotated[tuple[int, ...], BeforeValidator(_listed)] = (16, 16)
+    activation: Annotated[str, AfterValidator(partial(one_of, "activation", ACTIVATIONS))] = "tanh"
+    label_noise: Annotated[float, Field(ge=0, le=0.5)] = 0
+    points: Annotated[int, Field(ge=2, le=500)] = 200
+    data_seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _small(self) -> Self:
+        weights = checked_layers(self.hidden, self.activation).size
+        limits.check("weights for the lab", weights, MAX_WEIGHTS, "Take narrower layers")
+        return self
+
+
 class Draft(Model):
     """A scenario in which what is None is still to be chosen. See `opening.complete`."""
 
@@ -149,6 +173,7 @@ class Draft(Model):
     objective: str | None = None
     """A built-in name or a formula. A table, if there is one, takes its place."""
     table: TableChoice | None = None
+    network: NetworkChoice | None = None
     parameters: Annotated[dict[str, float], Field(max_length=MAX_PARAMETERS)] | None = None
     start: Start | None = None
     methods: Methods = ["gd", "heavy-ball", "nesterov"]
@@ -161,7 +186,7 @@ class Draft(Model):
     steps: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
     noise: Annotated[float, Field(ge=0)] = 0
     batch_size: Annotated[int, Field(ge=1, le=10**9)] = 32
-    """For a table. From the number of rows up, every step reads them all."""
+    """For a table or a network. From the number of rows up, every step reads them all."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
     updates: Annotated[int, Field(ge=0, le=MAX_STEPS)] | None = None
@@ -184,7 +209,7 @@ class Draft(Model):
             return data
         if data.get("version", 1) != 1:
             raise ValueError("This scenario is in a format that this Ravine does not know")
-        return spelt_out(data)
+        return spelt_out(_with_network_named(data))
 
 
 class Scenario(Draft):
@@ -204,11 +229,21 @@ class Scenario(Draft):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         check_axes(self.axes, len(self.start))
+        if bool(self.network) != (self.objective == NETWORK and not self.table):
+            raise ValueError(f"A network goes with the objective {NETWORK!r}, and with no other")
         stored = self.steps * len(self.start)
         limits.check("steps × coordinates", stored, MAX_STORED_VALUES, "Take fewer steps.")
         if self.updates > self.steps:
             raise ValueError(f"updates ({self.updates}) is more than steps ({self.steps})")
         return self
+
+
+def _with_network_named(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A `network` is enough to ask for one, and so is the name of its data as the `objective`."""
+    choice, name = fields.get("network"), str(fields.get("objective") or "").strip().lower()
+    if name in SHAPES and isinstance(choice, dict | None):
+        return {**fields, "objective": NETWORK, "network": {**(choice or {}), "data": name}}
+    return {**fields, "objective": NETWORK} if choice is not None and not name else fields
 
 
 def check_axes(axes: list[int], dimension: int) -> None:

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from ravine.engine.compare import Comparison, compare
 from ravine.engine.methods import Entry
-from ravine.engine.problem import ProblemOptions, Progress, pose
+from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
 from ravine.lab.bowl import bowl_of
 from ravine.lab.given import Given
 from ravine.lab.methods import Own, contestants, rule_of
 from ravine.lab.scenario import Scenario
+from ravine.lab.streaming import Turn
 from ravine.objectives import Objective
 
 _Result = TypeVar("_Result")
@@ -30,14 +31,20 @@ class Scene:
     progress: Progress = unheard
     """Long work calls this as it goes. A host raises in it to abandon the work."""
     given: Given = field(default_factory=Given)
+    turn: Turn = field(default_factory=Turn)
 
     def __post_init__(self) -> None:
-        pose(self.objective, **self.options)
+        _ = self.problem
+
+    @cached_property
+    def problem(self) -> Problem:
+        return pose(self.objective, **self.options)
 
     @property
     def options(self) -> ProblemOptions:
         s = self.scenario
-        return {"start": s.start, "steps": s.steps, "noise": s.noise, "seed": s.seed}
+        options: ProblemOptions = {"steps": s.steps, "noise": s.noise, "seed": s.seed}
+        return options | {"batch_size": s.batch_size} if s.network else options | {"start": s.start}
 
     @property
     def coordinates(self) -> tuple[str, ...]:

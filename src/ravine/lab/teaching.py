@@ -13,6 +13,8 @@ from ravine.lab.lessons.course import located, read
 from ravine.lab.lessons.lesson import (
     BOWL,
     DRAWABLE,
+    NO_NETWORK,
+    NO_TABLE,
     PANELS,
     SURFACE,
     Milestone,
@@ -62,7 +64,7 @@ def tried(lesson: Lesson, file: str, losses: Losses) -> Lesson:
             raise ValueError(f'A lesson holds no data. The one table is file = "{HOUSES}".')
         scenario = complete({"lesson": lesson.name, **change}, losses, course)
         scene = Scene(scenario, losses.of(scenario))
-        if not math.isfinite(scene.objective.value(scenario.start)):
+        if not math.isfinite(scene.problem.first_loss):
             raise ValueError("The loss is undefined at the start. Move `start`, or leave it out.")
         return scene
 
@@ -96,13 +98,17 @@ def _spelt_out(settings: dict[str, Any], scene: Scene) -> dict[str, Any]:
     """A link is known to be in a lesson by its loss, so both must write the loss alike."""
     if "objective" not in settings:
         return settings
-    return settings | scene.scenario.model_dump(include={"objective", "parameters"})
+    return settings | scene.scenario.model_dump(
+        include={"objective", "parameters", *["network"] * bool(scene.scenario.network)}
+    )
 
 
 def _check_panels(names: tuple[str, ...], scene: Scene) -> None:
     scenario = scene.scenario
-    kinds = ["", "a table" if scenario.table else "a formula"]
-    if not scenario.table:
+    kinds = ["", "a formula", NO_NETWORK, NO_TABLE]
+    if scenario.table or scenario.network:
+        kinds = ["", "a table", NO_NETWORK] if scenario.table else ["", "a network", NO_TABLE]
+    else:
         kinds += _KINDS_BY_DIMENSION.get(len(scenario.start), ())
         with suppress(ValueError):
             bowl_of(scene.objective, scenario.start)
@@ -116,7 +122,9 @@ def _check_panels(names: tuple[str, ...], scene: Scene) -> None:
 
 
 def _check_milestone(milestone: Milestone | None, scene: Scene) -> None:
-    if milestone:
+    if milestone and scene.scenario.network:
+        one_of("measure", ["loss"], milestone.of)
+    elif milestone:
         shown = [scene.coordinates[axis] for axis in scene.scenario.axes]
         whole = len(shown) == len(scene.coordinates)
         one_of("measure", ["loss", *["distance"] * whole, *shown], milestone.of)
@@ -127,6 +135,9 @@ def _connected(slider: Slider, scene: Scene) -> Slider:
     scenario = scene.scenario
     if scenario.table:
         names, owners = ["seed", "batch_size"], scenario.methods
+    elif scenario.network:
+        names = ["lr", "momentum", "noise", "seed", "batch_size", "network.label_noise"]
+        owners = scenario.methods
     else:
         names = ["lr", "momentum", "noise", "seed"]
         names += [f"parameters.{name}" for name in scenario.parameters]
@@ -134,7 +145,9 @@ def _connected(slider: Slider, scene: Scene) -> Slider:
     paths = {name: tuple(name.split(".")) for name in names}
     for key in owners:
         paths |= {f"own.{key}.{n}": ("own", key, n) for n in scene.methods[key].rule.numeric}
-    for axis, coordinate in enumerate(() if scenario.table else scene.coordinates):
+    for axis, coordinate in enumerate(
+        () if scenario.table or scenario.network else scene.coordinates
+    ):
         paths[f"start.{coordinate}"] = ("start", str(axis))
     name = ".".join(slider.setting)
     if name in scenario.parameters and name not in paths:
@@ -156,7 +169,9 @@ def _check_range(slider: Slider, scene: Scene) -> None:
         return
     for end in slider.range:
         own = scene.scenario.own
-        value = own | {rest[0]: own.get(rest[0], {}) | {rest[1]: end}} if rest else end
+        value: object = {rest[0]: end} if rest else end
+        if field == "own":
+            value = own | {rest[0]: own.get(rest[0], {}) | {rest[1]: end}}
         try:
             complete(scene.scenario.model_dump(exclude={"lesson"}) | {field: value}, Losses())
         except ValueError as error:

@@ -22,6 +22,7 @@ from ravine.lab.opening import complete, unshared
 from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective
+from ravine.objectives.network import Network
 
 # What a new loss or lesson chooses afresh, and so what changing one of these resets.
 _RESETTING = {"lesson", "objective", "table"}
@@ -109,9 +110,15 @@ class Lab(anywidget.AnyWidget):
             apart = {k: v for k, v in run.settings.items() if not np.array_equal(v, usual[k])}
             return {"method": rule, **apart}
 
+        where: dict[str, Any] = {"start": problem.start}
+        if isinstance(net := first.objective, Network):
+            seeded = problem.batch_size or problem.noise
+            if (problem.start != net.start).any() or (seeded and problem.seed != net.seed):
+                raise ValueError("In the lab, one seed draws a network's weights and its batches.")
+            where = {"batch_size": problem.batch_size}
         self.update(
             objective=first.objective,
-            start=problem.start,
+            **where,
             steps=problem.steps,
             noise=problem.noise,
             seed=problem.seed,

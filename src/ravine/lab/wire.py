@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,6 +14,8 @@ from ravine.objectives.formula import FormulaError
 
 def _plain(value: object) -> object:
     match value:
+        case np.ndarray() if value.ndim == 1 and value.dtype == np.int8:
+            return {"int8": base64.b64encode(value.tobytes()).decode()}
         case np.ndarray() if value.ndim == 1:
             return {"float64": base64.b64encode(value.astype("<f8").tobytes()).decode()}
         case np.ndarray() | list() | tuple():
@@ -26,7 +29,15 @@ def _plain(value: object) -> object:
     return value
 
 
+class Partial(NamedTuple):
+    """An answer so far. To ask again is to get more of it."""
+
+    value: object
+
+
 def answer(value: object) -> str:
+    if isinstance(value, Partial):
+        return json.dumps({"answer": _plain(value.value), "more": True}, allow_nan=False)
     return json.dumps({"answer": _plain(value)}, allow_nan=False)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Generator
 from typing import Any, cast
 
@@ -9,15 +10,17 @@ from pydantic import Field
 
 from ravine import rules
 from ravine.engine.problem import Progress
-from ravine.lab import methods, page, wire
+from ravine.lab import methods, networks, page, wire
 from ravine.lab.editing import edited, with_method
 from ravine.lab.lessons import BUILT_IN_COURSE, LESSONS, Course
+from ravine.lab.lessons.lesson import PANELS
 from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
 from ravine.lab.scene import Pieces, Scene, unheard
-from ravine.lab.views import SKETCHES, SLOW, VIEWS, paths
+from ravine.lab.streaming import TURN_SECONDS, Tasks, Turn
+from ravine.lab.views import SKETCHES, SLOW, VIEWS, computed
 from ravine.objectives import BUILT_IN
 from ravine.objectives.built_in import SURFACES
 from ravine.objectives.table import Upload
@@ -32,7 +35,7 @@ class DroppedFile(Model):
 
 
 def catalog(course: Course) -> dict[str, object]:
-    inks = zip(rules.RULES.values(), methods.inks(tuple(rules.RULES)), strict=True)
+    inks = zip(rules.NETWORK_RULES.values(), methods.inks(tuple(rules.NETWORK_RULES)), strict=True)
     return {
         "course": {"name": course.name, "order": course.order, "chapters": course.chapters},
         "built_in": [name for name, one in LESSONS.items() if course.get(name) is one],
@@ -41,6 +44,7 @@ def catalog(course: Course) -> dict[str, object]:
         "symbols": SYMBOLS,
         "palette": {"light": palette.theme(dark=False), "dark": palette.theme(dark=True)},
         "losses": BUILT_IN,
+        "network": networks.CATALOG,
         "resizable": [name for name, surface in SURFACES.items() if surface.term],
         "max_steps": MAX_STEPS,
         "max_stored_values": MAX_STORED_VALUES,
@@ -58,6 +62,7 @@ class Workbench:
     def __init__(self, course: Course = BUILT_IN_COURSE) -> None:
         self.course = course
         self.losses = Losses()
+        self._tasks = Tasks()
 
     def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
         """Whether the request was good, and the text to send back. Long work calls `progress`,
@@ -83,16 +88,23 @@ class Workbench:
         except (ValueError, RecursionError) as error:
             return False, wire.refusal(error)
 
-    def scene(self, scenario: Scenario, progress: Progress = unheard) -> Scene:
-        return Scene(scenario, self.losses.of(scenario), progress, self.losses.given)
+    def scene(
+        self, scenario: Scenario, progress: Progress = unheard, seconds: float = math.inf
+    ) -> Scene:
+        turn = Turn(self._tasks, seconds)
+        return Scene(scenario, self.losses.of(scenario), progress, self.losses.given, turn)
 
     def saved(self, scenario: Scenario, progress: Progress = unheard) -> dict[str, object]:
         """All that a page needs for this scenario and its lesson's questions, with no Python."""
-        paths.runs(self.scene(scenario, progress))  # A run that is refused leaves nothing to save.
+        # A run that is refused leaves nothing to save.
+        computed("runs", self.scene(scenario, progress))
         lesson = self.course.get(scenario.lesson)
         kinds = {*_ALWAYS_REPLAYED, *lesson.views}
-        kinds |= {SKETCHES[kind] for kind in kinds & SKETCHES.keys()}
-        kinds |= set() if scenario.table else {"steps"}
+        if not scenario.network:
+            kinds |= {SKETCHES[kind] for kind in kinds & SKETCHES.keys()}
+            kinds |= set() if scenario.table else {"steps"}
+        elif lesson.free:
+            kinds = {*_ALWAYS_REPLAYED, *(PANELS[name].view for name in networks.PAGE["below"])}
         questions = [{"lesson": lesson.name, **one.change} for one in lesson.experiments]
         texts: dict[str, int] = {}  # Most replies recur from one scene to the next.
 
@@ -136,4 +148,7 @@ class Workbench:
                 return self.replay(Scenario.read(request), progress)
         if kind not in VIEWS:
             raise ValueError(f"Unknown request {kind!r:.40}.")
-        return VIEWS[kind].compute(self.scene(Scenario.read(request), progress))
+        seconds = TURN_SECONDS if request.pop("stream", False) else math.inf
+        scene = self.scene(Scenario.read(request), progress, seconds)
+        value = computed(kind, scene)
+        return wire.Partial(value) if scene.turn.ran_out else value

@@ -12,7 +12,7 @@ from ravine import checks, rules, theory
 from ravine.checks import Number
 from ravine.display import Charted
 from ravine.engine import limits
-from ravine.engine.methods import check_own_settings, check_settings, default_lr, suited_to
+from ravine.engine.methods import check_own_settings, check_settings, suited_to, usual_lr
 from ravine.engine.outcome import OUTCOMES, Cause, has_failed
 from ravine.engine.problem import Problem, Progress, Start, pose
 from ravine.engine.sweep.batches import Cells, run_cells
@@ -141,8 +141,7 @@ def _default_lrs(problem: Problem, rule: Rule, size: int) -> Floats:
     """From far too timid to past the edge of stability, at most 4 ÷ curvature for the classics."""
     if isinstance(problem.objective, Network):
         # Rounded as `best` would: in a chaotic run, the last digit changes the result.
-        usual = rules.get(rule.name if rule.built_in else "adam" if rule.adaptive else "nesterov")
-        middle = float(default_lr(problem, usual))
+        middle = usual_lr(problem, rule)
         return _spaced(0.03 * middle, 30 * middle, size, digits=3)
     if rule.adaptive:
         scale = max(problem.objective.typical_move, float(np.abs(problem.start).max()))

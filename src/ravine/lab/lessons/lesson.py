@@ -28,33 +28,39 @@ MAX_CHOICES = 6
 class Panel(NamedTuple):
     view: str = "runs"
     needs: str = ""
-    """The kind of loss that it works on, if not all: "a formula", "a table" or one of these."""
+    """The loss that it works on, if not all: "a formula", "a table", "a network" or as below."""
 
 
 SURFACE = "a formula of two coordinates"
 DRAWABLE, BOWL = "a formula of one or two coordinates", "a quadratic bowl"
+NO_NETWORK, NO_TABLE = "a formula or a table", "a formula or a network"
 
 
 # By their names in the front end's panels/registry.ts.
 PANELS = {
+    "accuracy": Panel(needs="a network"),
     "arithmetic": Panel("arithmetic", "a formula"),
     "basins": Panel("basins", DRAWABLE),
     "chord": Panel("chord", SURFACE),
+    "curvature": Panel("curvature", "a network"),
     "directions": Panel("directions", BOWL),
+    "held-out": Panel(needs="a network"),
     "law": Panel("law", BOWL),
     "learnt": Panel("weights", "a table"),
     "loss": Panel(),
-    "maps": Panel("maps", "a formula"),
+    "maps": Panel("maps", NO_TABLE),
     "memory": Panel("memory", "a formula"),
     "methods": Panel(),
     "outcomes": Panel(),
+    "plane": Panel("plane", "a network"),
     "portrait": Panel("directions", BOWL),
-    "position": Panel(),
+    "position": Panel(needs=NO_NETWORK),
     "regimes": Panel("regimes", BOWL),
     "report": Panel("report", "a table"),
     "sections": Panel("sections", SURFACE),
     "seeds": Panel("seeds", "a formula"),
-    "speed": Panel(),
+    "speed": Panel(needs=NO_NETWORK),
+    "starts": Panel("starts", "a network"),
     "steps": Panel("steps", "a formula"),
     "unrolled": Panel("memory", "a formula"),
     "velocity": Panel("steps", "a formula"),
@@ -195,5 +201,5 @@ class Lesson(Model):
             return self.scenario
         if (draft.table or draft.objective) not in others:
             return None
-        of_the_loss = ("objective", "table", "parameters", "view", "axes")
+        of_the_loss = ("objective", "table", "network", "parameters", "view", "axes")
         return {name: value for name, value in self.scenario.items() if name not in of_the_loss}

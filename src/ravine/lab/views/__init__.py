@@ -16,6 +16,7 @@ from ravine.lab.views import (
     paths,
     tables,
 )
+from ravine.lab.views.network import geometry, race, trials
 
 
 class View(NamedTuple):
@@ -27,7 +28,7 @@ class View(NamedTuple):
     the user's own rules, apart from their step size and momentum."""
 
 
-_LOSS = ("lesson", "objective", "table", "parameters")
+_LOSS = ("lesson", "objective", "table", "network", "parameters")
 _PROBLEM = (*_LOSS, "start", "steps", "noise", "seed", "batch_size")
 _RUNS = (*_PROBLEM, "methods", "lr", "momentum", "own", "tuned")
 
@@ -55,10 +56,28 @@ VIEWS = {
     "chord": View(cuts.chord, (*_LOSS, "view", "axes", "start")),
     "weights": View(tables.weights, (*_RUNS, "axes")),
     "report": View(tables.report, _RUNS),
+    "plane": View(geometry.plane, _RUNS),
+    "curvature": View(geometry.curvature, _RUNS),
+    "starts": View(trials.starts, _without(_RUNS, "seed")),
     "code": View(code.snippets, _RUNS),
+}
+_ON_A_NETWORK = {
+    "runs": race.runs,
+    "landscape": race.landscape,
+    "maps": trials.maps,
+    "best": trials.best,
+    **{kind: VIEWS[kind].compute for kind in ("csv", "code", "plane", "curvature", "starts")},
 }
 # The requests that can take seconds. They give way to the others, and the page abandons one as
 # soon as it is out of date.
-SLOW = ("maps", "coarse_maps", "best", "basins", "seeds", "replay")
+SLOW = ("maps", "coarse_maps", "best", "basins", "seeds", "replay", "plane", "curvature", "starts")
 # The page first asks for a sketch, and shows that while it waits for the view itself.
 SKETCHES = {"maps": "coarse_maps"}
+
+
+def computed(kind: str, scene: Scene) -> object:
+    if not scene.scenario.network:
+        return VIEWS[kind].compute(scene)
+    if kind not in _ON_A_NETWORK:
+        raise ValueError(f"A network has no view of {kind}.")
+    return _ON_A_NETWORK[kind](scene)

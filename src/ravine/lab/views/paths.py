@@ -16,23 +16,23 @@ def runs(scene: Scene) -> list[dict[str, object]]:
     """What the main picture needs and no more, since a slider waits for this."""
     scenario = scene.scenario
     if scenario.table:
-        return _introduced(scene, [_alarmed(run, scene) for run in tables.runs(scene)])
+        return introduced(scene, [alarmed(run, scene) for run in tables.runs(scene)])
     if scenario.parts or len(scenario.axes) == 1:
         return steps(scene)
-    return _introduced(scene, [_outline(run, scenario) for run in scene.compare().runs])
+    return introduced(scene, [_outline(run, scenario) for run in scene.compare().runs])
 
 
-def _alarmed(run: dict[str, Any], scene: Scene) -> dict[str, object]:
+def alarmed(run: dict[str, Any], scene: Scene) -> dict[str, object]:
     label = scene.methods[run["method"]].label
     return run | {"alarm": alarms.failure(label, run["outcome"], run["reason"]), "max_lr": None}
 
 
 def steps(scene: Scene) -> list[dict[str, object]]:
     s = scene.scenario
-    return _introduced(scene, [_outline(run, s) | _details(run, s) for run in scene.compare().runs])
+    return introduced(scene, [_outline(run, s) | _details(run, s) for run in scene.compare().runs])
 
 
-def _introduced(scene: Scene, runs: list[dict[str, Any]]) -> list[dict[str, object]]:
+def introduced(scene: Scene, runs: list[dict[str, Any]]) -> list[dict[str, object]]:
     """With what the page knows of each method: its label, its colours and its settings in use."""
     s, entries = scene.scenario, scene.methods.values()
     inks = methods.inks(tuple(entry.rule.name for entry in entries))

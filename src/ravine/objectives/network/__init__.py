@@ -1,6 +1,6 @@
 """A small network's log loss on points in the plane, as a function of all its weights."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -31,10 +31,13 @@ class Network(Objective):
     """Make one with `ravine.network`. Its coordinates are the weights, layer by layer."""
 
     def __init__(
-        self, shape: str, layers: Layers, points: Sequence[Points], label_noise: float, seed: int
+        self, shape: str, layers: Layers, points: int, label_noise: float, seed: int, data_seed: int
     ) -> None:
-        self.layers, self.label_noise, self.seed = layers, label_noise, seed
-        self.training, self.held_out = points
+        self.layers, self.label_noise = layers, label_noise
+        self.seed, self.data_seed = seed, data_seed
+        one, other = np.random.default_rng(data_seed).spawn(2)
+        self.training = draw(shape, points, label_noise, one)
+        self.held_out = draw(shape, HELD_OUT, 0, other)
         self._inputs = with_ones(self.training.inputs)
         self.start = layers.first_weights(np.random.default_rng(seed))
         self.matrices = [w[:, :-1] for w in layers.split(np.arange(layers.size))[:-1]]
@@ -120,7 +123,7 @@ def _names(shapes: tuple[tuple[int, int], ...]) -> list[str]:
     ]
 
 
-def _one_of(what: str, given: object, known: Iterable[str]) -> str:
+def one_of(what: str, known: Iterable[str], given: object) -> str:
     if (name := str(given).strip().lower()) not in known:
         hint = checks.suggestion(name, known)
         raise ValueError(f"Unknown {what} {given!r:.40}.{hint} Choose from {', '.join(known)}.")
@@ -135,7 +138,7 @@ def checked_layers(hidden: int | Iterable[int], activation: str) -> Layers:
     ]
     if len(widths) > MAX_LAYERS:
         raise ValueError(f"A network may have {MAX_LAYERS} hidden layers.")
-    layers = Layers([2, *widths, 1], _one_of("activation", activation, ACTIVATIONS))
+    layers = Layers([2, *widths, 1], one_of("activation", ACTIVATIONS, activation))
     if layers.size > MAX_WEIGHTS:
         raise ValueError(
             f"A network may have {MAX_WEIGHTS:,} weights, and this one has {layers.size:,}. "
@@ -168,11 +171,10 @@ def network(
     >>> network("xor", hidden=4)
     <Network a 2-4-1 tanh network on xor>
     """
-    shape, layers = _one_of("data", data, SHAPES), checked_layers(hidden, activation)
+    shape, layers = one_of("data", SHAPES, data), checked_layers(hidden, activation)
     if not 2 <= (count := checks.count("points", points)) <= MAX_POINTS:
         raise ValueError(f"points must be between 2 and {MAX_POINTS:,}, but is {count:,}.")
     if (noise := checks.non_negative("label_noise", label_noise)) > 0.5:
         raise ValueError(f"label_noise is a share, from 0 to 0.5, but is {number(noise)}.")
-    training, held_out = np.random.default_rng(checks.count("data_seed", data_seed)).spawn(2)
-    drawn = draw(shape, count, noise, training), draw(shape, HELD_OUT, 0, held_out)
-    return Network(shape, layers, drawn, noise, checks.count("seed", seed))
+    seeds = checks.count("seed", seed), checks.count("data_seed", data_seed)
+    return Network(shape, layers, count, noise, *seeds)

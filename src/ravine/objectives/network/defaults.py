@@ -19,9 +19,10 @@ def scale(layers: Layers) -> float:
     return float(min(1, 16 / widest) ** 0.75 * min(1, 3 / len(layers.shapes)) ** 2)
 
 
-def for_batches(lr: float, batch_size: int) -> float:
+def for_batches(lr: float, batch_size: int | None) -> float:
     """A small batch's noise needs a smaller step."""
-    return float(f"{lr * min(1, batch_size / 100) ** 0.75:.2g}")
+    share = min(1, batch_size / 100) if batch_size else 1
+    return float(f"{lr * share**0.75:.2g}")
 
 
 def preset(layers: Layers, start: Floats) -> Preset:

@@ -5,7 +5,7 @@ from ravine.engine.run import Run
 from ravine.engine.schedule import is_schedule
 from ravine.lab.scene import Scene
 from ravine.lab.views import tables
-from ravine.lab.views.code import loops, own, traced
+from ravine.lab.views.code import loops, muon, own, traced
 from ravine.lab.views.code.optimizers import Settings
 from ravine.lab.views.code.problems import UPDATES
 from ravine.rules import Rule
@@ -32,6 +32,8 @@ def snippets(scene: Scene) -> dict[str, dict[str, list[str]]]:
             "Ravine": own.fit(scene, key, rules) if s.table else own.run(scene, rule, count),
             **{k: loops.program(k, scene, rule, settings, opening) for k in loops.LIBRARIES},
         }
+        if rule.built_in and rule.name == "muon":
+            written["PyTorch"] = muon.program(scene, settings, count)
         return {k: "\n".join([*lines, ""]).split(UPDATES) for k, lines in written.items() if lines}
 
     return {key: programs(key, run) for key, run in runs.items()}

@@ -8,7 +8,6 @@ from ravine.lab.views.code.optimizers import Settings
 from ravine.lab.views.code.problems import ARRAY, Setup, setup
 from ravine.rules import Rule
 
-_PRINTING = ['print("position", position.tolist())', 'print("loss", float(loss(position)))']
 _OUTSIDE = "# Its SGD keeps η outside the velocity, which is another method once η changes."
 
 
@@ -93,7 +92,7 @@ def program(name: str, scene: Scene, rule: Rule, settings: Settings, count: list
         *loop.making,
         "for step in range(updates):",
         *(f"    {line}" for line in loop.turn),
-        *_PRINTING,
+        *problem.printing,
     ]
 
 

@@ -3,14 +3,21 @@
 from ravine.engine.schedule import is_schedule
 from ravine.lab.scene import Scene
 from ravine.lab.views.code import traced
-from ravine.lab.views.code.problems import GIVEN_OBJECTIVE, UPDATES, call, literals, table_call
+from ravine.lab.views.code.problems import (
+    GIVEN_OBJECTIVE,
+    UPDATES,
+    call,
+    literals,
+    network_call,
+    table_call,
+)
 from ravine.objectives import Formula
-from ravine.rules import RULES, Rule
+from ravine.rules import NETWORK_RULES, Rule
 
 
 def _method(rule: Rule, name: str, steps: int) -> tuple[list[str], dict[str, object]]:
     """The lines that define a user's rule under this name, and the keywords that run it."""
-    usual = RULES.get(rule.name, rule).own_settings if rule.built_in else {}
+    usual = NETWORK_RULES[rule.name].own_settings if rule.built_in else {}
     options: dict[str, object] = {"method": repr(rule.name) if rule.built_in else name}
     for key in rule.numeric if rule.trace else rule.settings:
         value = rule.settings[key]
@@ -36,11 +43,22 @@ def run(scene: Scene, rule: Rule, count: str) -> list[str]:
     s, typed = scene.scenario, isinstance(scene.objective, Formula)
     definition, method = _method(rule, "rule", s.steps)
     options = literals(parameters=s.parameters) if s.parameters else {}
-    options |= literals(start=s.start) | method
+    options |= method if s.network else literals(start=s.start) | method
     options |= literals(noise=s.noise, seed=s.seed) if s.noise else {}
+    options |= literals(batch_size=s.batch_size, seed=s.seed) if scene.problem.batch_size else {}
     # A schedule's shape depends on the length of the run.
     scheduled = any(is_schedule(rule.settings[name]) for name in rule.numeric)
     options["steps"], row = (s.steps, "updates") if scheduled else ("updates", "-1")
+    if s.network:
+        return _with_imports(
+            count,
+            *network_call(scene),
+            *definition,
+            *call("run = ravine.run", "net", options),
+            f'print("loss", run.losses[{row}])',
+            f'print("held-out loss", run.held_out_losses[{row}])',
+            f'print("held-out accuracy", run.held_out_accuracies[{row}])',
+        )
     return _with_imports(
         count,
         *[GIVEN_OBJECTIVE] * (not typed),

@@ -1,0 +1,71 @@
+"""The loss around a network's runs: the plane that they are drawn on, and the curvature."""
+
+from functools import partial
+
+import numpy as np
+
+from ravine.engine.network_geometry import Plane, curvature_limit, frames, top_curvature
+from ravine.engine.outcome import NETWORK_GROWTH
+from ravine.engine.problem import Problem
+from ravine.lab.scene import Scene
+from ravine.lab.streaming import Work
+from ravine.lab.views.network import training
+from ravine.rules import Rule
+
+_COLUMNS, _ROWS = 48, 32
+# The plane is fitted to this many positions at most, so that it takes one short turn.
+_FITTED = 150
+
+
+def plane(scene: Scene) -> object:
+    rules = {key: training.rule_of(scene, entry) for key, entry in scene.methods.items()}
+    work = {training.question(scene, *rules): partial(_plane, scene.problem, rules)}
+    return {"found": scene.turn.results("plane", work, scene.progress)[0]}
+
+
+def _plane(problem: Problem, rules: dict[str, Rule]) -> Work:
+    net, framed = training.network_of(problem), frames(problem.steps)
+    paths = {key: [problem.start] for key in rules}
+    for key, rule in rules.items():
+        for step in (cohort := training.alone(problem, rule)):
+            if step == framed[len(paths[key])]:
+                paths[key].append(cohort.x[:, 0])
+            yield None
+    ceiling = NETWORK_GROWTH * (1 + problem.first_loss)
+    sound = [path for path in paths.values() if net.value(path[-1]) <= ceiling] or [*paths.values()]
+    stride = -(-len(sound) * len(framed) // _FITTED)
+    fitted = Plane.of([np.array([path[0], *path[::-stride][::-1]]) for path in sound])
+    fitted = fitted.around([np.array(path) for path in sound])
+    rows = []
+    for up in np.linspace(fitted.view[1, 0], fitted.view[1, 1], _ROWS):
+        rows.append(fitted.row(net, up, _COLUMNS))
+        yield None
+    yield {
+        "share": fitted.share,
+        "view": fitted.view.tolist(),
+        "columns": _COLUMNS,
+        "rows": _ROWS,
+        "losses": np.ravel(rows),
+        "frames": framed,
+        "paths": {key: fitted.places(np.array(path)).T for key, path in paths.items()},
+    }
+
+
+def curvature(scene: Scene) -> list[dict[str, object]]:
+    measured = training.for_each_method(scene, _curvatures)
+    return [{"method": key, **result} for key, result in measured.items()]
+
+
+def _curvatures(problem: Problem, rule: Rule) -> Work:
+    net, framed = training.network_of(problem), frames(problem.steps)
+    cohort, tops, stable = training.alone(problem, rule), [], []
+
+    def measured(step: int) -> dict[str, object]:
+        tops.append(top_curvature(net, cohort.x[:, 0]))
+        now = cohort.settings(step)
+        stable.append(curvature_limit(rule, now["lr"], now.get("momentum", 0.0)) or np.nan)
+        return {"frames": framed[: len(tops)], "tops": np.array(tops), "limits": np.array(stable)}
+
+    yield (result := measured(0))
+    for step in cohort:
+        yield (result := measured(step) if step == framed[len(tops)] else result)

@@ -1,0 +1,163 @@
+import base64
+import json
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import ravine
+from ravine.lab import teaching, workbench
+from ravine.lab.streaming import Turn
+from ravine.lab.views.network import training
+from tests.lab.driving import box, button, linked, settled
+
+SMALL = {"network": {"data": "moons", "hidden": [5]}, "steps": 47}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"batch_size": 30, "noise": 0.01, "seed": 3, "lr": "cosine(0.2)"}, {"lr": 1e307}],
+    ids=str,
+)
+def test_the_page_shows_the_runs_of_compare(ask, options):
+    methods = ["gd", "nesterov", "muon"]
+    net = ravine.network("moons", 5, seed=options.get("seed", 0))
+    given = options | ({"momentum": 0.9} if options else {})
+    expected = ravine.compare(net, methods, steps=47, **given)
+    for run in ask("runs", **SMALL, methods=methods, **options):
+        same = expected[run["method"]]
+        assert (run["outcome"], run["reason"]) == (same.outcome, same.reason)
+        for curve in ("losses", "accuracies", "held_out_losses", "held_out_accuracies"):
+            np.testing.assert_array_equal(run[curve], getattr(same, curve))
+
+
+def test_a_boundary_is_what_the_network_predicts(ask):
+    (run,) = ask("runs", **SMALL, methods="gd")
+    net = ravine.network("moons", 5)
+    shades = np.frombuffer(base64.b64decode(run["boundaries"][-1]["int8"]), np.int8)
+    across, up, _ = ask("landscape", **SMALL)["network"]["training"]
+    column, row = (np.rint((1 + at) / 2 * (training.GRID - 1)).astype(int) for at in (across, up))
+    drawn = 1 / (1 + np.exp(-np.sinh(shades[row * training.GRID + column] / training.SHADES)))
+    weights = ravine.run(net, method="gd", steps=47).positions[-1]
+    assert drawn == pytest.approx(net.predict(weights, net.training.inputs), abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ["runs", "plane", "curvature", "starts", "maps", "best"])
+def test_an_answer_in_turns_ends_as_the_whole_one(kind, monkeypatch):
+    monkeypatch.setattr(workbench, "TURN_SECONDS", 0)
+    whole, in_turns = workbench.Workbench(), workbench.Workbench()
+    opened = whole.reply("open", json.dumps(SMALL | {"steps": 12, "methods": ["gd", "muon"]}))
+    scenario, turns = json.loads(opened[1])["answer"], 1
+    while '"more"' in (reply := in_turns.reply(kind, json.dumps(scenario | {"stream": True})))[1]:
+        turns += 1
+    assert turns > 2
+    assert reply == (True, whole.reply(kind, json.dumps(scenario))[1])
+
+
+def test_work_is_kept_within_a_bound_and_a_failure_is_not_taken_for_its_end():
+    turn, begun = Turn(), []
+
+    def work():
+        begun.append(1)
+        yield 1
+
+    def failing():
+        yield 1
+        raise ValueError("again")
+
+    for key in [0, 0, *range(1, 20), 0]:
+        turn.results("one", {key: work}, lambda *_: None)
+    assert len(begun) == 21
+    for _ in range(2):
+        with pytest.raises(ValueError, match="again"):
+            turn.results("other", {0: failing}, lambda *_: None)
+
+
+def test_a_cell_of_the_map_and_a_start_are_runs(ask):
+    ball = ask("maps", **SMALL)["maps"][0]
+    setting = {"lr": ball["best"]["lr"], "momentum": ball["best"]["momentum"], "steps": 47}
+    run = ravine.run(ravine.network("moons", 5), method="heavy-ball", **setting)
+    assert ball["best"]["steps_to_settle"] == run.steps_to_target > 0
+    end = ask("starts", **SMALL, methods="gd", batch_size=120)["methods"][0]["ends"][7]
+    run = ravine.run(
+        ravine.network("moons", 5, seed=7), method="gd", steps=47, batch_size=120, seed=7
+    )
+    assert end["held_out_loss"] == run.held_out_losses[-1]
+
+
+def test_the_lessons_step_sizes_are_the_tuned_ones(ask):
+    """Within a notch, since rounding can decide between neighbours in a chaotic run."""
+    tuned = ask("best", lesson="network")
+    for method, own in ask("open", lesson="network")["own"].items():
+        assert 2 / 3 < own["lr"] / tuned[method]["lr"] < 3 / 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"network": {"hidden": [64, 64]}}, "1,500"),
+        ({"network": {"data": "spiral"}}, "Did you mean 'spirals'"),
+        ({"objective": "beale", "methods": ["muon"]}, "needs a network"),
+        ({"lesson": "table", "methods": ["muon"]}, "needs a network"),
+    ],
+)
+def test_refusals(ask, settings, message):
+    with pytest.raises(ValueError, match=message):
+        ask("open", **settings)
+
+
+def test_a_notebook_takes_a_network_and_gives_its_runs():
+    net = ravine.network("xor", (4, 3), activation="relu", points=60, seed=2, data_seed=5)
+    runs = ravine.compare(net, ["gd", "muon"], steps=15, batch_size=9, seed=2)
+    lab = ravine.Lab("circles")
+    assert lab.network["data"] == "circles"
+    lab.runs = runs
+    assert [run.losses[-1] for run in lab.runs.values()] == [r.losses[-1] for r in runs.values()]
+    lab.objective = "beale"
+    assert lab.network is None
+
+
+def test_a_teachers_lesson(tmp_path):
+    text = """[mine]
+    title = "Moons"
+    text = "Look."
+    scenario = { objective = "moons", network = { hidden = 4 } }
+    sliders = [{ label = "Wrong", setting = "network.label_noise", range = [0, 0.3] }]
+    beside = ["held-out", "maps"]
+    """
+    (file := tmp_path / "course.toml").write_text(text)
+    assert teaching.load(file).get("mine").scenario["network"]["hidden"] == (4,)
+    file.write_text(text.replace("maps", "speed"))
+    with pytest.raises(ValueError, match="'speed' is for a formula or a table"):
+        teaching.load(file)
+
+
+def test_exploring(visit):
+    page = visit("lesson=explore&objective=moons&steps=30&methods=[%22gd%22]")
+    divide = page.locator(".picture .divide")
+    learnt = divide.get_attribute("d")
+    box(page, "Updates").fill("1")
+    expect(divide).not_to_have_attribute("d", learnt)
+
+    page.get_by_label("Activation").select_option("relu")
+    button(page, "Remove a layer").click()
+    page.get_by_label("Add a method").select_option("muon")
+    expect(page.locator(".as-read")).to_contain_text("2-16-1 relu network on moons")
+    expect(page.locator(".picture [data-path]")).to_have_count(2)
+    before = box(page, "Plain descent's step").input_value()
+    button(page, "Tune each step size for this network").click()
+    expect(box(page, "Plain descent's step")).not_to_have_value(before)
+    button(page, "Held-out points").click()
+    expect(page.locator(".picture")).to_contain_text("of held-out points right")
+    page.locator(".gallery button").nth(3).click()
+    expect(box(page, "Seed")).to_have_value("3")
+    settled(page)
+    legend = page.locator(".legend").inner_text()
+    assert linked(page)["network"]["hidden"] == [16]
+    page.reload()
+    settled(page)
+    assert page.locator(".legend").inner_text() == legend
+
+    page.get_by_label("Built-in loss").select_option("parabola")
+    expect(page.locator(".legend li")).to_have_count(1)
+    expect(page.get_by_label("Add a method")).not_to_contain_text("Muon")
