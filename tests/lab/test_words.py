@@ -68,7 +68,7 @@ def test_the_reason_for_an_outcome_is_on_the_screen(visit):
 def test_both_themes_draw_in_pythons_colours(visit, ask):
     page, catalog = visit("objective=beale&methods=%5B%22nesterov%22,%22adam%22%5D"), ask("catalog")
     for theme, switch in (("light", "Dark theme"), ("dark", "Light theme")):
-        inks = dict(zip(catalog["methods"], catalog["palette"][theme]["methods"], strict=True))
+        inks = {name: method["ink"][theme] for name, method in catalog["methods"].items()}
         for method in ("nesterov", "adam"):
             path = page.locator(f".picture [data-path={method}]")
             expect(path).to_have_attribute("stroke", inks[method]["line"])
