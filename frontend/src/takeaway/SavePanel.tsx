@@ -21,7 +21,9 @@ export function SavePanel({ title, waiting }: { title: string; waiting?: boolean
   async function save(format: keyof typeof FORMATS) {
     const name = title.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.slice(0, 6) ?? [];
     try {
-      const file = await FORMATS[format](element.current!.closest(".panel")!, captionOf(lab));
+      // The remark on the slice is about the main picture.
+      const caption = captionOf(lab).filter(({ text }) => text !== lab.landscape.slice);
+      const file = await FORMATS[format](element.current!.closest(".panel")!, caption);
       download(`${["ravine", lab.scenario.lesson, ...name].join("-")}.${format}`, file);
       show(false);
     } catch (error) {

@@ -26,6 +26,11 @@ export function standalone(layer: Element, scale: number): Element {
     for (const name of [...PROPERTIES, ...original.tagName === "text" ? TEXT_PROPERTIES : []]) {
       copies[i].setAttribute(name, style.getPropertyValue(name));
     }
+    // In a reader's wider font, a label would run off the edge or into its neighbour.
+    if (original instanceof SVGTextElement && !original.children.length) {
+      copies[i].setAttribute("textLength", `${original.getComputedTextLength()}`);
+      copies[i].setAttribute("lengthAdjust", "spacingAndGlyphs");
+    }
     // Such a line, as the contours are, would stay one pixel wide in an enlarged picture.
     if (style.vectorEffect === "non-scaling-stroke") {
       copies[i].setAttribute("stroke-width", `${scale * parseFloat(style.strokeWidth)}`);

@@ -7,7 +7,7 @@ const MARGIN = 16;
 const SWATCH = 22;
 const FONT = { "font-family": "sans-serif", "font-size": 12 };
 /** What a reader of a saved panel has no use for. */
-const CONTROLS = `.saving, .hint, details:not([open]), [aria-pressed="false"],
+const CONTROLS = `.saving, .hint, p button, details:not([open]), [aria-pressed="false"],
   .panel-head :is(label, button:not([aria-pressed]))`;
 
 /** Sentences, of which those about a run have its colour. */

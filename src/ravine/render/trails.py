@@ -136,7 +136,7 @@ def _by_step(axes: Axes, runs: Sequence[Run], curves: Sequence[Floats], name: st
 def _bounded(runs: Sequence[Run], curves: Sequence[Floats]) -> Floats:
     """The values of the runs that worked. The frame stays with those, and the others leave it."""
     kept = [c for run, c in zip(runs, curves, strict=True) if run.outcome != Outcome.DIVERGED]
-    values = np.concatenate([[], *kept])
+    values: Floats = np.concatenate([[], *kept])
     return values[np.abs(values) < 1e100]
 
 
@@ -156,7 +156,9 @@ def _linear(axes: Axes, runs: Sequence[Run], curves: Sequence[Floats], name: str
 
 def _until_gone(points: Floats, inside: Mask) -> Floats:
     """Swinging ever wider, a diverging run would cross the frame again and again."""
-    return np.asarray(np.where(np.cumsum(~inside) > 2, np.nan, points.T).T)
+    kept = points.copy()
+    kept[np.cumsum(~inside) > 2] = np.nan
+    return kept
 
 
 def draw_positions(axes: Axes, runs: Sequence[Run], index: int) -> list[Motion]:
