@@ -2,10 +2,11 @@
 
     python -m benchmarks.monitor [overhead] [verdicts] [overfitting] [edge]
 
-The overhead takes seconds, the rest about ten minutes.
+The overhead takes seconds, the rest about five minutes.
 """
 
 import functools
+import itertools
 import math
 import random
 import statistics
@@ -45,7 +46,7 @@ def step(model, loss_fn, batch, optimizer, monitor):
 
 
 def overhead(block=64):
-    """Twin models train in blocks by turns, one of them watched. The median pair counts.
+    """Twin models take steps by turns, one of them watched. The median block counts.
 
     A block's whole CPU time is taken, since the monitor puts work off to every 64th step.
     """
@@ -54,17 +55,19 @@ def overhead(block=64):
     print(f"{'task':18} {'optimizer':18} {'step':>9} {'overhead':>9}")
     for task, rounds in (tasks.mnist_bn_cnn, 20), (held_out_tasks.wide_autoencoder, 3):
         for name, make in optimizers.items():
-            twins, times = [task()[:3] for _ in range(2)], ([], [])
+            twins, times = [task()[:3] for _ in range(2)], []
             steppers = [make(model, 1e-3, None) for model, *_ in twins]
             monitors = None, Monitor(steppers[1], on_verdict=None)
-            for twin in (0, 1) * rounds:
-                model, loss_fn, batches = twins[twin]
-                sample, start = random.choices(batches, k=block), time.thread_time()
-                for batch in sample:
+            for _ in range(rounds):
+                spent = [0.0, 0.0]
+                for _, twin in itertools.product(range(block), (0, 1)):
+                    model, loss_fn, batches = twins[twin]
+                    batch, start = random.choice(batches), time.thread_time()
                     step(model, loss_fn, batch, steppers[twin], monitors[twin])
-                times[twin].append((time.thread_time() - start) / block)
-            ratio = statistics.median(b / a for a, b in zip(*times, strict=True))
-            alone = 1e3 * statistics.median(times[0])
+                    spent[twin] += (time.thread_time() - start) / block
+                times.append(spent)
+            ratio = statistics.median(b / a for a, b in times)
+            alone = 1e3 * statistics.median(a for a, _ in times)
             print(f"{task.__name__:18} {name:18} {alone:6.1f} ms {ratio - 1:9.1%}")
 
 

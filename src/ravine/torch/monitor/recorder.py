@@ -96,8 +96,8 @@ class Monitor(Drawn):
         self._has_stepped = False
         self._loss_comes_first: bool | None = None
         self._hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
+            optimizer.register_step_pre_hook(_untraced(self._before_step)),
+            optimizer.register_step_post_hook(_untraced(self._after_step)),
         ]
 
     @property
@@ -182,7 +182,6 @@ class Monitor(Drawn):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _before_step(
         self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
@@ -212,7 +211,6 @@ class Monitor(Drawn):
     def _read_gradients(self) -> None:
         self._coming.has_leftovers |= self._leftovers.found(self._signals.before())
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_step(self, *_: object) -> None:
         noted, self._coming = self._coming, _Noted([], [], False)
         if self._signals.after():
@@ -267,6 +265,12 @@ class Monitor(Drawn):
         first, *others = self._optimizer.param_groups
         keys = ("lr", "momentum", "dampening", "nesterov")
         return all(group.get(key) == first.get(key) for group in others for key in keys)
+
+
+def _untraced(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """`torch.compiler.disable`, whose cost is paid only inside `torch.compile`."""
+    disabled, is_traced = torch.compiler.disable(hook), torch.compiler.is_dynamo_compiling
+    return lambda *args: (disabled if is_traced() else hook)(*args)
 
 
 def _kept(loss: float | Tensor) -> float | Tensor:

@@ -248,7 +248,8 @@ class Signals:
         g, before, v = sample.values[: len(settings)].unbind(1)
         if not self._is_sgd:
             v -= before
-        table = np.array(settings).transpose(1, 2, 0)[..., None]
+        numbers = np.array([number for step in settings for group in step for number in group])
+        table = numbers.reshape(len(settings), len(sample.spans), -1).transpose(1, 2, 0)[..., None]
         for span, (lr, momentum, scale, decay, *_) in zip(sample.spans, table, strict=True):
             if (scale != 1).any():
                 g[:, span].mul_(g.new_tensor(scale))
@@ -291,7 +292,8 @@ def _reading(
 ) -> Reading:
     gg, vv, downhill, downhill_before, vv_before, terminal = sums
     seen = Sums(gg, vv, downhill).statistics(restarted=False)
-    alignment = Sums(gg, vv_before, downhill_before).statistics(restarted=False).cosine
+    lengths = math.sqrt(gg * vv_before)
+    alignment = downhill_before / lengths if lengths else math.nan
     if isinstance(step.exact, Statistics):
         seen = step.exact
     elif step.squares is not None:
