@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import random
 from fractions import Fraction
 
 import numpy as np
@@ -168,6 +169,98 @@ def test_random_numbers_in_a_rule_are_not_frozen():
     assert ravine.run("0*x", method=jittery, lr=1, steps=200).velocities.std() > 0.5
 
 
+def test_nor_are_rare_or_late_ones():
+    own = np.random.default_rng(0)
+    for draw in (own.random, lambda: np.random.random(), lambda: random.random()):  # noqa: NPY002
+        rare = ravine.rule(lambda x, gradient, state, lr: x - gradient(x) + (draw() < 1e-9))  # noqa: B023
+        assert rare.trace is None
+
+    @ravine.rule
+    def late(x, gradient, state, lr, step):
+        return x - lr * gradient(x) + (own.normal() if step > 50 else 0)
+
+    assert ravine.run("0*x", method=late, lr=1, steps=200).velocities[52:].std() > 0.5
+
+
+@pytest.mark.parametrize("call", [ravine.run, ravine.sweep])
+def test_memory_outside_the_state_is_refused(call):
+    v, count, log = np.zeros(2), [0], []
+
+    def coasting(x, gradient, state, lr):
+        nonlocal v
+        v = 0.5 * v - lr * gradient(x)
+        return x + v
+
+    def resetting(x, gradient, state, lr, step):
+        count[0] = count[0] + 1 if step else 1
+        return x - lr / count[0] * gradient(x)
+
+    class Optimizer:
+        def update(self, x, gradient, state, lr):
+            self.v = 0.5 * getattr(self, "v", 0) - lr * gradient(x)
+            return x + self.v
+
+    for function, name in ((coasting, "v"), (resetting, "count"), (Optimizer().update, "self.v")):
+        with pytest.raises(ValueError, match=f"keeps something in {name},"):
+            call("beale", method=ravine.rule(function))
+    assert ravine.rule(lambda x, gradient, state, lr: log.append(x) or x - gradient(x)).trace
+
+
+def test_truth_values_add_up_as_in_numpy():
+    either = ravine.rule(lambda x, gradient, state, lr: x - (((g := gradient(x)) > 0) + (g > 99)))
+    assert ravine.run("x^2", method=either, start=70, lr=1, steps=1).positions[1, 0] == 69
+
+
+def test_theory_does_not_take_arithmetic_for_linearity():
+    @ravine.rule
+    def counting(x, gradient, state, lr):
+        momentum = state.t / (state.t + 3)
+        state.t += 1
+        state.v = momentum * state.v - lr * gradient(x + momentum * state.v)
+        return x + state.v
+
+    damped = ravine.rule(lambda x, gradient, state, lr: x - lr * gradient(x) / (1 + x * x))
+    for rule in (counting, damped):
+        assert ravine.sweep("(x - 3)^2", method=rule, size=2, steps=2).edge is None
+        with pytest.raises(ValueError, match="no closed form"):
+            theory.max_lr(rule)
+    # Its momentum tends to 1, where Nesterov's bound is 4/3.
+    assert theory.stability_bound(counting, np.zeros(1)) == pytest.approx(4 / 3)
+
+
+def test_an_adam_with_no_trace_is_judged_as_adam():
+    @ravine.rule
+    def adam(x, gradient, state, lr):
+        g = gradient(x)
+        state.t += 1
+        state.m, state.v = 0.9 * state.m + 0.1 * g, 0.999 * state.v + 0.001 * g * g
+        root = np.sqrt(state.v) / math.sqrt(1 - 0.999**state.t)
+        return x - lr * state.m / (1 - 0.9**state.t) / (root + 1e-8)
+
+    ours = ravine.run("x^2 + 5y^2", method=adam, lr=0.1, steps=500)
+    built_in = ravine.run("x^2 + 5y^2", method="adam", lr=0.1, steps=500)
+    assert (adam.trace, adam.adaptive) == (None, True)
+    np.testing.assert_allclose(ours.positions, built_in.positions, atol=1e-12)
+    assert "only for now" in ours.reason
+    assert ravine.rule(
+        lambda x, gradient, state, lr, step: x - step * np.sign(gradient(x))
+    ).adaptive
+
+
+def test_an_update_with_no_number_is_not_divergence():
+    unit = ravine.rule(lambda x, gradient, state, lr: x - lr * (g := gradient(x)) / abs(g))
+    run = ravine.run("x^2", method=unit, lr=0.5)
+    assert (run.outcome, run.steps) == ("undefined", 2)
+    assert ravine.sweep("x^2", method=unit, lr=[0.5]).outcomes[0, 0] == "undefined"
+    eager = ravine.rule(lambda x, gradient, state, lr, step: x - lr * gradient(x) / step)
+    assert "counts from 0" in ravine.run(method=eager).reason
+
+
+def test_an_overflow_in_python_ends_only_its_cell():
+    steep = ravine.rule(lambda x, gradient, state, lr: x - lr * gradient(x) * math.cosh(x[0]))
+    assert ravine.sweep("x^2", method=steep, lr=[0.1, 9]).failed.tolist() == [[False, True]]
+
+
 def test_a_counter_in_the_state_can_decide():
     @ravine.rule
     def late(x, gradient, state, lr):
@@ -191,6 +284,9 @@ def test_a_counter_in_the_state_can_decide():
         (lambda x, gradient, state, lr: (x - gradient(x), state), "returns a tuple"),
         (lambda x, gradient, state, lr: gradient(x).fill(0), "returns None"),
         (lambda x, gradient, state, lr: x - gradient(x[:1]), "asks for a gradient at shape"),
+        (lambda x, gradient, state, lr: x - gradient(), r"as in gradient\(x\)"),
+        (lambda x, gradient, state, lr: x - gradient(x) * (-1) ** 0.5, "complex"),
+        (lambda x, gradient, state, lr: math.sqrt(state.s + gradient(x)), "needs one number"),
         (lambda x, gradient, state, lr: x - lr, "asks for no gradient"),
         (lambda x, gradient, state, lr: x - gradient(x - gradient(x)), "asks for two"),
         (lambda x, gradient, state, lr, noise=1: x - gradient(x), "setting named 'noise'"),

@@ -44,6 +44,7 @@ class Cause(IntEnum):
     RUNAWAY = 8
     UNDEFINED = 9
     PASSING = 10
+    NO_UPDATE = 11
 
 
 OUTCOMES = {
@@ -58,6 +59,7 @@ OUTCOMES = {
     Cause.FALLING: Outcome.DIVERGED,
     Cause.RUNAWAY: Outcome.DIVERGED,
     Cause.UNDEFINED: Outcome.UNDEFINED,
+    Cause.NO_UPDATE: Outcome.UNDEFINED,
 }
 
 
@@ -125,6 +127,8 @@ def judge(
         last = end.only(runs)
         undefined = objective.undefined_at(np.where(np.isfinite(last.loss), last.lookahead, last.x))
         causes[runs] = np.where(undefined, Cause.UNDEFINED, Cause.OVERFLOW)
+        if not rule.family and solved is None:
+            causes[runs[~undefined & _is_modest(objective, last)]] = Cause.NO_UPDATE
     if (runs := np.flatnonzero(~failed & (end.loss > problem.first_loss))).size:
         # Where no theory tells what is stable, a smaller rise has to do.
         known = not minibatch and (rule.linear or rule.family)
@@ -155,6 +159,12 @@ def judge(
             Cause.MINIMUM,
         )
     return causes
+
+
+def _is_modest(objective: Objective, end: Endings) -> Mask:
+    """Whether all that went into the failed update was too small to have overflowed."""
+    given = np.vstack([end.x, end.v, end.loss, end.lr, objective.gradients(end.x)])
+    return np.asarray((np.abs(given) < 1e30).all(axis=0))
 
 
 def _is_unstable(objective: Objective, rule: Rule, end: Endings, travel: Floats) -> Mask:

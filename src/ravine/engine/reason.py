@@ -54,6 +54,12 @@ def explain(
             return (
                 f"The loss falls without bound in this direction, and has reached {number(loss)}."
             )
+        case Cause.NO_UPDATE:
+            hint = " Its step counts from 0." * (rule.takes_step and not steps)
+            return (
+                f"The rule gives no number for update {steps + 1:,}, at {at}: it may divide by 0, "
+                f"take a root of a negative number, or overflow.{hint}"
+            )
         case Cause.UNDEFINED if np.isfinite(loss):
             probe = _point(problem, end.lookahead[:, 0])
             return f"The gradient for update {steps + 1:,} is undefined at {probe}."

@@ -28,6 +28,28 @@ class State:
         return vars(self).setdefault(name, self._blank(name))
 
 
+class Blank(np.ndarray):
+    """A state's first zeros. While its entries are alike, as a counter's are, it passes for one
+    number: in an `if`, or in `math.sqrt`."""
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(Blank)
+
+    def __float__(self) -> float:
+        if len(values := np.unique(np.asarray(self))) > 1:
+            raise RuleError(
+                "The rule needs one number, as for `if` or math.sqrt, but has one for each "
+                "coordinate. Use np.where, np.sqrt or a norm."
+            )
+        return float(values[0])
+
+    def __bool__(self) -> bool:
+        return bool(float(self))
+
+    def __int__(self) -> int:
+        return int(float(self))
+
+
 class Update(NamedTuple):
     probe: Value
     """Where the gradient was taken."""
@@ -45,7 +67,9 @@ def call(
 ) -> Update:
     asked: list[tuple[Value, Value]] = []
 
-    def once(probe: Value) -> Value:
+    def once(probe: Value = None) -> Value:
+        if probe is None:
+            raise RuleError(f"{name} must say where it wants the gradient, as in gradient(x).")
         if asked:
             raise RuleError(f"{name} asks for two gradients in one update. A rule takes one.")
         asked.append((+probe, gradient(probe)))
@@ -68,8 +92,17 @@ def call_on_arrays(
         if shape != x.shape and (shape, x.size) != ((), 1):
             got = f"shape {shape}" if shape is not None else "None" if value is None else "a tuple"
             raise RuleError(f"{name} {verb} {got}, but a position has shape {x.shape}.")
+        if np.iscomplexobj(value):
+            raise RuleError(f"{name} {verb} complex numbers. Is there a root of a negative one?")
         return np.array(value, dtype=float, ndmin=1)
 
-    state = State(lambda _: np.zeros(x.shape), {key: copy(value) for key, value in kept.items()})
-    update = call(name, step, x, lambda at: gradient(position("asks for a gradient at", at)), state)
+    def gradient_at(at: Value) -> Value:
+        return gradient(position("asks for a gradient at", at))
+
+    copies = {key: copy(value) for key, value in kept.items()}
+    state = State(lambda _: np.zeros(x.shape).view(Blank), copies)
+    try:
+        update = call(name, step, x, gradient_at, state)
+    except OverflowError:  # Python's floats raise where NumPy's become infinite.
+        return Update(x, gradient(x), x + np.inf, kept)
     return update._replace(x=position("returns", update.x))

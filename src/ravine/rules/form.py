@@ -14,6 +14,7 @@ from ravine import checks
 from ravine.program.symbols import Symbol, Value
 from ravine.rules import tracing
 from ravine.rules.calling import RuleError, Step, Update, call_on_arrays
+from ravine.rules.outside import Surroundings
 from ravine.rules.tracing import Trace
 
 RULES: dict[str, "Rule"] = {}
@@ -26,6 +27,7 @@ TAKEN_NAMES = frozenset(
 )
 """The keywords of `run`, `compare`, `sweep` and `fit`, which a setting cannot share."""
 _ARITHMETIC = {"variable", "constant", "add", "subtract", "multiply", "divide", "negate"}
+_STARTS = np.array([[0.7, 0.2], [-1.3, 31], [2.1, -0.004]])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,12 +72,13 @@ class Rule:
         if self.built_in and not self.uses_momentum:
             given.pop("momentum", None)
         if unknown := next((name for name in given if name not in self.settings), None):
-            hint = checks.suggestion(unknown, [*self.settings, *TAKEN_NAMES])
+            hint = checks.suggestion(unknown, [*self.settings, *TAKEN_NAMES - {unknown}])
             known = ", ".join(self.settings)
             raise ValueError(f"{self.label} has no setting {unknown!r:.40}, only {known}.{hint}")
         changed = replace(self, settings={**self.settings, **given})
         if self.fixed.isdisjoint(given):
-            vars(changed).update(trace=self.trace, _gains=self._gains, family=self.family)
+            traits = ("trace", "_gains", "linear", "family")
+            vars(changed).update({trait: getattr(self, trait) for trait in traits})
         return changed
 
     def values(self, **given: Value) -> list[Value]:
@@ -83,38 +86,57 @@ class Rule:
         return [given.get(name, self.settings[name]) for name in self.numeric]
 
     def _bind(self, step: Value, values: Iterable[Value]) -> Step:
-        counted = {"step": step} if self._takes_step else {}
+        counted = {"step": step} if self.takes_step else {}
         given = dict(zip(self.numeric, values, strict=True))
         if not isinstance(step, Symbol):  # Whole numbers stay whole, for the likes of `range`.
             given |= {k: v for k, v in self.own_settings.items() if isinstance(v, int)}
         return partial(self.function, **{**self.settings, **given, **counted})
 
     @cached_property
-    def _takes_step(self) -> bool:
+    def takes_step(self) -> bool:
         return "step" in inspect.signature(self.function).parameters
 
     @cached_property
     def trace(self) -> Trace | None:
         """None for a rule that only runs on real arrays."""
+        record = partial(tracing.trace, self.name, self._bind, len(self.numeric), self.velocity)
+        if self.built_in:
+            with suppress(Exception):
+                return record()
+            return None
+        before = Surroundings(self.function)
+        expected = self._trial_paths(before)
         with suppress(Exception):
-            trace = tracing.trace(self.name, self._bind, len(self.numeric), self.velocity)
-            if self.built_in or self._agrees_with(trace):
+            # A trace would freeze random numbers, and may misread what NumPy does with types.
+            found = self._traced_as(trace := record())._sample_paths(_STARTS)
+            alike = np.isclose(found, expected, 1e-9, 0) | np.isnan(expected)
+            if alike.all() and not before.has_drawn():
                 return trace
         return None
 
-    def _agrees_with(self, trace: Trace) -> bool:
-        """A trace would freeze random numbers, for one, so it is held against the function."""
-        direct, traced = replace(self), replace(self)
-        vars(direct)["trace"], vars(traced)["trace"] = None, trace
-        start = np.array([[0.7], [-1.3], [2.1]])
-        try:
-            expected = direct.sample_path(start)
-        except ValueError as error:
-            if isinstance(error, RuleError):
-                raise
-            # A counter in the state is an array, of which NumPy takes no `if`.
-            expected = direct.sample_path(start := start[:1])
-        return np.allclose(traced.sample_path(start), expected, 1e-9, 0, equal_nan=True)
+    def _traced_as(self, trace: Trace | None) -> "Rule":
+        vars(twin := replace(self))["trace"] = trace
+        return twin
+
+    def _sample_paths(self, starts: Value) -> Value:
+        return np.array([self.sample_path(starts, slope) for slope in (np.sin, np.positive)])
+
+    def _trial_paths(self, before: Surroundings) -> Value:
+        """The function's own paths, or None. Refuses it if one run would leak into another."""
+        direct = self._traced_as(None)
+        for starts in (_STARTS, _STARTS[:2], _STARTS[:1]):
+            try:
+                alone, together = (direct._sample_paths(x) for x in (starts[:, :1], starts))
+            except Exception:  # It may be written for one size. If not, the run shows its error.
+                continue
+            leaks = not np.array_equal(alone, together[..., :1], equal_nan=True)
+            if leaks and not before.has_drawn() and (names := before.changed()):
+                raise RuleError(
+                    f"{self.name} keeps something in {names[0]}, which every run would share. "
+                    "Keep it in state, as in state.v."
+                )
+            return together if starts is _STARTS else None
+        return None
 
     @np.errstate(all="ignore")
     def sample_path(
@@ -126,13 +148,16 @@ class Rule:
         **given: float,
     ) -> Value:
         """The lookaheads and positions of a few updates, at settings of no significance."""
-        x, plain = np.array(x, ndmin=2), {"lr": 0.37, "momentum": 0.61} | given
-        values = [np.float64(v if isinstance(v, Real) else 0.5) for v in self.values(**plain)]
+        x, values = np.array(x, ndmin=2), self._plain_values(**given)
         state, path = self.at_rest(x), []
         for step in range(steps):
             probe, _, x, state = self.advance(x, state, step, values, gradient)
             path += [probe, x]
         return np.array(np.broadcast_arrays(*path))
+
+    def _plain_values(self, **given: float) -> list[Value]:
+        plain = self.values(**{"lr": 0.37, "momentum": 0.61} | given)
+        return [np.float64(value if isinstance(value, Real) else 0.5) for value in plain]
 
     def at_rest(self, x: Value) -> list[Value]:
         """The state before the first update, for positions of shape (d, n). Velocity is first."""
@@ -161,6 +186,9 @@ class Rule:
 
         probes, gradients, moved, kept = *np.empty((3, *x.shape)), state[1].copy()
         for k in range(x.shape[1]):
+            if not np.isfinite(x[:, k]).all():  # Its run is over, and math.sin(inf) would raise.
+                probes[:, k] = gradients[:, k] = moved[:, k] = np.nan
+                continue
             count, *own = (value[k] if np.ndim(value) else value for value in (step, *values))
             function = self._bind(int(count), own)
             update = call_on_arrays(self.name, function, x[:, k], of_one, kept[k])
@@ -186,10 +214,16 @@ class Rule:
     @cached_property
     def _gains(self) -> Value:
         """The first move ÷ the gradient: for a small one, one twice that, and a huge one."""
-        if not self.trace:
-            return np.full(3, np.nan)
-        slopes = np.array([[1e-3, 2e-3, 1e9]])
-        return self.sample_path(0 * slopes, lambda _: slopes, 1)[-1, 0] / slopes[0]
+
+        def gain(slope: float) -> Value:
+            path = self.sample_path(np.zeros((2, 1)), lambda x: 0 * x + slope, 3)[1::2, 0, 0]
+            return path[np.argmax(path != 0)] / slope  # A warm-up may begin with no move.
+
+        with suppress(Exception):
+            *gains, again = map(gain, (1e-3, 2e-3, 1e9, 1e-3))
+            if again == gains[0]:  # Otherwise it is random.
+                return np.array(gains)
+        return np.full(3, np.nan)
 
     @property
     def adaptive(self) -> bool:
@@ -201,12 +235,19 @@ class Rule:
         """Whether even a huge gradient moves it only so far."""
         return bool(abs(self._gains[2]) < 1e-3 * abs(self._gains[0]))
 
-    @property
+    @cached_property
     def linear(self) -> bool:
         """Whether, on a quadratic, every update multiplies x and the state by one matrix."""
-        if not self.trace or self.counts_steps or not np.allclose(self._gains, self._gains[0]):
+        if not self.trace or self.counts_steps:
             return False
-        return all(self.trace.program.instructions[s].op in _ARITHMETIC for s in self.trace.slots)
+        if any(self.trace.program.instructions[s].op not in _ARITHMETIC for s in self.trace.slots):
+            return False
+        # Thrice the input gives thrice the output, unless the state counts or multiplies itself.
+        x, *state = np.outer(np.linspace(0.3, 0.8, 1 + len(self.trace.state)), [1, 3])[:, None]
+        with np.errstate(all="ignore"):
+            _, _, x, state = self.advance(x, state, 0, self._plain_values(), np.positive)
+        after = np.array(np.broadcast_arrays(x, *state))
+        return np.allclose(3 * after[..., 0], after[..., 1], 1e-12, 1e-14)
 
     @cached_property
     def family(self) -> str | None:

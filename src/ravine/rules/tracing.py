@@ -14,6 +14,7 @@ from ravine.rules import calling
 from ravine.rules.calling import State, Step, Update
 
 _MOST_DECISIONS = 6
+_TRUTHS = ("greater", "greater_equal", "equal", "logical_and")
 X, GRADIENT, STEP, STATE = range(4)
 """The slots of a trace's inputs. The state is followed by the settings."""
 
@@ -95,7 +96,11 @@ def trace(
     after = {first: move} | after
     inputs = [x, g, step, *(before[key] for key in after), *given]
     _check_conditions(Program(inputs, [*after.values(), *conditions]), len(after))
-    return Trace(Program(inputs, [probe, moved, *after.values()]), tuple(after))
+    program = Program(inputs, [probe, moved, *after.values()])
+    truths = {slot for slot, step in enumerate(program.instructions) if step.op in _TRUTHS}
+    if any(op == "add" and truths.issuperset(args) for op, args, _ in program.instructions):
+        raise ValueError("True + True is 2 for Python, but True for NumPy.")
+    return Trace(program, tuple(after))
 
 
 def _move(x: Node, moved: Node) -> Node:
