@@ -75,11 +75,11 @@ function Curves({ law, x, y, size }: { law: Answer; x: Scale; y: Scale; size: Si
     Array.from(theory, (updates, i): Point => [x(law.smooth[i]), y(updates)])
   );
   const names = law.methods.map(({ method, grows_as }, i) => ({
-    at: lines[i][grows_as === "κ" ? 36 : 56 - 9 * i],
+    at: lines[i][grows_as === "κ" ? 36 : 54],
     text: `${label(method)} ∝ ${grows_as}`,
     colour: theme.text(method),
     strong: true,
-    towards: grows_as === "κ" ? -135 : 60,
+    towards: i % 2 ? 60 : -135,
   }));
   return (
     <>

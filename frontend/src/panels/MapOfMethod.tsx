@@ -80,6 +80,7 @@ export function MapOfMethod(
     // The step size of a user's rule may be on another scale than the one that the others share.
     if (isPython(scenario.own[method]?.method)) return change(owning(scenario, method, cell));
     const methods = [...new Set([...scenario.methods, method])];
+    if (scenario.tuned) return change({ methods, ...owning(scenario, method, cell) });
     const shared = disowning(scenario, [method], ["lr", "momentum"]);
     const { lr, momentum } = cell;
     // On a network, the other methods keep their step sizes.

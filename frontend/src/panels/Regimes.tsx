@@ -86,7 +86,9 @@ function regionNames({ edges }: Answer, { x, y, size }: Framed) {
   return regions.map(([text, between]) => {
     const places = stable.map((_, i) => {
       const [[from, to], top] = [between(i), y(i / (rows - 1))];
-      const room = Math.min((to - from) / 2, 1.3 * top, 3 * (size.height - top - 8));
+      // The thin region has only the bottom to be named in, so its neighbour keeps higher.
+      const rise = text === "diverges" ? 0.5 : 3;
+      const room = Math.min((to - from) / 2, 1.3 * top, rise * (size.height - top - 8));
       return { text, room, at: [(from + to) / 2, top] as Point };
     });
     return places.reduce((a, b) => b.room > a.room ? b : a);

@@ -27,15 +27,18 @@ function Sum({ count, term }: { count: number; term(age: number): ComponentChild
 
 /** The velocity written out as a sum of past gradients, and the series that their weights form. */
 export function Unrolled() {
-  const { scenario, theme, label } = useLab();
+  const { scenario, landscape, theme, label } = useLab();
   const { value, error, waiting } = useAnswer("memory");
   const steps = useAnswer("steps");
   const run = steps.value?.find(({ method }) => method === value?.method);
+  const along = scenario.start.length > 1 && `, along ${landscape.coordinates[scenario.axes[0]]}`;
   const lacking = value && !value.method ? "Add heavy ball or Nesterov to the methods." : undefined;
   return (
     <Panel
       title="The velocity, unrolled"
-      tools={run && <small style={{ color: theme.text(run.method) }}>{label(run.method)}</small>}
+      tools={run && (
+        <small style={{ color: theme.text(run.method) }}>{label(run.method)}{along}</small>
+      )}
       error={error ?? steps.error ?? lacking}
       waiting={waiting || steps.waiting}
     >

@@ -65,13 +65,15 @@ function Lane({ run, plot }: { run: DetailedRun; plot: Plot }) {
           {run.looks_ahead && (
             <Ghost at={at(run.lookaheads[0][update - 1])} size={size} colour={colour} />
           )}
-          <Part
-            part="momentum"
-            classical={run.classical}
-            from={xs[update - 1]}
-            length={run.momentum_parts[0][update - 1]}
-            plot={plot}
-          />
+          {("momentum" in run.settings || run.momentum_parts[0][update - 1] !== 0) && (
+            <Part
+              part="momentum"
+              classical={run.classical}
+              from={xs[update - 1]}
+              length={run.momentum_parts[0][update - 1]}
+              plot={plot}
+            />
+          )}
           <Part
             part="gradient"
             classical={run.classical}

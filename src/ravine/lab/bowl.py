@@ -53,4 +53,4 @@ def bowl_of(objective: Objective, start: list[float]) -> Bowl:
         (shape := Quadratic(matrix)).eigenvalues[0] <= 0
     ):
         raise ValueError("This needs a bowl: a quadratic loss that curves up in every direction.")
-    return Bowl(np.linalg.solve(matrix, -slopes[:, 0]), shape)
+    return Bowl(np.linalg.solve(matrix, -slopes[:, 0]).astype(float), shape)

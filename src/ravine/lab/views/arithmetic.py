@@ -37,7 +37,8 @@ def _of_run(run: Run, axes: list[int]) -> dict[str, object]:
         return {"method": run.key, "paper": paper, "gamma": gamma, "note": _UNTRACED}
     given = stepping.inputs(run)
     paper = _worked(run, run.rule, given, notation.SYMBOLS, axes)
-    forms = {"method": run.key, "paper": paper, "gamma": _in_gamma(run, given, axes)}
+    gamma = _in_gamma(run, given, axes)
+    forms: dict[str, object] = {"method": run.key, "paper": paper, "gamma": gamma}
     if (buffers := stepping.buffers(run)) is None:
         return forms
     _, g, steps, *_ = given

@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-import ravine
 from ravine import rules, theory
 from ravine.engine.run import Run
+from ravine.engine.run import run as single_run
 from ravine.lab.bowl import Bowl, bowl_of, is_covered
 from ravine.lab.scene import Scene
 from ravine.objectives.objective import Floats
@@ -77,7 +77,7 @@ def _critical(run: Run, bowl: Bowl) -> dict[str, object] | None:
     momentum = theory.critical_momentum(run.rule, run.lr, bowl.flattest)
     if momentum is None:
         return None
-    path = ravine.run(
+    path = single_run(
         "parabola",
         parameters={"a": bowl.flattest},
         start=bowl.shape.components(run.positions[0] - bowl.centre)[0],

@@ -37,7 +37,7 @@ def sections(scene: Scene) -> dict[str, object]:
     low, high = grid.min(axis=1, keepdims=True), grid.max(axis=1, keepdims=True)
     points = towards_level(objective, grid)
     (a, b), (_, c) = objective.hessians(points).T
-    scale = np.nanmax(np.abs(objective.gradients(grid)))
+    scale = np.nan_to_num(np.abs(objective.gradients(grid)), posinf=0).max()
     level = (np.abs(objective.gradients(points)) <= _LEVEL * scale).all(axis=0)
     found = np.flatnonzero(level & ((low <= points) & (points <= high)).all(axis=0))
     if not found.size:
@@ -73,6 +73,8 @@ def chord(scene: Scene) -> dict[str, object]:
     losses = objective.values(start + (lowest - start) * np.linspace(0, 1, POINTS))
     (a, b), (_, c) = objective.hessians(grid).T
     curvatures = (a + c) / 2 - np.hypot((a - c) / 2, b)
+    if np.isnan(curvatures).all() or not np.isfinite(losses[[0, -1]]).all():
+        raise ValueError("The loss is undefined in this view, or at the start.")
     least = np.nanmin(curvatures)
     noise = 1e-6 * np.nanmedian(np.abs(a) + np.abs(c))
     return {

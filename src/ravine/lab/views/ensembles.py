@@ -8,12 +8,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ravine.engine import limits, paths, schedule
 from ravine.engine.problem import pose
 from ravine.engine.sweep.cells import Batch
+from ravine.lab.methods import is_schedule
 from ravine.lab.scene import Pieces, Scene
 from ravine.lab.views.cuts import towards_level
 from ravine.objectives.objective import Floats
 
 STARTS = {1: (400,), 2: (80, 50)}
 """Across and up, by the number of coordinates."""
+# Under a schedule each start is a run of its own.
+_SCHEDULED_STARTS = STARTS | {2: (24, 15)}
 MAX_MINIMA = 1000
 SEEDS = 50
 MAX_SEEDED_VALUES = 10_000
@@ -29,7 +32,9 @@ def basins(scene: Scene) -> Pieces[dict[str, object]]:
         raise ValueError("The map of basins is for a loss of one or two coordinates.")
     axes, view = scene.scenario.axes, scene.scenario.view[:d]
     low, high = np.transpose(view)[:, axes, None]
-    shares = np.meshgrid(*((np.arange(size) + 0.5) / size for size in STARTS[d]))
+    settings = [value for one in scene.methods.values() for value in one.settings.values()]
+    sizes = (_SCHEDULED_STARTS if any(map(is_schedule, settings)) else STARTS)[d]
+    shares = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
     starts = low + (high - low) * np.reshape(shares, (d, -1))[axes]
     minima, losses = _minima(scene, low, high)
     ends = {}
@@ -49,7 +54,7 @@ def basins(scene: Scene) -> Pieces[dict[str, object]]:
             {"position": point[axes].tolist(), "loss": loss, "depth": int(depth)}
             for point, loss, depth in zip(minima.T, losses, depths, strict=True)
         ],
-        "columns": STARTS[d][0],
+        "columns": sizes[0],
         "ends": ends,
     }
 
@@ -63,7 +68,7 @@ def _minima(scene: Scene, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     before, here, after = np.split(around, [3**d // 2, 3**d // 2 + 1], axis=1)
     dips = (here < before).all(axis=1) & (here <= after).all(axis=1)
     points = grid[:, *[slice(1, -1)] * d].reshape(d, -1)[:, dips]
-    limits.check("the minima in view", points.shape[1], MAX_MINIMA, "Zoom in.")
+    limits.check("minima in view", points.shape[1], MAX_MINIMA, "Zoom in.")
     if d == 2 and points.size:
         # On a grid, a slanting valley's floor is a row of dips. They all lead to one minimum.
         refined = towards_level(objective, points)
