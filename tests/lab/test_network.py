@@ -66,11 +66,11 @@ def test_work_is_kept_within_a_bound_and_a_failure_is_not_taken_for_its_end():
         raise ValueError("again")
 
     for key in [0, 0, *range(1, 20), 0]:
-        turn.results("one", {key: work}, lambda *_: None)
+        turn.results("one", {str(key): work}, lambda *_: None)
     assert len(begun) == 21
     for _ in range(2):
         with pytest.raises(ValueError, match="again"):
-            turn.results("other", {0: failing}, lambda *_: None)
+            turn.results("other", {"0": failing}, lambda *_: None)
 
 
 def test_a_cell_of_the_map_and_a_start_are_runs(ask):

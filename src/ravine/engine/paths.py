@@ -164,7 +164,9 @@ def walk(
     traced = isinstance(problem.objective, Formula) and rule.trace
     walker = (_OnFractions if exact else _OnFloats if traced else _OnArrays)(problem, rule)
     kind, d = object if exact else float, problem.dimension
-    chunks: list[Numbers] = []
+    # Row k + 1 holds the record of update k + 1, so that row 0 is left for the start.
+    stored: Numbers = np.empty((4, problem.steps + 2, d), dtype=kind)
+    end = 1
     last: Any = None
     for table in _tables(problem, columns, kind, progress):
         records = []
@@ -177,21 +179,20 @@ def walk(
                 last = record[:d]
                 break
             records.append(record)
-        chunks.append(np.array(records, dtype=kind).reshape(-1, 4, d))
+        first, end = end, end + len(records)
+        stored[:, first:end] = np.array(records, dtype=kind).reshape(-1, 4, d).swapaxes(0, 1)
         if last is not None:
             break
     if progress:
         progress(problem.steps, problem.steps)
-    probes, gradients, x, v = np.concatenate(chunks).swapaxes(0, 1)
+    probes, gradients, x, v = stored
     start = np.array([*map(fraction, problem.given_start)]) if exact else problem.start
-    positions, velocities = np.vstack([start, x]), np.vstack([start - start, v + 0])
-    losses = walker.losses(positions)
+    x[0], v[0], probes[end] = start, start - start, last
+    v[:end] += 0  # No negative zero.
+    losses = walker.losses(x[:end])
     # The first row whose loss is not finite is kept: it shows where things went wrong.
     kept = int(np.argmin(np.append(np.abs(losses[:-1]) < math.inf, False))) + 1
-    lookaheads = np.vstack([probes, last])[:kept]
-    return Path(
-        positions[:kept], velocities[:kept], lookaheads, gradients[: kept - 1].copy(), losses[:kept]
-    )
+    return Path(x[:kept], v[:kept], probes[1 : kept + 1], gradients[1:kept], losses[:kept])
 
 
 def as_floats(numbers: Numbers) -> Floats:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any
@@ -35,14 +35,14 @@ class Tasks:
     """The latest work of each kind, finished or not. What is dropped starts again if asked for."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, dict[Hashable, _Task]] = {}
+        self._kept: dict[str, dict[str, _Task]] = {}
         self._lock = Lock()
 
-    def find(self, kind: str, works: Mapping[Hashable, Callable[[], Work]]) -> list[_Task]:
+    def find(self, kind: str, works: Mapping[str, Callable[[], Work]]) -> list[_Task]:
         with self._lock:
             kept = self._kept.setdefault(kind, {})
             for key, start in works.items():
-                kept[key] = kept.pop(key, None) or _Task(start)
+                kept[key] = kept.pop(key) if key in kept else _Task(start)
             for key in list(kept)[: -6 * len(works)]:
                 del kept[key]
             return [kept[key] for key in works]
@@ -59,7 +59,7 @@ class Turn:
     def results(
         self,
         kind: str,
-        works: Mapping[Hashable, Callable[[], Work]],
+        works: Mapping[str, Callable[[], Work]],
         progress: Callable[[int, int], None],
     ) -> list[Any]:
         """Each work's result so far. Equal keys stand for the same work."""

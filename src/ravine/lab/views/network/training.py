@@ -92,7 +92,7 @@ def for_each_method(
     scene: Scene, work: Callable[[Problem, Rule], Work], but: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     """By key, the result so far. A method's work is kept when another's setting changes."""
-    works: dict[Any, Callable[[], Work]] = {
+    works = {
         question(scene, key, but=but): partial(work, scene.problem, rule_of(scene, entry))
         for key, entry in scene.methods.items()
     }
