@@ -269,7 +269,8 @@ class Monitor(Drawn):
 
 def _untraced(hook: Callable[..., Any]) -> Callable[..., Any]:
     """`torch.compiler.disable`, whose cost is paid only inside `torch.compile`."""
-    disabled, is_traced = torch.compiler.disable(hook), torch.compiler.is_dynamo_compiling
+    disabled = torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
+    is_traced = torch.compiler.is_dynamo_compiling
     return lambda *args: (disabled if is_traced() else hook)(*args)
 
 
