@@ -27,6 +27,8 @@ def number(value: float | Fraction, digits: int = DIGITS) -> str:
 def setting(value: object) -> str:
     if isinstance(value, str | bool | None):
         return str(value)
+    if isinstance(value, tuple) and len(value) <= 3:  # Such as betas.
+        return f"({','.join(map(setting, value))})"
     return number(float(value)) if isinstance(value, Real | Decimal) else "scheduled"
 
 

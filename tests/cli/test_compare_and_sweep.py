@@ -152,6 +152,13 @@ def test_a_table_file_is_a_loss(ravine_command, tmp_path):
         ("compare --method gd,gd", "listed 2 times"),
         ("compare --with beta=1", "--with takes beta2"),
         ("sweep --with nu=1", "no setting 'nu'"),
+        ("compare --lr warmup(0,5)", "as in 0.5"),
+        ("compare --momentum t/(t+3)", "a formula in k and n"),
+        ("compare --method gd --momentum 0.5 --momentum 0.9", "no momentum to vary"),
+        ("sweep --method gd --method adam", "takes --method once"),
+        ("sweep --lr 0.1 --lr 0.2", "takes --lr once"),
+        ("sweep --method qhm --with nu=0.1,nu=0.2", "takes nu once"),
+        ("sweep --method qhm --with nu=k/n", "take schedules"),
         ("sweep --plot a.gif", "must end in"),
     ],
 )

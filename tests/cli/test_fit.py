@@ -33,6 +33,21 @@ def test_json(command):
     assert [run["method"] for run in result["runs"]] == ["gd", "heavy-ball", "nesterov", "adagrad"]
 
 
+def test_one_method_at_several_settings(command):
+    settings = ["--method", "heavy-ball", "--momentum", "1/2", "--momentum", "0.9"]
+    out, _ = command("FILE", "--target", "price", *settings, "--json")
+    assert [run["momentum"] for run in json.loads(out)["runs"]] == [0.5, 0.9]
+
+
+def test_a_doubtful_point_beside_whole_numbers_is_named(command):
+    table = [
+        ["area", "baths"],
+        *zip(["651", "993", "1.051", "1.122"], ["1.5", "2", "1", "2.5"], strict=True),
+    ]
+    out, _ = command("FILE", "--target", "baths", table=table)
+    assert "'1.051' was read as a decimal point" in " ".join(out.split())
+
+
 def test_the_report_says_what_was_left_out(command):
     table = rows(price=lambda i, v: v if i else "***", town=["Ames"] * ROWS)
     out = command("FILE", "--target", "price", "--exclude", "garden", table=table).out
@@ -84,6 +99,7 @@ def test_the_synthetic_table_needs_no_file(command):
         (["FILE", "--target", "price", "--plot", "fit.bmp"], "must end in"),
         (["missing.csv", "--target", "price"], "No such file"),
         ([], "--synthetic"),
+        (["FILE", "--target", "price", "--lr", "cosine(0.1)"], "take schedules"),
     ],
 )
 def test_mistakes_get_one_message(command, arguments, message):

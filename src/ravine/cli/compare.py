@@ -1,35 +1,15 @@
-from itertools import cycle
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 
 import ravine
-from ravine import rules, wording
+from ravine import wording
 from ravine.cli import options
 from ravine.objectives.network import Network
 from ravine.render import data, terminal
 from ravine.rules import CLASSICAL, NETWORK_RULES, RULES
-
-
-def _entries(methods: list[str], settings: list[tuple[str, object]]) -> list[dict[str, Any]]:
-    """A setting that is repeated goes to the methods in turn, or makes a run each of a lone one."""
-    values: dict[str, list[object]] = {}
-    for name, value in settings:
-        values.setdefault(name, []).append(value)
-    if len(methods) == 1:
-        methods = methods * max(map(len, values.values()), default=1)
-    entries: list[dict[str, Any]] = [{"method": method} for method in methods]
-    for name, given in values.items():
-        having = [entry for entry in entries if name in rules.get(entry["method"]).settings]
-        takers = entries if len(given) == len(entries) else having or entries
-        if len(given) not in (1, len(takers)):
-            option = f"--{name}" if name in ("lr", "momentum") else f"--with {name}"
-            raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
-        for entry, value in zip(takers, cycle(given)):
-            entry[name] = value
-    return entries
 
 
 def compare(
@@ -120,15 +100,10 @@ def compare(
     )
     every = NETWORK_RULES if isinstance(objective, Network) else RULES
     methods = list(every) if methods == ["all"] else methods or list(CLASSICAL)
-    settings = [
-        (name, options.setting(f"--{name}", text))
-        for name, texts in (("lr", lr), ("momentum", momentum))
-        for text in texts or ()
-    ] + options.own_settings(own)
     with options.progress_bar("Running") as progress:
         comparison = ravine.compare(
             objective,
-            _entries(methods, settings),
+            options.entries(methods, lr, momentum, own),
             exact=exact,
             progress=progress,
             **problem,

@@ -23,11 +23,11 @@ def fit(
         typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}."),
     ] = None,
     lr: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="η", help="Step size. By default, tuned for each method."),
     ] = None,
     momentum: Annotated[
-        str | None, typer.Option(metavar="μ", help="By default, tuned for each method.")
+        list[str] | None, typer.Option(metavar="μ", help="By default, tuned for each method.")
     ] = None,
     own: options.OwnSettings = None,
     steps: Annotated[
@@ -62,8 +62,9 @@ def fit(
     """Fit a table by linear regression, or logistic if the target has two values.
 
     It compares the methods, each tuned, and shows how they learn the weights of rare features.
-    Coefficients are in the columns' own units.
+    Coefficients are in the columns' own units. Give a setting once, or once for each method.
     """
+    from ravine.engine.fit import METHODS
     from ravine.objectives.table import read
     from ravine.render.fit_data import fit_csv, fit_json
     from ravine.render.fit_terminal import fit_report
@@ -75,14 +76,13 @@ def fit(
     if file and target is None:
         names = listing(read(file, sheet=sheet).columns, 30)
         raise ValueError(f"Name the column to predict with --target. The columns are {names}.")
+    methods = [name for names in method or () for name in names.split(",")]
     result = ravine.fit(
         file or ravine.synthetic_houses(),
         "price" if target is None else target,
         columns=columns,
         exclude=exclude,
-        methods=[name for names in method for name in names.split(",")] if method else None,
-        lr=None if lr is None else float(options.number("--lr", lr)),
-        momentum=None if momentum is None else float(options.number("--momentum", momentum)),
+        methods=options.entries(methods or list(METHODS), lr, momentum, own),
         steps=steps,
         batch_size=batch_size,
         epochs=epochs,
@@ -91,7 +91,6 @@ def fit(
         decimal=decimal,
         missing=missing,
         sheet=sheet,
-        **dict(options.own_settings(own)),
     )
     if plot:
         result.plot(plot, **figure)

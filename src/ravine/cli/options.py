@@ -6,15 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
+from ravine import rules
 from ravine.checks import Number, count
 from ravine.engine.problem import ProblemOptions, Progress
-from ravine.engine.schedule import is_schedule
+from ravine.engine.schedule import FORMS, is_schedule
 from ravine.objectives import BUILT_IN, Objective
 from ravine.objectives.formula import FormulaError, constant
 from ravine.objectives.network import network
@@ -129,7 +131,18 @@ def axis_values(option: str, text: str) -> list[Number]:
 
 
 def setting(option: str, text: str) -> Number | str:
+    if comma := re.search(r"(?<=\()0,\d+(?![\d./])", text):
+        raise _decimal_comma(option, comma[0])
+    if re.search(r"\b[tin]\b", text) and not is_schedule(text):
+        raise ValueError(f"{option} {text!r:.60} is not a schedule. Write {FORMS}.")
     return text if is_schedule(text) else number(option, text)
+
+
+def once(option: str, texts: list[Any] | None) -> Any:
+    """For a sweep, where the last of several would otherwise win in silence."""
+    if texts and len(texts) > 1:
+        raise ValueError(f"A sweep takes {option} once. For several settings, see ravine compare.")
+    return texts[0] if texts else None
 
 
 def assignments(option: str, texts: list[str] | None) -> list[tuple[str, str]]:
@@ -146,6 +159,28 @@ def own_settings(texts: list[str] | None) -> list[tuple[str, Any]]:
     if unknown := [name for name, _ in pairs if name not in known]:
         raise ValueError(f"--with takes {', '.join(known)}, not {unknown[0]!r:.40}.")
     return [(name, setting(f"--with {name} =", value)) for name, value in pairs]
+
+
+def entries(
+    methods: list[str], lr: list[str] | None, momentum: list[str] | None, own: list[str] | None
+) -> list[dict[str, Any]]:
+    """A setting that is repeated goes to the methods in turn, or makes a run each of a lone one."""
+    texts = {"lr": lr, "momentum": momentum}
+    values = {k: [setting(f"--{k}", text) for text in given] for k, given in texts.items() if given}
+    for name, value in own_settings(own):
+        values.setdefault(name, []).append(value)
+    if len(methods) == 1:
+        methods = methods * max(map(len, values.values()), default=1)
+    listed: list[dict[str, Any]] = [{"method": method} for method in methods]
+    for name, given in values.items():
+        having = [entry for entry in listed if name in rules.get(entry["method"]).settings]
+        takers = listed if len(given) == len(listed) else having or listed
+        if len(given) not in (1, len(takers)):
+            option = f"--{name}" if name in ("lr", "momentum") else f"--with {name}"
+            raise ValueError(f"Give {option} once, or once for each of {', '.join(methods)}.")
+        for entry, value in zip(takers, cycle(given)):
+            entry[name] = value
+    return listed
 
 
 def problem(

@@ -15,8 +15,10 @@ from ravine.render.sweep_terminal import sweep_report
 from ravine.rules import RULES
 
 
-def _axis(option: str, text: str | None, size: int, spaced: Callable[..., Axis]) -> Axis | None:
-    if text is None:
+def _axis(
+    option: str, texts: list[str] | None, size: int, spaced: Callable[..., Axis]
+) -> Axis | None:
+    if (text := options.once(option, texts)) is None:
         return None
     if ":" not in text:
         return options.axis_values(option, text)
@@ -29,9 +31,12 @@ def _axis(option: str, text: str | None, size: int, spaced: Callable[..., Axis])
 
 def sweep(
     loss: options.Loss = None,
-    method: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(RULES)}.")] = "nesterov",
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"{', '.join(RULES)}. By default nesterov."),
+    ] = None,
     lr: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="RANGE",
             help="Step sizes: LOW:HIGH on a log scale (linear from 0), or a list with commas. "
@@ -39,7 +44,7 @@ def sweep(
         ),
     ] = None,
     momentum: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="RANGE", help="LOW:HIGH, or a list with commas. By default 0:0.99."),
     ] = None,
     size: Annotated[
@@ -98,17 +103,19 @@ def sweep(
         missing=missing,
         sheet=sheet,
     )
+    pairs = options.own_settings(own)
+    settings = {n: options.once(n, [v for k, v in pairs if k == n]) for n, _ in pairs}
     size = size or default_size(objective)
     with options.progress_bar("Sweeping") as progress:
         grid = ravine.sweep(
             objective,
-            method=method,
+            method=options.once("--method", method) or "nesterov",
             lr=_axis("--lr", lr, size, np.geomspace),
             momentum=_axis("--momentum", momentum, size, np.linspace),
             size=size,
             progress=progress,
             **problem,
-            **dict(options.own_settings(own)),
+            **settings,
         )
     if plot:
         grid.plot(plot, **figure)

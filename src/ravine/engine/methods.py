@@ -66,6 +66,11 @@ def _told_apart(listed: list[Entry]) -> list[Entry]:
 
     def named(entry: Entry) -> Entry:
         twins = [other for other in listed if other.key == entry.key]
+        if (
+            not entry.rule.uses_momentum
+            and len({str(t.settings.get("momentum")) for t in twins}) > 1
+        ):
+            raise ValueError(f"{entry.label} has no momentum to vary.")
         texts = [{k: wording.setting(v) for k, v in twin.settings.items()} for twin in twins]
         own = texts[[twin is entry for twin in twins].index(True)]
         parts = [f", {k} {v}" for k, v in own.items() if any(text.get(k) != v for text in texts)]
@@ -165,7 +170,16 @@ def check_own_settings(rule: Rule) -> None:
     """For sweeps and fits, which take no schedules."""
     for name in rule.numeric:
         if name in rule.own_settings:
+            refuse_schedules(**{name: rule.settings[name]})
             check_settings(rule, **{name: rule.settings[name]})
+
+
+def refuse_schedules(**settings: object) -> None:
+    for name, value in settings.items():
+        if schedule.is_schedule(value):
+            raise ValueError(
+                f"{name} must be one number here. Only run and compare take schedules."
+            )
 
 
 def in_torch_convention(rule: Rule) -> Rule:

@@ -22,8 +22,11 @@ def own_settings(rule: Rule) -> str:
 
 
 def settings(run: Run) -> str:
+    """Those that its label does not give already."""
     momentum = f", momentum {setting(run.momentum)}" * run.rule.uses_momentum
-    return f"step size {setting(run.lr)}{momentum}{own_settings(run.rule)}"
+    parts = f"step size {setting(run.lr)}{momentum}{own_settings(run.rule)}".split(", ")
+    named = run.label.replace(", lr ", ", step size ").split(", ")[1:]
+    return "".join(f", {part}" for part in parts if part not in named)
 
 
 def conditions(problem: Problem) -> str:

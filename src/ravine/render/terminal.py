@@ -156,7 +156,7 @@ def _summary(run: Run, runs: Sequence[Run]) -> Group:
     details = Text(wording.printable(f"{run.reason}\n{counts.strip()}".strip()))
     title = Text.assemble(
         _label(run, runs),
-        wording.printable(f", {run_wording.settings(run)}: "),
+        wording.printable(f"{run_wording.settings(run)}: "),
         (run.outcome, "bold"),
     )
     return Group(title, Padding.indent(details, 2))

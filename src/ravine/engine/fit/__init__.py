@@ -12,7 +12,14 @@ from ravine.engine.fit import rare, verdict
 from ravine.engine.fit.race import SIX_DIGITS, Race
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
 from ravine.engine.fit.training import Batches, Course
-from ravine.engine.methods import Entry, Methods, check_own_settings, entries, suited_to
+from ravine.engine.methods import (
+    Entry,
+    Methods,
+    check_own_settings,
+    entries,
+    refuse_schedules,
+    suited_to,
+)
 from ravine.engine.outcome import Outcome
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import Missing, Names, TableLoss, algebra, table
@@ -122,6 +129,7 @@ def _contestant(entry: Entry) -> tuple[Rule, float | None, float | None]:
     """The rule under its label and with its own settings, and the two that may be left to tune."""
     own = dict(entry.settings)
     lr, momentum = own.pop("lr", None), own.pop("momentum", None)
+    refuse_schedules(lr=lr, momentum=momentum)
     if momentum is not None and checks.unit_interval("momentum", momentum) == 1:
         raise ValueError("momentum must be below 1 for a fit: without friction it never settles.")
     rule = replace(suited_to(None, entry.rule), label=entry.label).with_settings(**own)

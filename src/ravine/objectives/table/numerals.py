@@ -116,7 +116,7 @@ class Style:
             either = f"{wording.number(one)} or {wording.number(other)}"
             doubt = f"In column {quote(name)}, {quote(cell)} could be {either}."
             raise ValueError(f"{doubt} Give --decimal . or --decimal , (decimal= in Python).")
-        if not decimals or self.shown == {"."}:
+        if not decimals or (self.shown == {"."} and not bare):
             return mark, []
         sign = "point" if mark == "." else "comma"
         read = f"In {quote(name)}, the {sign} of {quote(cell)} was read as a decimal {sign}."
