@@ -126,6 +126,14 @@ def test_defaults_are_the_rules_own_and_else_the_losss():
     assert undamped.positions[1, 0] == 0.25
 
 
+def test_it_races_the_built_in_rule_of_the_same_name():
+    def gd(x, gradient, state, lr):
+        return x - 2 * lr * gradient(x)
+
+    runs = ravine.compare("x^2/2", [gd, "gd"], lr=0.25, steps=1)
+    assert {key: run.positions[1, 0] for key, run in runs.items()} == {"own gd": 0.5, "gd": 0.75}
+
+
 def test_fractions():
     run = ravine.run(method=mine, steps=1, exact=True)
     assert run.positions[1, 0] == 2 - Fraction(1, 4) * (Fraction(6, 10) + Fraction(14, 100))

@@ -62,7 +62,8 @@ def _entry(label: str | None, method: Method | Mapping[str, Any]) -> Entry:
 
 
 def _told_apart(listed: list[Entry]) -> list[Entry]:
-    """Runs of one method are named after the settings in which they differ."""
+    """Runs of one method are named after the settings in which they differ, and a user's adam
+    beside the built-in one is `own adam`."""
 
     def named(entry: Entry) -> Entry:
         twins = [other for other in listed if other.key == entry.key]
@@ -76,6 +77,13 @@ def _told_apart(listed: list[Entry]) -> list[Entry]:
         parts = [f", {k} {v}" for k, v in own.items() if any(text.get(k) != v for text in texts)]
         return entry._replace(key=entry.key + "".join(parts), label=entry.label + "".join(parts))
 
+    built_in = {entry.key for entry in listed if entry.rule.built_in}
+    listed = [
+        e._replace(key=f"own {e.key}", label=f"own {e.label}")
+        if e.key in built_in and not e.rule.built_in
+        else e
+        for e in listed
+    ]
     listed = [*map(named, listed)]
     key, times = Counter(entry.key for entry in listed).most_common(1)[0]
     if times > 1:

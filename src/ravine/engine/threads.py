@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from ravine.program import llvm
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def count(compiled: bool) -> int:
