@@ -19,7 +19,7 @@ def python(*arguments, **options):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_sweeps_and_serves_the_lab(source, tmp_path):
+def test_an_installed_copy_sweeps_and_exports_and_serves_the_lab(source, tmp_path):
     package, site = f"git+{ROOT.as_uri()}", tmp_path / "site"
     if source == "wheel":
         python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
@@ -31,6 +31,11 @@ def test_an_installed_copy_sweeps_and_serves_the_lab(source, tmp_path):
     ravine = site / "bin" / "ravine"
     grid = python(ravine, "sweep", "x²/2", "--lr", "0.5,1,3", "--momentum", 0, "--json", **away)
     assert json.loads(grid)["outcomes"] == [["converged", "converged", "diverged"]]
+
+    if source == "wheel":
+        (tmp_path / "course.toml").write_text('lessons = ["lookahead"]')
+        python(ravine, "lab", "--export", "web", "--lessons", "course.toml", **away)
+        assert sum(file.stat().st_size for file in (tmp_path / "web/files").iterdir()) > 9e6
 
     command = [sys.executable, ravine, "lab", "--port", "0", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **away) as server:

@@ -40,7 +40,7 @@ export function App({ host }: { host: Host }) {
     <div class={host.ownsPage ? "lab page" : "lab"} data-theme={theme.dark ? "dark" : "light"}>
       {alert && <p class="banner" role="alert">{alert}</p>}
       {catalog && session.scenarioOf() && <Workbench {...{ host, catalog, theme, session }} />}
-      <Loading host={host} />
+      <Loading host={host} opened={!!session.scenarioOf()} />
     </div>
   );
 }

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { Host, Loading as State } from "./hosts/host.ts";
 
 /** How far Python has loaded. It floats over the page, so nothing moves when it goes. */
-export function Loading({ host }: { host: Host }) {
+export function Loading({ host, opened }: { host: Host; opened: boolean }) {
   const [state, setState] = useState<State>();
   host.onLoading = setState;
   if (!state) return null;
@@ -14,12 +14,12 @@ export function Loading({ host }: { host: Host }) {
       </div>
     );
   }
+  const promise = opened ? "Changes take effect when it is ready." : "This link needs it.";
   const arriving = state.percent < 100;
   return (
     <div class="loading">
       <p role="status">
-        {arriving ? "Downloading" : "Starting"}{" "}
-        Python. What you change will take effect when it is ready.
+        {arriving ? "Downloading" : "Starting"} Python. {promise}
       </p>
       <progress
         aria-label="Python"

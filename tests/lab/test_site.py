@@ -125,14 +125,15 @@ def test_lessons_work_before_python_and_a_failed_download_is_tried_again(student
         settled(page)
 
         go_to(page, LESSONS["lookahead"].tab)
+        expect(position(page, "nesterov")).to_have_text("2")
         set_box(page, "Updates", "1")
         set_box(page, "Step size", "0.75")
         expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile("[1-9]"))
         expect(position(page, "nesterov")).to_have_text("1.5")
     finally:
+        host.intercept = lambda request: False
         answer.set()
     expect(page.get_by_role("alert")).to_contain_text("Python could not be loaded")
-    host.intercept = lambda request: False
     button(page, "Try again").click()
     python_is_ready(page)
     expect(position(page, "nesterov")).to_have_text("0.5")  # 2 − 0.75 × 2
@@ -159,14 +160,14 @@ def test_a_dropped_table_never_leaves_the_browser(student, host):
 
 
 def test_take_away_gives_a_replay_and_a_frame(student, host, page, tmp_path):
-    go(student, f"{host.lab}#lesson=lookahead&lr=0.75&updates=1")
+    go(student, f"{host.lab}#lesson=lookahead&updates=2")
     student.context.grant_permissions(["clipboard-read", "clipboard-write"])
     button(student, "Take away").click()
     with student.expect_download() as started:
         student.get_by_role("button", name="Replay (HTML)").click()
     started.value.save_as(tmp_path / "replay.html")
     go(page, (tmp_path / "replay.html").as_uri())
-    expect(position(page, "nesterov")).to_have_text("0.5")
+    expect(position(page, "nesterov")).to_have_text("0.9375")
 
     student.get_by_role("button", name="Copy frame").click()
     expect(student.get_by_role("dialog")).to_contain_text("Copied.")
@@ -175,14 +176,14 @@ def test_take_away_gives_a_replay_and_a_frame(student, host, page, tmp_path):
     with static_host(tmp_path) as other_site:
         page.goto(other_site.address)
         frame = page.frame_locator("iframe")
-        expect(position(frame, "nesterov")).to_have_text("0.5")
+        expect(position(frame, "nesterov")).to_have_text("0.9375")
         expect(frame.get_by_role("navigation")).to_have_count(0)
 
 
 @pytest.fixture(scope="module")
 def ask_site(student, host):
     page = student.context.new_page()
-    page.route("**/*.js", lambda route: route.abort(), times=1)  # Not the lab's own Python too.
+    page.route("**/*.bin", lambda route: route.abort(), times=1)  # Not the lab's own Python too.
     page.goto(host.lab)
     assert page.evaluate(SECOND_PYTHON) is None
     yield page
@@ -238,7 +239,7 @@ def test_a_slider_overtakes_maps_that_are_under_way(ask_site, ask):
 
 def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student, host):
     page = student
-    go(page, host.lab)
+    go(page, f"{host.lab}#lesson=bowl")
     page.evaluate("navigator.serviceWorker.ready.then(() => {})")
     (host.site / "CNAME").write_text("mine")
     before = contents(host.site)

@@ -26,6 +26,11 @@ viewBox='0 -3 28 28'><path d='M2 2Q14 36 26 2' fill='none' stroke='teal' stroke-
 {body}
 </html>
 """
+_UNZIP_AND_RUN = """
+const unzipped = (await fetch(SCRIPT)).body.pipeThrough(new DecompressionStream("gzip"));
+const headers = { "content-type": "text/javascript" };
+await import(URL.createObjectURL(await new Response(unzipped, { headers }).blob()));
+"""
 # The lab takes its place on starting, which is usually before it shows.
 _IF_NOT_STARTED = """<style>@keyframes late { from { visibility: hidden } }</style>
 <p style="margin: 2em; font-family: sans-serif; animation: late 3s step-end">The lab is loading.
@@ -51,18 +56,24 @@ def _data(value: Mapping[str, object]) -> str:
     return f'<script type="application/json">{text}</script>'
 
 
+def _allowing(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+
+
 def site(title: str, script: str, contents: Mapping[str, object]) -> str:
+    """`script` names the gzipped bundle, since not every host would gzip it."""
+    start = _UNZIP_AND_RUN.replace("SCRIPT", json.dumps(script))
     body = (
-        f'<script type="module" src="{script}"></script>\n'
+        f'<script type="module">{start}</script>\n'
         f"{SITE_MARK}{_IF_NOT_STARTED}{_data(contents)}</ravine-lab>"
     )
-    return _PAGE.format(title=html.escape(title), scripts="'self'", connections="'self'", body=body)
+    scripts = f"'self' blob: {_allowing(start)}"
+    return _PAGE.format(title=html.escape(title), scripts=scripts, connections="'self'", body=body)
 
 
 def replay(title: str, saved: Mapping[str, object]) -> str:
     """One file. Its policy lets only the bundle run, and lets nothing be fetched."""
     script = bundle()
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     body = f'<ravine-lab>{_data(saved)}</ravine-lab>\n<script type="module">{script}</script>'
     title = html.escape(f"{title} · Ravine")
-    return _PAGE.format(title=title, scripts=f"'sha256-{digest}'", connections="'none'", body=body)
+    return _PAGE.format(title=title, scripts=_allowing(script), connections="'none'", body=body)

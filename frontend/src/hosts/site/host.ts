@@ -31,8 +31,7 @@ export function siteHost(siteAsText: string): Host {
   const site: Site = JSON.parse(siteAsText);
   const catalog = decode<Catalog>(site.catalog);
   const root = new URL(".", location.href).href;
-  const parts = { root, script: site.script, python: site.python };
-  const python = new Python(root + site.worker, parts, (loading) => {
+  const python = new Python(root + site.worker, { root, python: site.python }, (loading) => {
     host.onLoading?.(loading);
     // Offline already, or with no room, there is nothing to be done about a failure.
     if (!loading) keepForOffline(root, site.files, siteAsText).catch(() => {});

@@ -21,7 +21,7 @@ async function index(request: Request): Promise<Response> {
   ]);
 }
 
-async function script(request: Request): Promise<Response> {
+async function file(request: Request): Promise<Response> {
   return await (await cacheOf(root))?.match(request.url) ?? fetch(request);
 }
 
@@ -30,7 +30,7 @@ addEventListener("fetch", (event) => {
   const address = request.url.split(/[?#]/)[0];
   if (request.mode === "navigate" && [root, `${root}index.html`].includes(address)) {
     (event as FetchEvent).respondWith(index(request));
-  } else if (address.startsWith(`${root}files/`) && address.endsWith(".js")) {
-    (event as FetchEvent).respondWith(script(request));
+  } else if (address.startsWith(`${root}files/`)) {
+    (event as FetchEvent).respondWith(file(request));
   }
 });

@@ -4,8 +4,6 @@ import type { Loading } from "../host.ts";
 
 export interface Start {
   root: string;
-  /** The page's own, which goes into a replay. */
-  script: string;
   /** Each part's file and size. */
   python: Record<string, [string, number]>;
 }

@@ -44,7 +44,7 @@ function unpack(files: Files, pack: Uint8Array) {
 }
 
 /** The interpreter starts while the packages are still arriving. */
-async function start({ root, script, python }: Start) {
+async function start({ root, python }: Start) {
   const total = Object.values(python).reduce((sum, [, size]) => sum + size, 0);
   let [arrived, told] = [0, 0];
   function onBytes(count: number) {
@@ -54,7 +54,6 @@ async function start({ root, script, python }: Start) {
   const parts = Object.fromEntries(
     Object.entries(python).map(([part, [name]]) => [part, download(root, name, onBytes)]),
   );
-  parts.script = fetch(root + script, { cache: "force-cache" }).then((reply) => reply.blob());
   const bytesOf = async (part: string) => new Uint8Array(await (await parts[part]).arrayBuffer());
   const typed = async (part: string, type: string) => (await parts[part]).slice(0, undefined, type);
   const imported = async (part: string) =>
@@ -90,11 +89,12 @@ async function start({ root, script, python }: Start) {
   const compiled = bytesOf("interpreter").then((bytes) =>
     WebAssembly.compile(bytes).catch(() => Promise.reject(new Error("This browser is too old.")))
   );
-  const rest = Promise.all(["packages", "lab", "script"].map(bytesOf));
-  const [pyodide, [packages, lab, bundle]] = await Promise.all([boot(), rest, compiled]);
+  const rest = Promise.all(["packages", "lab", "script", "course"].map(bytesOf));
+  const [pyodide, [packages, lab, bundle, course]] = await Promise.all([boot(), rest, compiled]);
   unpack(pyodide.FS, packages);
   unpack(pyodide.FS, lab);
   write(pyodide.FS, "ravine/lab/static/lab.js", bundle);
+  write(pyodide.FS, "course.pickle", course);
   return pyodide.runPython(WORKBENCH) as (kind: string, body: string) => Job;
 }
 

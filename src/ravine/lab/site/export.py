@@ -1,6 +1,7 @@
 """A course as a static site. `frontend/src/hosts/site/` reads what this writes."""
 
 import hashlib
+import pickle
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,22 +25,23 @@ class _Files(dict[str, bytes]):
 
 
 def export(course: Course, target: Path, say: Callable[[str], None] = lambda _: None) -> int:
-    """Writes the site, and returns the bytes of Python that a visitor downloads."""
+    """Writes the site, and returns the bytes of code that a visitor downloads."""
     folder.check(target)
     files = _Files()
-    script, worker = (files.add(page.bundle(name).encode(), "js") for name in ("lab", "worker"))
+    script = packing.compressed(page.bundle().encode())
+    worker = files.add(page.bundle("worker").encode(), "js")
     tools = Toolchain(say)
     # Other processes do the compiling, so the lessons can be run meanwhile.
     with ThreadPoolExecutor(1) as thread:
-        packs = thread.submit(
-            lambda: packing.runtime(tools, say) | {"lab": packing.lab(tools, course)}
-        )
+        packs = thread.submit(lambda: packing.runtime(tools, say) | {"lab": packing.lab(tools)})
         saved = _saved(course, files)
-    python = {name: (files.add(data), len(data)) for name, data in packs.result().items()}
-    site = saved | {"script": script, "worker": worker, "python": python, "files": list(files)}
+    # The worker puts the script into replays, and takes the course as it was checked.
+    parts = packs.result() | {"script": script, "course": packing.compressed(pickle.dumps(course))}
+    python = {name: (files.add(data), len(data)) for name, data in parts.items()}
+    site = saved | {"worker": worker, "python": python, "files": list(files)}
     files["offline.js"] = page.bundle("offline").encode()
     files["licences.txt"] = licences.notice(tools).encode("utf-8-sig")  # No host need say so.
-    files[folder.INDEX] = page.site(course.name, script, site).encode()
+    files[folder.INDEX] = page.site(course.name, files.add(script), site).encode()
     folder.write(target, files)
     return sum(size for _, size in python.values())
 

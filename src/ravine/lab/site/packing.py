@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import pickle
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable
@@ -10,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import ravine
-from ravine.lab.lessons import Course
 from ravine.lab.site.toolchain import PINS, Toolchain, cached
 
 # What is left out is named, and not what is kept, so that a new import is more likely to work.
@@ -64,7 +62,7 @@ def runtime(tools: Toolchain, say: Callable[[str], None]) -> dict[str, bytes]:
             _prune(packages, _UNUSED_PACKAGES)
             for name, code in _REPLACED.items():
                 (packages / name).write_text(code)
-            tools.compile(source, docstrings=False)
+            tools.compile(source)
             # Stored, since Python then inflates nothing, and one gzip of the whole is smaller.
             with zipfile.ZipFile(stored := source / "library.zip", "w") as archive:
                 for name, path in _contents(library):
@@ -84,16 +82,23 @@ def runtime(tools: Toolchain, say: Callable[[str], None]) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
 
 
-def lab(tools: Toolchain, course: Course) -> bytes:
-    """This very Ravine, and the course as it was checked."""
-    with TemporaryDirectory() as scratch:
-        source = Path(scratch).resolve()
-        ignored = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(Path(ravine.__file__).parent, source / "ravine", ignore=ignored)
-        _prune(source / "ravine", _UNUSED_RAVINE)
-        tools.compile(source, docstrings=True)
-        (source / "course.pickle").write_bytes(pickle.dumps(course))
-        return compressed(_packed(source))
+def lab(tools: Toolchain) -> bytes:
+    """This very Ravine."""
+    package = Path(ravine.__file__).parent
+
+    def make(folder: Path) -> None:
+        with TemporaryDirectory() as scratch:
+            source = Path(scratch).resolve()
+            ignored = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(
+                package, source / "ravine", ignore=ignored, copy_function=shutil.copyfile
+            )
+            _prune(source / "ravine", _UNUSED_RAVINE)
+            tools.compile(source)
+            (folder / "lab").write_bytes(compressed(_packed(source)))
+
+    sources = [path for name, path in _contents(package) if not name.endswith(".pyc")]
+    return (cached("ravine", sources, make) / "lab").read_bytes()
 
 
 def _prune(folder: Path, patterns: str) -> None:
