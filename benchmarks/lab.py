@@ -41,9 +41,35 @@ MOVE_AND_WAIT = """async ([label, values, selector, attribute, until]) => {
   return times;
 }"""
 
+# A new start. The maps then change twice.
+NEW_START = """async ([start, selector]) => {
+  const root = document.querySelector("ravine-lab").shadowRoot;
+  const input = root.querySelector(`input[aria-label="Start x"]`);
+  const times = [], began = performance.now();
+  input.value = start;
+  input.dispatchEvent(new Event("input", { bubbles: true }));
+  await new Promise((done) => {
+    const observer = new MutationObserver(() => requestAnimationFrame(() => {
+      if (times.push(performance.now() - began) === 2) done(observer.disconnect());
+    }));
+    observer.observe(root.querySelector(selector), { attributeFilter: ["href"] });
+  });
+  return times;
+}"""
+
 
 def timed(page, label, values, watched, until=None):
     return page.evaluate(MOVE_AND_WAIT, [label, list(values), *watched, until])
+
+
+def timed_maps(page, starts):
+    """The times from a new start to the coarse maps, and those to the whole ones."""
+    page.locator(MAP[0]).scroll_into_view_if_needed()
+    times = []
+    for move in range(1, starts + 1):
+        times.append(page.evaluate(NEW_START, [1 + move / 100, MAP[0]]))
+        settled(page)
+    return np.transpose(times)
 
 
 def measure(page, address):
@@ -58,9 +84,9 @@ def measure(page, address):
         "30, 60",
     )
     yield "the same while the maps compile", compiling, ""
-    page.locator(MAP[0]).scroll_into_view_if_needed()
-    starts = [1 + move / 100 for move in range(1, 31)]
-    yield "new start to both 128 × 128 maps", timed(page, "Start x", starts, MAP), "150"
+    coarse, whole = timed_maps(page, 30)
+    yield "new start to both coarse maps", coarse, ""
+    yield "new start to both 128 × 128 maps", whole, "150"
 
 
 def main():
