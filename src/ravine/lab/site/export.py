@@ -13,6 +13,7 @@ from ravine.lab.opening import complete
 from ravine.lab.site import folder, licences, packing
 from ravine.lab.site.toolchain import Toolchain
 from ravine.lab.workbench import Workbench, catalog
+from ravine.wording import counted
 
 
 class _Files(dict[str, bytes]):
@@ -34,6 +35,7 @@ def export(course: Course, target: Path, say: Callable[[str], None] = lambda _: 
     # Other processes do the compiling, so the lessons can be run meanwhile.
     with ThreadPoolExecutor(1) as thread:
         packs = thread.submit(lambda: packing.runtime(tools, say) | {"lab": packing.lab(tools)})
+        say(f"Running {counted(len(course.order), 'lesson')}, to save the answers.")
         saved = _saved(course, files)
     # The worker puts the script into replays, and takes the course as it was checked.
     parts = packs.result() | {"script": script, "course": packing.compressed(pickle.dumps(course))}

@@ -40,7 +40,8 @@ _REPLACED = {
 }
 _UNUSED_RAVINE = """
     cli torch lab/jobs lab/server lab/site lab/static lab/teaching lab/widget render/*_figure
-    render/*terminal
+    render/*terminal render/animation render/canvas render/captions render/landmarks
+    render/landscape render/legend render/style render/surface render/trails
 """
 
 
