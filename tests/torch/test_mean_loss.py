@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 from ravine.torch import sharpness, tune
 from ravine.torch.mean_loss import ConstantGuess
 from ravine.torch.problem import Problem
-from tests.torch.networks import data, in_batches, mse, network
+from tests.torch.networks import data, mse, network
 
 
 class TimeFirst(nn.Module):
@@ -60,7 +60,7 @@ def test_the_split_into_batches_changes_neither_sharpness_nor_held_out_loss(form
 def test_a_constant_guess_at_squared_error_scores_the_variance(loss_fn):
     (x, y), guess = data(), ConstantGuess()
     problem = Problem(network(), loss_fn)
-    for batch in in_batches(x, y):
-        guess.add(1 / 6, problem.evaluate(batch).comparison)
+    for batch in zip(x.tensor_split([2]), y.tensor_split([2]), strict=True):
+        guess.add(len(batch[0]) / len(x), problem.evaluate(batch).comparison)
     expected = y.var(correction=0) - mse(problem.model(x), y)
     assert guess.shortfall() == pytest.approx(expected.item(), abs=1e-5)

@@ -132,13 +132,21 @@ class ConstantGuess:
         # Where all targets are the same, a constant is the right answer.
         if not self._known or self._rows < 2 or len(self._target_values) == 1:
             return math.nan
-        guesses = [[_pooled(means) for means in zip(*self._outputs, strict=True)]]
+        guesses = [[self._pooled(means) for means in zip(*self._outputs, strict=True)]]
         if self._rows >= _ENOUGH_TARGETS and all(
             call.outputs is None and [t.shape for t in _floats(call.targets)] == [shapes[0].shape]
             for _, call, shapes in self._batches
         ):
-            guesses.append([_pooled([_mean(c.targets, c.axis) for _, c, _ in self._batches])])
+            guesses.append([self._pooled([_mean(c.targets, c.axis) for _, c, _ in self._batches])])
         return min(filter(math.isfinite, map(self._shortfall, guesses)), default=math.nan)
+
+    def _pooled(self, means: Sequence[Tensor]) -> Tensor:
+        """The batches' means, each counting as its loss does."""
+        if len({mean.shape for mean in means}) > 1:
+            means = [mean.mean() for mean in means]
+        weights = [weight for weight, _, _ in self._batches]
+        shares = [mean * (w / (sum(weights) or 1)) for mean, w in zip(means, weights, strict=True)]
+        return torch.stack(shares).sum(0)
 
     def _shortfall(self, guess: list[Tensor]) -> float:
         total = 0.0
@@ -168,9 +176,3 @@ def _is_everywhere(mean: Tensor, values: Tensor) -> bool:
 def _mean(values: Tensor, axis: int) -> Tensor:
     others = [d for d in range(values.dim()) if d != axis % values.dim()]
     return values.detach().mean(others or None, keepdim=True)
-
-
-def _pooled(means: Sequence[Tensor]) -> Tensor:
-    if len({mean.shape for mean in means}) > 1:
-        means = [mean.mean() for mean in means]
-    return torch.stack(list(means)).mean(0)
