@@ -216,12 +216,9 @@ def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[s
 
 
 def _check_magnitude(name: str, values: Floats) -> None:
-    most, largest = limits.MAX_MAGNITUDE, np.abs(values).max()
-    if not 1 / most <= largest <= most:
+    if not 1 / (most := limits.MAX_MAGNITUDE) <= (largest := np.abs(values).max()) <= most:
         low, high, found = map(wording.number, (1 / most, most, largest))
-        raise ValueError(
-            f"{quote(name)} reaches {found}. Rescale the column to lie between {low} and {high}."
-        )
+        raise ValueError(f"{quote(name)} reaches {found}. Rescale the column to {low} … {high}.")
 
 
 def _without_collinear(data: Dataset) -> Dataset:

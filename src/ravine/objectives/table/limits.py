@@ -14,7 +14,6 @@ MAX_MAGNITUDE = 1e100  # Squares of the values are summed, and must stay finite.
 def check_size(rows: int, columns: int, what: str = "The table") -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise ValueError(
-            f"{what} has {counted(rows, 'row')} and {counted(columns, 'column')}. "
-            f"The limits are {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: "
-            "fit a part of it."
+            f"{what} has {counted(rows, 'row')} and {counted(columns, 'column')}. The limits are "
+            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: fit a part of it."
         )

@@ -112,8 +112,7 @@ class Style:
         zeros = any(re.search(r"[.,]\d\d0", label) for label in decimals)
         grouped = units & cells.CURRENCIES or ((units or bare) and (zeros or not self.shown))
         if not settled or (decimals and grouped):
-            one, other = numbers[cell].readings.values()
-            either = f"{wording.number(one)} or {wording.number(other)}"
+            either = " or ".join(map(wording.number, numbers[cell].readings.values()))
             doubt = f"In column {quote(name)}, {quote(cell)} could be {either}."
             raise ValueError(f"{doubt} Give --decimal . or --decimal , (decimal= in Python).")
         if not decimals or (self.shown == {"."} and not bare):

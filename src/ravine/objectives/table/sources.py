@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ravine import wording
 from ravine.objectives.table import cells, limits
 from ravine.objectives.table.delimited import read_text
 from ravine.objectives.table.header import HEAD_ROWS, Row, find_header, names_column
 from ravine.objectives.table.sheet import Sheet, from_rows, pack, unique_names
-from ravine.wording import listing, quote
+from ravine.wording import listing, number, quote
 
 _FORMATS = "Ravine reads CSV, TSV, Parquet and xlsx."
 
@@ -49,9 +48,7 @@ def _read_file(path: Path, name: str, target: str | None, sheet: str | None) -> 
     with path.open("rb") as file:
         magic = file.read(4)
     if path.stat().st_size > limits.MAX_FILE_BYTES:
-        raise ValueError(
-            f"{name} is over the limit of {wording.number(limits.MAX_FILE_BYTES / 1e9)} GB."
-        )
+        raise ValueError(f"{name} is over the limit of {number(limits.MAX_FILE_BYTES / 1e9)} GB.")
     if magic.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"%PDF", b"\x89")) or not path.is_file():
         raise ValueError(f"{name} is in another format, compressed or encrypted. {_FORMATS}")
     try:
@@ -78,7 +75,7 @@ def _read_workbook(path: Path, name: str, target: str | None, sheet: str | None)
                 return _read_worksheet(book.worksheets, name, target, sheet)
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError):
         raise ValueError(f"{name} is damaged, or not an xlsx workbook. {_FORMATS}") from None
-    limit = f"the limit for xlsx is {wording.number(limits.MAX_WORKBOOK_BYTES / 1e6)} MB"
+    limit = f"the limit for xlsx is {number(limits.MAX_WORKBOOK_BYTES / 1e6)} MB"
     raise ValueError(f"{name} unpacks to {size / 1e6:,.0f} MB, and {limit}. Save it as CSV.")
 
 
@@ -103,9 +100,9 @@ def _read_worksheet(pages: list[Any], name: str, target: str | None, sheet: str 
 
 def _worksheet_rows(page: Any) -> Iterator[Row]:
     page.reset_dimensions()  # Some programs record the wrong size.
-    for number, values in enumerate(page.iter_rows(values_only=True), 1):
+    for line, values in enumerate(page.iter_rows(values_only=True), 1):
         if any(map(str.strip, row := [cells.as_text(value) for value in values])):
-            yield number, row
+            yield line, row
 
 
 def _read_parquet(path: Path, name: str) -> Sheet:
