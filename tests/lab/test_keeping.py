@@ -75,9 +75,13 @@ def test_a_formula_typed_slowly_arrives_whole_and_keeps_what_was_set(explore):
     assert (typed["lr"], typed["steps"], typed["start"]) == (0.0007, 77, [-1, 2])
     assert typed["view"] == [[-3, 3], [-2, 4]]
 
-    # The answer about the space is still on its way when Momentum is typed.
+    # The answer about the space comes long after Momentum is typed.
+    held = []
+    page.route("**/api/open", lambda route: held.append(route), times=1)
     type_keys(formula, " ", at=1)
     type_keys(box(page, "Momentum"), "0.35")
+    page.wait_for_timeout(400)
+    held[0].continue_()
     settled(page)
     expect(box(page, "Momentum")).to_be_focused()
     assert linked(page) == typed | {"objective": f"( {text[1:]}", "momentum": 0.35}

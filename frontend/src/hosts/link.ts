@@ -4,8 +4,6 @@ import type { Scenario } from "../model/scenario.ts";
 import type { Host } from "./host.ts";
 
 const TEXT_FIELDS = ["lesson", "objective"];
-/** Changes closer together than this are one gesture, and one entry in the history. */
-const GESTURE_MS = 700;
 /** Writing the history is slow, and rationed by browsers. So only a gesture's first few changes
  * are written at once, and the rest when it pauses. */
 const PROMPT_WRITES = 8;
@@ -45,39 +43,26 @@ function readLink(): object {
   return Object.fromEntries(fields);
 }
 
-function linkWriter(): (scenario: Scenario, amend?: boolean) => void {
-  let changedAt = -Infinity;
+function linkWriter(): Host["store"] {
   let changes = 0;
-  let latest: Scenario | undefined;
+  let unwritten: Scenario | undefined;
   let timer: ReturnType<typeof setTimeout> | undefined;
 
   function flush() {
-    clearTimeout(timer);
-    if (timer) history.replaceState(null, "", fragmentOf(latest!));
-    timer = undefined;
+    if (unwritten) history.replaceState(null, "", fragmentOf(unwritten));
+    unwritten = undefined;
   }
 
-  addEventListener("popstate", () => {
-    clearTimeout(timer);
-    timer = latest = undefined;
-  });
+  addEventListener("popstate", () => unwritten = undefined);
 
   return (scenario, amend) => {
-    if (amend) {
-      flush();
-      return history.replaceState(null, "", fragmentOf(scenario));
-    }
-    const fresh = performance.now() - changedAt > GESTURE_MS || scenario.lesson !== latest?.lesson;
-    if (fresh) {
-      flush();
-      history.pushState(null, "", fragmentOf(scenario));
-      changes = 0;
-    }
-    changedAt = performance.now();
-    latest = scenario;
-    if (fresh) return;
     clearTimeout(timer);
-    timer = setTimeout(flush, PAUSE_MS);
-    if (++changes < PROMPT_WRITES) flush();
+    timer = setTimeout(() => {
+      flush();
+      changes = 0;
+    }, PAUSE_MS);
+    if (amend) unwritten = scenario;
+    if (!amend || ++changes < PROMPT_WRITES) flush();
+    if (!amend) history.pushState(null, "", fragmentOf(scenario));
   };
 }

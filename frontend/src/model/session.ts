@@ -4,6 +4,9 @@ import { identity, omit, type Patch, type Scenario, SHAPE } from "./scenario.ts"
 
 type Refused = (refusal: Refusal) => unknown;
 
+/** Edits closer together than this are one gesture, and one entry in the history. */
+const GESTURE_MS = 700;
+
 /**
  * All that the user has set: a scenario for each tab visited, and whether it plays. It is kept in
  * step with where the host stores it, the URL or Python. What the user does takes effect in the
@@ -20,6 +23,7 @@ export class Session {
 
   private lesson = "";
   private move = 0;
+  private gesture = { editedAt: -Infinity, latest: 0, stored: 0 };
   private pages = new Map<string, { scenario: Scenario; move: number }>();
   private memories = new Map<string, Map<string, unknown>>();
   private sinceMove: Patch = {};
@@ -50,7 +54,7 @@ export class Session {
     const now = this.scenarioOf(seen.lesson)!;
     if (identity(seen) !== identity(now)) patch = omit(patch, ...SHAPE);
     if (seen.lesson === this.lesson) Object.assign(this.sinceMove, patch);
-    this.edit({ ...now, ...patch });
+    this.edit({ ...now, ...patch }, this.touch());
   };
 
   /** Has Python complete an edit of this page, and asks again if the page has changed meanwhile.
@@ -62,6 +66,7 @@ export class Session {
     done?: (revised: Scenario) => void,
   ) => {
     const { lesson, move } = this;
+    const gesture = this.touch();
     const wanted = () => this.pages.get(lesson)!.move <= move;
     const attempt = async (): Promise<Scenario | undefined> => {
       const now = this.scenarioOf(lesson)!;
@@ -70,7 +75,7 @@ export class Session {
       if (lesson === this.lesson) this.halt();
       const completed = this.inNotation(await this.host.ask("open", request));
       if (this.scenarioOf(lesson) !== now) return attempt();
-      this.edit(completed);
+      this.edit(completed, gesture);
       done?.(completed);
       return completed;
     };
@@ -92,6 +97,7 @@ export class Session {
     if (!left) return void this.open({ lesson });
     const scenario = this.inNotation(left);
     this.move++;
+    this.gesture.editedAt = -Infinity;
     this.host.store(scenario, lesson === this.lesson);
     this.lesson = lesson;
     this.put(scenario);
@@ -151,9 +157,18 @@ export class Session {
     this.tell({ message: "" });
   }
 
-  private edit(scenario: Scenario) {
+  /** The gesture that an edit made now is part of, however late Python completes it. */
+  private touch(): number {
+    if (performance.now() - this.gesture.editedAt > GESTURE_MS) this.gesture.latest++;
+    this.gesture.editedAt = performance.now();
+    return this.gesture.latest;
+  }
+
+  private edit(scenario: Scenario, gesture: number) {
     this.put(scenario);
-    if (scenario.lesson === this.lesson) this.host.store(scenario);
+    if (scenario.lesson !== this.lesson) return;
+    this.host.store(scenario, gesture <= this.gesture.stored);
+    this.gesture.stored = Math.max(gesture, this.gesture.stored);
   }
 
   private go(partial: () => object, refused: Refused) {
@@ -170,6 +185,7 @@ export class Session {
       }
       this.halt();
       if (scenario.table?.file === this.lost?.table?.file) this.lost = undefined;
+      this.gesture.editedAt = -Infinity;
       this.lesson = scenario.lesson;
       this.put(scenario, move);
       return scenario;
