@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import { number } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { MethodHeading } from "../panels/MethodHeading.tsx";
 import { Panel } from "../panels/Panel.tsx";
 import { type NetworkAnswers, percent } from "./answers.ts";
 import { Boundary } from "./Boundary.tsx";
@@ -33,7 +34,7 @@ export function Starts() {
 }
 
 function Medians({ methods, target, done }: Found & { done: number }) {
-  const { theme, label } = useLab();
+  const { label } = useLab();
   const [first] = methods;
   const ahead = ({ ends }: typeof first, score: "arrival" | "held_out_loss") =>
     ends.slice(0, done).filter((end, seed) =>
@@ -62,9 +63,11 @@ function Medians({ methods, target, done }: Found & { done: number }) {
           <tr>
             <td />
             {methods.map(({ method }) => (
-              <th key={method} scope="col" style={{ color: theme.text(method) }}>
-                {label(method)}
-              </th>
+              <MethodHeading
+                key={method}
+                method={method}
+                scope="col"
+              />
             ))}
           </tr>
         </thead>

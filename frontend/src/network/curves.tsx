@@ -6,6 +6,7 @@ import type { Column } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Chart } from "../panels/Chart.tsx";
+import { MethodHeading } from "../panels/MethodHeading.tsx";
 import { Panel } from "../panels/Panel.tsx";
 import { frameAt, type NetworkRun } from "./answers.ts";
 
@@ -43,7 +44,7 @@ function joined(frames: number[], values: Column): Column {
 }
 
 export function Curvature() {
-  const { scenario, theme, label } = useLab();
+  const { scenario } = useLab();
   const { value = [], error, waiting } = useAnswer("curvature");
   const series = useMemo(
     () =>
@@ -82,7 +83,7 @@ export function Curvature() {
             const highest = Math.max(...tops.filter(Number.isFinite));
             return (
               <tr key={method} data-method={method}>
-                <th scope="row" style={{ color: theme.text(method) }}>{label(method)}</th>
+                <MethodHeading method={method} scope="row" />
                 <td>{Number.isNaN(limits[frame]) ? "none" : number(limits[frame], 3)}</td>
                 {[tops[0], highest, tops[frame]].map((top, i) => <td key={i}>{number(top, 2)}</td>)}
               </tr>

@@ -7,11 +7,11 @@ import { clamp, extent, logarithmic, type Scale } from "../draw/scale.ts";
 import type { Law as Answer } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { MethodHeading } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 /** Updates against the condition number, on axes on which κ and √κ are straight lines. */
 export function Law() {
-  const { theme, label } = useLab();
   const { value, error, waiting } = useAnswer("law");
   const scales = ({ width, height }: Size) => ({
     x: logarithmic(extent([value!.smooth]), [0, width]),
@@ -45,7 +45,7 @@ export function Law() {
             <tbody>
               {value.methods.map(({ method, measured_here, theory_here }) => (
                 <tr key={method}>
-                  <th scope="row" style={{ color: theme.text(method) }}>{label(method)}</th>
+                  <MethodHeading method={method} scope="row" />
                   <td>{measured_here ?? "not run"}</td>
                   <td>{number(Math.ceil(theory_here ?? Infinity))}</td>
                 </tr>

@@ -1,13 +1,14 @@
 import { number } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { MethodHeading } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 const WEIGHTS_SHOWN = 3;
 
 /** The rarest features' weights at the update on screen, as shares of their best values. */
 export function Learnt() {
-  const { scenario, label, theme } = useLab();
+  const { scenario } = useLab();
   const { value, error, waiting } = useAnswer("weights");
   const weights = (value ?? []).filter(({ courses, best, share }) => courses && best && share)
     .toSorted((a, b) => a.share! - b.share!).slice(0, WEIGHTS_SHOWN);
@@ -24,11 +25,7 @@ export function Learnt() {
           <tr>
             <th scope="col">feature</th>
             <th scope="col">rows</th>
-            {methods.map((method) => (
-              <th key={method} scope="col" style={{ color: theme.text(method) }}>
-                {label(method)}
-              </th>
-            ))}
+            {methods.map((method) => <MethodHeading key={method} method={method} scope="col" />)}
           </tr>
         </thead>
         <tbody>

@@ -1,11 +1,10 @@
 import { number } from "../draw/format.ts";
-import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { MethodHeading } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 /** What `ravine fit` would say of this race. */
 export function Report() {
-  const { label, theme } = useLab();
   const { value, error, waiting } = useAnswer("report");
   return (
     <Panel title="How the fit went" error={error} waiting={waiting}>
@@ -17,9 +16,7 @@ export function Report() {
             <tbody>
               {value.methods.map(({ method, lr, origin, steps }) => (
                 <tr key={method}>
-                  <th scope="row" style={{ color: theme.text(method) }}>
-                    {label(method)}
-                  </th>
+                  <MethodHeading method={method} scope="row" />
                   <td>{steps}</td>
                   <td>η {number(lr)}, {origin}</td>
                 </tr>

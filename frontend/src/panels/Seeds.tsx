@@ -4,6 +4,7 @@ import { clamp, extent, logarithmic } from "../draw/scale.ts";
 import { useSize } from "../draw/useSize.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { MethodHeading } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 const ROW = 84;
@@ -64,9 +65,7 @@ export function Seeds() {
         <tbody>
           {rows.map(({ method, losses, median, wins }) => (
             <tr key={method}>
-              <th scope="row" style={{ color: theme.text(method) }}>
-                {label(method)}
-              </th>
+              <MethodHeading method={method} scope="row" />
               <td>{wins} of {losses.length} seeds</td>
               <td>{number(median ?? Infinity, 3)}</td>
               <td>{scenario.seed < losses.length ? number(losses[scenario.seed], 3) : "·"}</td>

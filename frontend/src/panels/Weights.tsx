@@ -1,15 +1,14 @@
 import { number } from "../draw/format.ts";
 import type { Weight } from "../model/answers.ts";
-import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Chart } from "./Chart.tsx";
+import { MethodHeading } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 const rows = ({ share }: Weight) => share === null ? "" : `${number(100 * share, 2)}%`;
 
 /** How each weight gets on, in its column's own units. Rare features come first. */
 export function Weights() {
-  const { label, theme } = useLab();
   const { value, error, waiting } = useAnswer("weights");
   const methods = Object.keys(value?.[0].last ?? {});
   return (
@@ -48,9 +47,11 @@ export function Weights() {
                   <th key={heading} scope="col">{heading}</th>
                 ))}
                 {methods.map((method) => (
-                  <th key={method} scope="col" style={{ color: theme.text(method) }}>
-                    {label(method)}
-                  </th>
+                  <MethodHeading
+                    key={method}
+                    method={method}
+                    scope="col"
+                  />
                 ))}
               </tr>
             </thead>

@@ -1,0 +1,7 @@
+import { useLab } from "../model/lab.ts";
+
+/** A method's name in its colour, at the head of a table's row or column. */
+export function MethodHeading({ method, scope }: { method: string; scope: "row" | "col" }) {
+  const { label, theme } = useLab();
+  return <th scope={scope} style={{ color: theme.text(method) }}>{label(method)}</th>;
+}
