@@ -25,6 +25,7 @@ export interface Palette {
   classes: string[];
   depths: string[];
   ground: string[];
+  surface: string[];
 }
 
 export interface SliderSpec {
@@ -289,7 +290,8 @@ export interface Answers extends NetworkAnswers {
   }[];
   landscape: Landscape;
   maps: { target: number | null; maps: StabilityMap[] };
-  best: Record<string, Cell>;
+  /** Text says why a method has no best setting. */
+  best: Record<string, Cell | string>;
   basins: Basins;
   seeds: { method: string; losses: Column; median: number | null; wins: number }[];
   memory: Memory;

@@ -29,7 +29,7 @@ export function Surface({ size }: { size: Size }) {
     [terrain, landscape],
   );
   useLayoutEffect(
-    () => terrain?.draw(rows, size, theme.dark),
+    () => terrain?.draw(rows, size, theme.palette.surface),
     [terrain, landscape, scenario.camera, width, height, theme.dark],
   );
 

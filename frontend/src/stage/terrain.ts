@@ -112,10 +112,8 @@ export class Terrain {
     this.mesh = new Mesh(gl, { geometry, program: this.program });
   }
 
-  draw([right, up, away]: Projection, size: Size, dark: boolean) {
-    const [low, high, ink] =
-      (dark ? ["#13242b", "#58737d", "#a9c4cc"] : ["#8fbfbc", "#f6f0dc", "#40605f"])
-        .map((hex) => rgb(hex).map((channel) => channel / 255));
+  draw([right, up, away]: Projection, size: Size, colours: string[]) {
+    const [low, high, ink] = colours.map((hex) => rgb(hex).map((channel) => channel / 255));
     for (const [name, value] of Object.entries({ right, up, away, low, high, ink })) {
       this.program.uniforms[name] = { value };
     }

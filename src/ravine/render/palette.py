@@ -105,6 +105,8 @@ def theme(dark: bool) -> dict[str, object]:
         "classes": ("#b391f2", "#f2c03d") if dark else CLASS_COLOURS,
         "depths": _DEPTHS,
         "ground": ("#0c1418", "#1a2a31", "#33464e") if dark else ("#b7d0cd", "#e2ebe6", "#fdfcf8"),
+        # In 3D: low ground, high ground and contour lines.
+        "surface": ("#13242b", "#58737d", "#a9c4cc") if dark else ("#8fbfbc", "#f6f0dc", "#40605f"),
     }
 
 
