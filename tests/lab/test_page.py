@@ -181,6 +181,16 @@ def test_a_late_answer_never_overwrites_a_newer_one(visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("Down a ravine")
 
 
+def test_a_method_with_no_best_setting_keeps_its_own_and_the_page_says_why(visit):
+    # Every step size that is tried throws Lion past a minimum so near.
+    page = visit('lesson=overshoot&start=[1e-9,1e-9]&steps=21&methods=["gd","lion"]')
+    button(page, "Give each method its best setting").click()
+    said = page.get_by_role("status").filter(has_text="keeps its setting")
+    expect(said).to_contain_text("Lion keeps its setting. No setting")
+    expect(said).not_to_contain_text("Plain descent")
+    assert list(linked(page)["own"]) == ["gd"]
+
+
 def test_a_late_best_setting_is_not_given_to_another_lesson(visit):
     page, held = visit("lesson=overshoot"), []
     page.route("**/api/best", lambda route: held.append(route))

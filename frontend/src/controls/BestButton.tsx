@@ -4,7 +4,7 @@ import { useLab } from "../model/lab.ts";
 import { questionOf, streamed } from "../model/useAnswer.ts";
 
 export function BestButton({ children }: { children: string }) {
-  const { host, catalog, latest, change } = useLab();
+  const { host, catalog, label, latest, change } = useLab();
   const [state, setState] = useState("");
   async function tune() {
     setState("Searching…");
@@ -16,11 +16,14 @@ export function BestButton({ children }: { children: string }) {
         // Whatever was set during the search is newer than its result.
         stale = questionOf(catalog, "runs", scenario) !== questionOf(catalog, "runs", latest());
       } while (isPartial(best) && !stale);
-      const own = Object.entries(best).map((
-        [key, cell],
-      ) => [key, { ...scenario.own[key], ...cell }]);
-      if (!stale) change({ own: { ...scenario.own, ...Object.fromEntries(own) } }, scenario);
-      setState(stale ? "The settings changed during the search. Press again." : "");
+      if (stale) return setState("The settings changed during the search. Press again.");
+      const own = { ...scenario.own }, left = [];
+      for (const [key, found] of Object.entries(best)) {
+        if (typeof found === "string") left.push(`${label(key)} keeps its setting. ${found}`);
+        else own[key] = { ...own[key], ...found };
+      }
+      change({ own }, scenario);
+      setState(left.join(" "));
     } catch (error) {
       setState((error as Error).message);
     }

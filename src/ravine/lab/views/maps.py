@@ -84,15 +84,14 @@ def _described(grid: Sweep) -> dict[str, object]:
     }
 
 
-def best(scene: Scene) -> Pieces[dict[str, dict[str, float]]]:
-    """Each method's best setting, from searches of equal size."""
+def best(scene: Scene) -> Pieces[dict[str, object]]:
+    """Each method's best setting, from searches of equal size, or else why it has none."""
     scenario = scene.scenario
     if scenario.table:
         return {key: tables.tuned(scene, one.rule, {}) for key, one in scene.methods.items()}
-    grids = {}
+    found: dict[str, object] = {}
     for key, one in scene.methods.items():
-        grids[key] = yield from _sweep(scene, one.rule)
-    if not any(grid.best for grid in grids.values()):
-        raise ValueError(grids[scenario.methods[0]].advice)
-    cells = {key: grid.best for key, grid in grids.items()}
-    return {key: {"lr": cell.lr, "momentum": cell.momentum} for key, cell in cells.items() if cell}
+        grid = yield from _sweep(scene, one.rule)
+        cell = grid.best
+        found[key] = {"lr": cell.lr, "momentum": cell.momentum} if cell else grid.advice
+    return found
