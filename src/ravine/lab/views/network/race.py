@@ -63,7 +63,7 @@ def _trained(problem: Problem, rule: Rule) -> Work:
         recent.append((cohort.x, cohort.state[0]))
         if step == framed[len(pictures)]:
             pictures.append(training.picture(net, cohort.x[:, 0]))
-        if step % _SCORED_TOGETHER and step < problem.steps:
+        elif step % _SCORED_TOGETHER:
             continue
         weights = np.hstack([x for x, _ in recent][scored - step - 1 :])
         curves[:, scored : step + 1] = np.vstack(
