@@ -37,7 +37,9 @@ def test_a_boundary_is_what_the_network_predicts(ask):
     shades = np.frombuffer(base64.b64decode(run["boundaries"][-1]["int8"]), np.int8)
     across, up, _ = ask("landscape", **SMALL)["network"]["training"]
     column, row = (np.rint((1 + at) / 2 * (training.GRID - 1)).astype(int) for at in (across, up))
-    drawn = 1 / (1 + np.exp(-np.sinh(shades[row * training.GRID + column] / training.SHADES)))
+    drawn = 1 / (
+        1 + np.exp(-training.KNEE * np.sinh(shades[row * training.GRID + column] / training.SHADES))
+    )
     weights = ravine.run(net, method="gd", steps=47).positions[-1]
     assert drawn == pytest.approx(net.predict(weights, net.training.inputs), abs=0.15)
 

@@ -33,13 +33,14 @@ export function useAnswerFor<K extends Kind>(
   catalog: Catalog,
   kind: K,
   scenario: Scenario,
+  paused = false,
 ): Answered<Answers[K]> {
   const loss = identity(scenario);
   const key = loss + questionOf(catalog, kind, scenario);
   const [state, setState] = useState<Partial<Answered<Answers[K]>> & { key?: string }>({});
-  const wanted = useRef<{ key: string; scenario: Scenario }>();
+  const wanted = useRef<{ key: string; scenario: Scenario; paused: boolean }>();
   const out = useRef<AbortController>();
-  wanted.current = { key, scenario };
+  wanted.current = { key, scenario, paused };
 
   async function ask() {
     const request = wanted.current!;
@@ -61,14 +62,15 @@ export function useAnswerFor<K extends Kind>(
       if (!signal.aborted) setState((last) => ({ ...last, ...failed }));
     }
     out.current = undefined;
-    if (wanted.current && (more || signal.aborted || wanted.current.key !== request.key)) ask();
+    const next = wanted.current;
+    if (next && !next.paused && (more || signal.aborted || next.key !== request.key)) ask();
   }
 
   // Asked before the page is redrawn, not after, so that Python works meanwhile.
   useMemo(() => {
-    if (!out.current) ask();
-    else if (catalog.slow.includes(kind)) out.current.abort();
-  }, [key]);
+    if (catalog.slow.includes(kind)) out.current?.abort();
+    if (!out.current && !paused) ask();
+  }, [key, paused]);
   useEffect(() => () => {
     wanted.current = undefined;
     out.current?.abort();
@@ -81,6 +83,7 @@ export function useAnswerFor<K extends Kind>(
 }
 
 export function useAnswer<K extends Kind>(kind: K): Answered<Answers[K]> {
-  const { host, catalog, scenario } = useLab();
-  return useAnswerFor(host, catalog, kind, scenario);
+  const { host, catalog, scenario, waiting } = useLab();
+  // A network's main picture gets all of Python until it is whole.
+  return useAnswerFor(host, catalog, kind, scenario, waiting && !!scenario.network);
 }

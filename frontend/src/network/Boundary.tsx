@@ -31,9 +31,9 @@ export function Boundary(
   { shades, side, points }: { shades: Int8Array; side: number; points?: Points },
 ) {
   const { landscape, theme: { dark, palette: { classes } } } = useLab();
-  const { grid, shades: scale } = landscape.network!;
+  const { grid, shades: scale, knee } = landscape.network!;
   const bands = useMemo(() => {
-    const logits = Array.from(shades, (shade) => Math.sinh(shade / scale));
+    const logits = Array.from(shades, (shade) => knee * Math.sinh(shade / scale));
     return contours().size([grid, grid]).thresholds(LEVELS)(logits).map(outline);
   }, [CONTENT.decode(shades)]);
   const radius = Math.min(3, side / 75);

@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { Axes } from "../draw/Axes.tsx";
 import { number } from "../draw/format.ts";
-import { type Point, polyline } from "../draw/geometry.ts";
+import { inside, type Point, polyline } from "../draw/geometry.ts";
 import { Labels } from "../draw/Labels.tsx";
 import { Ball } from "../draw/marks.tsx";
 import { clamp, extent, linear } from "../draw/scale.ts";
@@ -78,7 +78,9 @@ function Ground(plane: FoundPlane) {
             size={size}
             labels={[
               { at: [x(0), y(0)], text: "start" },
-              ...trails.map(({ method, points }) => ({
+              ...trails.filter(({ points }) => inside(points[frame], size)).map((
+                { method, points },
+              ) => ({
                 at: points[frame],
                 text: label(method),
                 colour: theme.text(method),

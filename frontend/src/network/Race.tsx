@@ -17,7 +17,7 @@ export function Race() {
     <div class="stage">
       <div class="stage-head">
         <span class="as-read" tabIndex={0}>
-          {landscape.reading}, at update {number(Math.min(...drawn))}
+          {landscape.reading}, at update {number(Math.max(...drawn))}
         </span>
         <button type="button" aria-pressed={heldOut} onClick={() => showHeldOut(!heldOut)}>
           Held-out points

@@ -101,7 +101,8 @@ function Ends({ methods, count }: Found) {
           </option>)}
         </select>{" "}
         ends from each seed, and the share of held-out points right. A high loss halfway between two
-        ends means that a ridge parts them.{host.live && " Click one to watch it."}
+        ends means that a ridge parts them.{" "}
+        {host.live && <span class="hint">Click one to watch it.</span>}
       </p>
       <div class="gallery">
         {Array.from({ length: count }, (_, seed) => {

@@ -9,9 +9,10 @@ export type Points = [Column, Column, Column];
 export interface Data {
   training: Points;
   held_out: Points;
-  /** A boundary is a square of `grid` values from the bottom left: shades × asinh(logit). */
+  /** A boundary is a square of `grid` values from the bottom left: shades × asinh(logit / knee). */
   grid: number;
   shades: number;
+  knee: number;
 }
 
 export interface NetworkRun extends Run {

@@ -6,7 +6,7 @@ import { relief } from "../stage/relief.ts";
 /** The share of cells that may settle by luck alone. */
 const FEW = 0.02;
 const SHADES = 128;
-/** One cell in so many sets the scale of losses. */
+/** One cell in so many sets the scale of losses, unless there are few. */
 const SAMPLING = 7;
 
 export function shading(stops: string[]): (share: number) => Rgb {
@@ -39,14 +39,18 @@ export function colourMaps(maps: StabilityMap[], firstLoss: number, palette: Pal
   );
   const steps = extent(maps.map((map) => map.steps_to_settle), (steps) => steps > 0);
   const sample = maps.flatMap(({ losses }) => [
-    ...losses.filter((loss, cell) => cell % SAMPLING === 0 && loss <= firstLoss),
+    ...losses.filter((loss, cell) =>
+      (losses.length < 200 || cell % SAMPLING === 0) && loss <= firstLoss
+    ),
   ]);
   const [slowness, height] = [logarithmic(steps, [0, 1]), relief(Float64Array.from(sample))];
   const [bySteps, byLoss, lost] = [shading(vivid), shading(settles ? muted : vivid), rgb(failed)];
+  const toCome = [0, 0, 0, 0];
   const images = maps.map((map) =>
     imageOf(map.lr.length, map.momentum.length, (cell) => {
       const [steps, loss] = [map.steps_to_settle[cell], map.losses[cell]];
       if (Number.isNaN(loss)) return lost;
+      if (loss === Infinity) return toCome;
       return settles && Number.isFinite(steps) ? bySteps(slowness(steps)) : byLoss(height(loss));
     })
   );

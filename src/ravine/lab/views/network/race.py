@@ -32,7 +32,12 @@ def landscape(scene: Scene) -> dict[str, object]:
         "reading": f"{net.reading}, with {net.layers.size:,} weights",
         "coordinates": [],
         "slice": None,
-        "network": {**points, "grid": training.GRID, "shades": training.SHADES},
+        "network": {
+            **points,
+            "grid": training.GRID,
+            "shades": training.SHADES,
+            "knee": training.KNEE,
+        },
     }
 
 

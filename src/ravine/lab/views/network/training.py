@@ -18,8 +18,8 @@ from ravine.objectives.objective import Floats
 from ravine.rules import Rule
 
 GRID = 48
-SHADES = 24
-"""A picture holds SHADES × asinh(logit), in a byte: finest at the boundary."""
+SHADES, KNEE = 20, 0.25
+"""A picture holds SHADES × asinh(logit / KNEE), in a byte: finest at the boundary."""
 
 
 def network_of(problem: Problem) -> Network:
@@ -29,7 +29,7 @@ def network_of(problem: Problem) -> Network:
 
 
 def picture(net: Network, weights: Floats) -> NDArray[np.int8]:
-    shades = np.nan_to_num(SHADES * np.arcsinh(net.logit_map(weights, GRID))).ravel()
+    shades = np.nan_to_num(SHADES * np.arcsinh(net.logit_map(weights, GRID) / KNEE)).ravel()
     return np.asarray(shades.clip(-127, 127).round(), dtype=np.int8)
 
 
