@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-BENCHMARKS := sweep figures lab site optimizer fit monitor restart tuning
+BENCHMARKS := sweep figures lab site network optimizer muon fit monitor restart tuning
 
 .PHONY: run site test lint bench
 
