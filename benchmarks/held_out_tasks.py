@@ -3,6 +3,8 @@
 Each is `f(seed) -> (model, loss_fn, batches, steps, validation, test)`. Settings are chosen on
 `validation`, and scored on `test`. The texts come from Python's standard library, so they differ a
 little between versions. The fine-tunes download a model each, and need `transformers`.
+
+`DESIGN` shaped the tuner. `UNSEEN` was first run once it was built.
 """
 
 import ast

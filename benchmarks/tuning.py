@@ -2,8 +2,8 @@
 
     python -m benchmarks.tuning [--set unseen|design] [--ways WAY ...] [--tasks TASK ...]
 
-Each way chooses on seed 0, and is scored by training on seeds 1 and 2. A set takes about a quarter
-of an hour on one core. Results are kept in `.benchmark_cache`.
+Each way chooses on seed 0, and is scored by training on seeds 1 and 2. A set takes about ten
+minutes on one core. Results are kept in `.benchmark_cache`.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from ravine.torch.tuning.methods import METHODS
 from ravine.torch.tuning.recipe import Recipe, Schedule
 
 # A collapsed network ends a hair to either side of the constant predictor's loss.
-FAILURE = 0.98
+_FAILURE = 0.98
 SETS = {
     "unseen": held_out_tasks.UNSEEN | more_tasks.HELD_OUT,
     "design": held_out_tasks.DESIGN | tasks.TASKS | more_tasks.DESIGN,
@@ -73,7 +73,7 @@ def scored(task, settings, share=1):
         *(whole_run(task, seed, *settings, share) for seed in SCORING_SEEDS), strict=True
     )
     loss = statistics.geometric_mean(max(loss, 1e-30) for loss in losses)
-    return loss, min(seconds), max(losses) > FAILURE * guesses[0]
+    return loss, min(seconds), max(losses) > _FAILURE * guesses[0]
 
 
 def tuned_adamw(task):

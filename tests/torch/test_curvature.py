@@ -210,6 +210,7 @@ def test_a_model_that_cannot_run_in_float64():
         sharpness(network(Through(lambda h, b: Cube.apply(only_single(h, b)))), mse, [data()])
 
 
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9")
 def test_torchs_global_switches_are_borne_and_kept(request):
     model, batches = Recurrent(), [data()]
     expected = sharpness(model, mse, batches)

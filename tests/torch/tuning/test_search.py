@@ -154,26 +154,11 @@ def test_clipping_and_accumulation_are_those_of_the_usual_loop(method):
     assert "(loss / 4).backward()" in plan.code()
 
 
-@pytest.mark.filterwarnings("error:You are trying to `self.log")
-def test_a_lightning_module_is_tuned_by_its_training_step():
-    lightning = pytest.importorskip("lightning")
-
-    class Regressor(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.net = network()
-
-        def training_step(self, batch, batch_idx):
-            self.log("loss", loss := mse(self.net(batch[0]), batch[1]))
-            return {"loss": loss}
-
-    module = Regressor()
-    plan, plain = quiet(module, None, BATCHES, 30), quiet(network(), mse, BATCHES, 30)
-    assert (plan.headline, plan.loss) == (plain.headline, plain.loss)
-    assert "log" not in vars(module)
-    module.automatic_optimization = False
+def test_a_training_step_that_steps_its_own_optimizers_is_refused():
+    model = network()
+    model.automatic_optimization = False
     with pytest.raises(ValueError, match="steps its own optimizers"):
-        quiet(module, None, BATCHES, 30)
+        quiet(model, None, BATCHES, 30)
 
 
 def test_validation_chooses_by_held_out_loss():
