@@ -40,6 +40,16 @@ def test_a_course_and_a_notebook_keep_it(tmp_path):
     assert lab.notation == "gamma"
 
 
+def test_a_replay_switches_and_runs_its_questions(page, tmp_path):
+    ravine.Lab(lesson="condition-number").save(tmp_path / "replay.html")
+    page.goto((tmp_path / "replay.html").as_uri())
+    page.get_by_label("Notation").select_option("gamma")
+    run_question(page, 0)
+    expect(page.locator(".answer")).to_contain_text("√γ = 0.949")
+    expect(page.locator(".directions [data-method=heavy-ball]")).to_have_text(["0.949"] * 6)
+    expect(page.locator(".refusal")).to_have_count(0)
+
+
 def test_the_switch_reaches_every_number_and_label_and_goes_along(visit):
     page = visit("lesson=terminal-velocity&updates=3")
     go_to(page, "Lookahead")
