@@ -4,7 +4,7 @@ import torch
 
 import ravine
 from ravine import rules
-from ravine.engine.fit.training import Batches, Course, Settings, descend
+from ravine.engine.fit.training import Batches, Settings, Workload, descend
 from tests.objectives.table.samples import HOUSES, ROWS
 
 OPTIMIZERS = {
@@ -21,7 +21,7 @@ def test_full_batch_steps_are_those_of_run(method, target):
     loss = ravine.table(HOUSES, target)
     # The intercept starts at its best, where an adaptive rule would magnify a gradient of rounding.
     loss.start = loss.start + 1
-    trace = descend(Course.of(loss), rules.get(method), Settings(0.1, 0.9), 30, target=0)
+    trace = descend(Workload.of(loss), rules.get(method), Settings(0.1, 0.9), 30, target=0)
     run = ravine.run(loss, start=loss.start, method=method, lr=0.1, momentum=0.9, steps=30)
     np.testing.assert_allclose(trace.weights, run.positions, rtol=1e-8, atol=1e-10)
 
@@ -30,8 +30,10 @@ def test_full_batch_steps_are_those_of_run(method, target):
 @pytest.mark.parametrize(("target", "batch_size"), [("Größe", 7), ("garden", 1)])
 def test_minibatch_steps_are_those_of_torch(method, target, batch_size):
     loss = ravine.table(HOUSES, target)
-    course = Course.of(loss, Batches(batch_size, seed=5))
-    trace = descend(course, rules.get(method), Settings(0.05, 0.8), 3 * course.steps_per_epoch, 0)
+    workload = Workload.of(loss, Batches(batch_size, seed=5))
+    trace = descend(
+        workload, rules.get(method), Settings(0.05, 0.8), 3 * workload.steps_per_epoch, 0
+    )
 
     x, y = torch.tensor((loss.data.x - loss.centre) / loss.scale), torch.tensor(loss.data.y)
     criterion = torch.nn.BCEWithLogitsLoss() if target == "garden" else torch.nn.MSELoss()
@@ -47,8 +49,8 @@ def test_minibatch_steps_are_those_of_torch(method, target, batch_size):
 
 @pytest.mark.parametrize("batches", [None, Batches(8, seed=0)])
 def test_a_long_run_is_thinned_unless_every_step_is_asked_for(batches):
-    course = Course.of(ravine.table(HOUSES, "price"), batches)
-    arguments = course, rules.get("gd"), Settings(1e-3, 0), 5000, 0.01 * course.first_excess
+    workload = Workload.of(ravine.table(HOUSES, "price"), batches)
+    arguments = workload, rules.get("gd"), Settings(1e-3, 0), 5000, 0.01 * workload.first_excess
     thin, whole = descend(*arguments), descend(*arguments, every_step=True)
     assert whole.steps.tolist() == list(range(5001))
     assert len(thin.steps) < 1000

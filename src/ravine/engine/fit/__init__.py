@@ -9,9 +9,9 @@ import numpy as np
 from ravine import checks, rules
 from ravine.engine import threads
 from ravine.engine.fit import rare, verdict
-from ravine.engine.fit.race import SIX_DIGITS, Race
+from ravine.engine.fit.contest import SIX_DIGITS, Contest
 from ravine.engine.fit.result import Fit, FitRun, RareFeature, RareStudy
-from ravine.engine.fit.training import Batches, Course
+from ravine.engine.fit.training import Batches, Workload
 from ravine.engine.methods import (
     Entry,
     Methods,
@@ -97,21 +97,25 @@ def fit(
     )
     effort = 0.2 if quick else 1
     minibatch = batch_size is not None and batch_size < loss.data.rows
-    course = Course.of(loss, Batches(batch_size, seed) if batch_size and minibatch else None)
-    race = Race(course, _steps(course, steps, epochs, effort * RUN_WORK), effort * TRIAL_WORK)
+    workload = Workload.of(loss, Batches(batch_size, seed) if batch_size and minibatch else None)
+    contest = Contest(
+        workload, _steps(workload, steps, epochs, effort * RUN_WORK), effort * TRIAL_WORK
+    )
     # Only where a step is long, and the run short enough to wait for after Ctrl-C.
-    brief = race.steps * course.step_cost <= 10 * RUN_WORK
-    workers = threads.count(brief and course.step_cost > 1e5 and all(e.rule.trace for e in listed))
-    results = threads.share(lambda given: race.run(*given), [*chosen.values()], workers)
+    brief = contest.steps * workload.step_cost <= 10 * RUN_WORK
+    workers = threads.count(
+        brief and workload.step_cost > 1e5 and all(e.rule.trace for e in listed)
+    )
+    results = threads.share(lambda given: contest.run(*given), [*chosen.values()], workers)
     runs = dict(zip(chosen, results, strict=True))
-    runs, target_loss, best = race.standings(runs)
+    runs, target_loss, best = contest.standings(runs)
     weights, converged = best.weights[-1], best.outcome is Outcome.CONVERGED
-    sentence = verdict.of_run(course, best)
+    sentence = verdict.of_run(workload, best)
     if unattended and not converged and not loss.separable:
         again, finished = _on_decorrelated_columns(loss)
         if loss.agrees(finished, SIX_DIGITS):
             best, weights, converged = again, finished, True
-            sentence = verdict.of_decorrelated(course, again)
+            sentence = verdict.of_decorrelated(workload, again)
     return Fit(
         loss,
         runs,
@@ -120,8 +124,8 @@ def fit(
         converged,
         sentence,
         target_loss,
-        race.batch_size,
-        rare.study(loss.data, race.batch_size, seed, race.trial_work),
+        contest.batch_size,
+        rare.study(loss.data, contest.batch_size, seed, contest.trial_work),
     )
 
 
@@ -144,15 +148,17 @@ def _at_least_one(name: str, value: int | None) -> int | None:
     return checks.count(name, value)
 
 
-def _steps(course: Course, steps: int | None, epochs: int | None, work: float) -> int:
-    affordable = int(work / course.step_cost)
-    if asked := steps or (epochs or 0) * course.steps_per_epoch:
-        if asked > (most := int(MAX_WORK / course.step_cost)):
+def _steps(workload: Workload, steps: int | None, epochs: int | None, work: float) -> int:
+    affordable = int(work / workload.step_cost)
+    if asked := steps or (epochs or 0) * workload.steps_per_epoch:
+        if asked > (most := int(MAX_WORK / workload.step_cost)):
             raise ValueError(f"{asked:,} steps is over the limit of {most:,} for this table.")
         return asked
-    if course.batches:
-        return max(min(EPOCHS, affordable // course.steps_per_epoch), 1) * course.steps_per_epoch
-    most = SEPARABLE_STEPS if course.loss.separable else MOST_STEPS
+    if workload.batches:
+        return (
+            max(min(EPOCHS, affordable // workload.steps_per_epoch), 1) * workload.steps_per_epoch
+        )
+    most = SEPARABLE_STEPS if workload.loss.separable else MOST_STEPS
     return max(min(affordable, most), FEWEST_STEPS)
 
 
@@ -164,8 +170,8 @@ def _on_decorrelated_columns(loss: TableLoss) -> tuple[FitRun, Floats]:
     x = np.empty_like(data.x)
     for part in algebra.blocks(*x.shape):
         x[part] = (data.x[part] - loss.centre) / loss.scale @ mixtures
-    course = Course.of(TableLoss(data.with_values(x, data.y)))
+    workload = Workload.of(TableLoss(data.with_values(x, data.y)))
     # Undoing the mixtures magnifies what error is left, so this run goes on for longer.
-    race = Race(course, DECORRELATED_STEPS, TRIAL_WORK, tolerance=1e-11)
-    run = race.run(rules.get("nesterov-restart"))
+    contest = Contest(workload, DECORRELATED_STEPS, TRIAL_WORK, tolerance=1e-11)
+    run = contest.run(rules.get("nesterov-restart"))
     return run, mixtures @ run.coefficients[-1]

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from ravine import rules
-from ravine.engine.fit.race import Race
+from ravine.engine.fit.contest import Contest
 from ravine.engine.fit.result import FitRun, RareFeature, RareStudy
-from ravine.engine.fit.training import Batches, Course, late_mean
+from ravine.engine.fit.training import Batches, Workload, late_mean
 from ravine.engine.fit.tuning import USUAL_MOMENTUM
 from ravine.objectives.table import Dataset, Scaling, TableLoss
 from ravine.wording import listing
@@ -23,11 +23,13 @@ def study(data: Dataset, batch_size: int | None, seed: int, work: float) -> Rare
     if not any(feature.rare for feature in data.features) or data.solution[1] is not None:
         return None
     loss = TableLoss(data, Scaling.KEEP_RARITY)
-    course = Course.of(loss, Batches(batch_size or BATCH_SIZE, seed))
-    affordable = max(int(work / course.step_cost), 200)
-    race = Race(course, min(EPOCHS * course.steps_per_epoch, MOST_STEPS, affordable), work)
+    workload = Workload.of(loss, Batches(batch_size or BATCH_SIZE, seed))
+    affordable = max(int(work / workload.step_cost), 200)
+    contest = Contest(
+        workload, min(EPOCHS * workload.steps_per_epoch, MOST_STEPS, affordable), work
+    )
     # With its momentum free, the search could turn heavy ball into plain SGD.
-    runs = {method: race.run(rules.get(method), momentum=USUAL_MOMENTUM) for method in LABELS}
+    runs = {method: contest.run(rules.get(method), momentum=USUAL_MOMENTUM) for method in LABELS}
     best = loss.coefficients(loss.best)
     with np.errstate(all="ignore"):
         features = [
@@ -41,7 +43,7 @@ def study(data: Dataset, batch_size: int | None, seed: int, work: float) -> Rare
             if feature.rare
         ]
     features.sort(key=lambda rare: rare.feature.share)
-    return RareStudy(loss, tuple(features), runs, course.batch_size, _verdict(features, runs))
+    return RareStudy(loss, tuple(features), runs, workload.batch_size, _verdict(features, runs))
 
 
 def _verdict(features: list[RareFeature], runs: dict[str, FitRun]) -> str:

@@ -31,7 +31,7 @@ class Batches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class Workload:
     """The rows that gradients come from, and how the loss above its lowest is measured."""
 
     loss: TableLoss
@@ -40,7 +40,7 @@ class Course:
     batches: Batches | None = None
 
     @classmethod
-    def of(cls, loss: TableLoss, batches: Batches | None = None) -> "Course":
+    def of(cls, loss: TableLoss, batches: Batches | None = None) -> "Workload":
         data = loss.data
         if batches or data.logistic:
             table = Rows(data.x, data.y, loss.centre, 1 / loss.scale, data.logistic)
@@ -48,8 +48,8 @@ class Course:
         # The table's triangle has the same full-batch gradient, in one row for each weight.
         return cls(loss, _as_table(loss.root, data.moments.triangle[:-1, -1]), loss.excess)
 
-    def near_the_minimum(self) -> "Course":
-        """The same course on the quadratic that fits the minimum, at any table size as cheap."""
+    def near_the_minimum(self) -> "Workload":
+        """The same workload on the quadratic that fits the minimum, at any table size as cheap."""
         root, best = self.loss.hessian_root / math.sqrt(2), self.loss.best
         return replace(
             self,
@@ -92,7 +92,7 @@ class History:
 
 
 def descend(
-    course: Course,
+    workload: Workload,
     rule: Rule,
     settings: Settings,
     steps: int,
@@ -103,14 +103,14 @@ def descend(
 ) -> History:
     """Take up to `steps` steps, and stop where `done(weights, excess)` or the loss overflows.
     A few hundred steps are recorded, unless `every_step`."""
-    start = course.loss.start
-    kept = [(np.zeros(1, dtype=np.int64), start[None], np.array([course.first_excess]))]
-    reached = 0 if course.first_excess <= target else None
+    start = workload.loss.start
+    kept = [(np.zeros(1, dtype=np.int64), start[None], np.array([workload.first_excess]))]
+    reached = 0 if workload.first_excess <= target else None
     wanted = np.geomspace(1, max(steps, 1), 3 * RECORDS).round()
     overflowed = False
-    for at, weights in _stretches(course, rule, settings, steps, every_step):
+    for at, weights in _stretches(workload, rule, settings, steps, every_step):
         with np.errstate(all="ignore"):
-            excess = course.excess(weights.T)
+            excess = workload.excess(weights.T)
             finished = done(weights, excess) if done else np.zeros(len(at), dtype=bool)
         broken = ~np.isfinite(excess)
         ending = np.flatnonzero(finished | broken)
@@ -118,7 +118,7 @@ def descend(
         end = ending[0] + (not overflowed) if len(ending) else len(at)
         if reached is None and (hits := at[:end][excess[:end] <= target]).size:
             reached = int(hits[0])
-        keep = np.isin(at[:end], wanted) | bool(course.batches or every_step)
+        keep = np.isin(at[:end], wanted) | bool(workload.batches or every_step)
         keep[-1:] |= bool(len(ending)) or at[-1] == steps
         kept.append((at[:end][keep], weights[:end][keep], excess[:end][keep]))
         if len(ending):
@@ -134,28 +134,30 @@ def late_mean(values: Floats) -> float:
 
 
 def _stretches(
-    course: Course, rule: Rule, settings: Settings, steps: int, every_step: bool
+    workload: Workload, rule: Rule, settings: Settings, steps: int, every_step: bool
 ) -> Iterator[tuple[Steps, Floats]]:
     """The weights after every full-batch step, or after evenly spread minibatch steps."""
     values = rule.values(**settings._asdict())
-    advance = Trainer(course.table, course.batch_size, rule, values, course.loss.start).advance
-    if course.batches is None:
-        order, taken = np.arange(course.rows), 0
+    advance = Trainer(
+        workload.table, workload.batch_size, rule, values, workload.loss.start
+    ).advance
+    if workload.batches is None:
+        order, taken = np.arange(workload.rows), 0
         while taken < steps:
             marks = np.arange(1, min(16 + taken // 4, _LONGEST_STRETCH, steps - taken) + 1)
             yield taken + marks, advance(order, marks)
             taken += len(marks)
         return
 
-    affordable = _CELLS_FOR_RECORDS / course.table.x.size if course.table.logistic else RECORDS
+    affordable = _CELLS_FOR_RECORDS / workload.table.x.size if workload.table.logistic else RECORDS
     records = steps if every_step else int(np.clip(affordable, 40, RECORDS))
     wanted = np.unique(np.linspace(0, steps, records + 1).round().astype(np.int64))[1:]
-    random = np.random.default_rng(course.batches.seed)
+    random = np.random.default_rng(workload.batches.seed)
     recorded = []
-    for taken in range(0, steps, course.steps_per_epoch):
-        length = min(course.steps_per_epoch, steps - taken)
+    for taken in range(0, steps, workload.steps_per_epoch):
+        length = min(workload.steps_per_epoch, steps - taken)
         marks = wanted[(taken < wanted) & (wanted <= taken + length)] - taken
-        recorded.append(advance(random.permutation(course.rows), np.append(marks, length))[:-1])
+        recorded.append(advance(random.permutation(workload.rows), np.append(marks, length))[:-1])
     if recorded:
         yield wanted, np.concatenate(recorded)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ravine import theory
-from ravine.engine.fit.training import Course, Settings, descend, late_mean
+from ravine.engine.fit.training import Settings, Workload, descend, late_mean
 from ravine.engine.methods import ADAPTIVE_LR
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
@@ -35,7 +35,7 @@ def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | No
 
 
 def tune(
-    course: Course,
+    workload: Workload,
     rule: Rule,
     *,
     lr: float | None,
@@ -48,27 +48,27 @@ def tune(
     stay there. With minibatches they have the lowest loss over the last quarter of the run."""
     if not rule.uses_momentum:
         momentum = 0.0
-    elif momentum is None and course.loss.separable:
+    elif momentum is None and workload.loss.separable:
         momentum = USUAL_MOMENTUM  # With no minimum to overshoot, the search would go to 1.
-    guess = _guess(course, rule, lr, momentum)
-    if not (trial := trial_course(course, rule, steps, reduction, work)):
+    guess = _guess(workload, rule, lr, momentum)
+    if not (trial := trial_workload(workload, rule, steps, reduction, work)):
         return guess
-    course, limit = trial
-    target = reduction * course.first_excess
-    slowest_rate = math.sqrt(min(rate(course.loss, rule, guess), 1))
+    workload, limit = trial
+    target = reduction * workload.first_excess
+    slowest_rate = math.sqrt(min(rate(workload.loss, rule, guess), 1))
 
     def well_past(_: Floats, excess: Floats) -> Mask:
         return excess <= 1e-8 * target  # Deeper than a passing swing reaches.
 
     def score(settings: Settings, best: Merit) -> Merit:
-        if course.batches:
-            trace = descend(course, rule, settings, limit, target)
+        if workload.batches:
+            trace = descend(workload, rule, settings, limit, target)
             return math.inf, math.inf if trace.overflowed else late_mean(trace.excess)
         # Without this the search finds undamped runs that swing through the target by luck.
-        if settings != guess and rate(course.loss, rule, settings) > slowest_rate:
+        if settings != guess and rate(workload.loss, rule, settings) > slowest_rate:
             return math.inf, math.inf
         most = int(min(limit, 1.5 * best[0] + 5))
-        trace = descend(course, rule, settings, most, target, well_past, every_step=True)
+        trace = descend(workload, rule, settings, most, target, well_past, every_step=True)
         if trace.overflowed:
             return math.inf, math.inf
         settled = np.flatnonzero(trace.excess > target).max(initial=-1) + 1
@@ -76,25 +76,25 @@ def tune(
             return math.inf, float(trace.excess[-1])
         return settled, float(trace.excess[settled])
 
-    trials = int(np.clip(TRIALS * work / (limit * course.step_cost + 1), 12, TRIALS))
+    trials = int(np.clip(TRIALS * work / (limit * workload.step_cost + 1), 12, TRIALS))
     with np.errstate(over="ignore"):
         return _search(score, guess, lr is None, momentum is None, trials)
 
 
-def trial_course(
-    course: Course, rule: Rule, steps: int, reduction: float, work: float
-) -> tuple[Course, int] | None:
+def trial_workload(
+    workload: Workload, rule: Rule, steps: int, reduction: float, work: float
+) -> tuple[Workload, int] | None:
     """What trials run on, and for how many steps. None where no useful trial is affordable."""
-    large = course.loss.data.x.size * _FEWEST_TRIAL_STEPS > 2 * work
-    if course.loss.data.logistic and large:
-        if course.loss.separable:
+    large = workload.loss.data.x.size * _FEWEST_TRIAL_STEPS > 2 * work
+    if workload.loss.data.logistic and large:
+        if workload.loss.separable:
             return None
-        course = course.near_the_minimum()
-    limit = min(steps, max(int(work / course.step_cost), _FEWEST_TRIAL_STEPS))
-    predicted = predicted_steps(course.loss, rule, reduction)
-    if not course.batches and (predicted or 0) > limit and not course.table.logistic:
+        workload = workload.near_the_minimum()
+    limit = min(steps, max(int(work / workload.step_cost), _FEWEST_TRIAL_STEPS))
+    predicted = predicted_steps(workload.loss, rule, reduction)
+    if not workload.batches and (predicted or 0) > limit and not workload.table.logistic:
         return None  # Trials that end this early would favour settings that are worse later.
-    return course, limit
+    return workload, limit
 
 
 def rate(loss: TableLoss, rule: Rule, settings: Settings) -> float:
@@ -106,15 +106,15 @@ def rate(loss: TableLoss, rule: Rule, settings: Settings) -> float:
     )
 
 
-def _guess(course: Course, rule: Rule, lr: float | None, momentum: float | None) -> Settings:
-    loss = course.loss
+def _guess(workload: Workload, rule: Rule, lr: float | None, momentum: float | None) -> Settings:
+    loss = workload.loss
     smallest, largest = loss.curvature
     usual = (rule.settings["momentum"] or USUAL_MOMENTUM) if momentum is None else momentum
     if rule.adaptive:
         # These rules move each weight by about lr a step, so it is set by the weights' own size.
         guess = Settings((rule.settings["lr"] or ADAPTIVE_LR) * loss.typical_move, usual)
-    elif course.batches or not rule.family:
-        noise = float((loss.hessian_root**2).sum()) / course.batch_size if course.batches else 0
+    elif workload.batches or not rule.family:
+        noise = float((loss.hessian_root**2).sum()) / workload.batch_size if workload.batches else 0
         guess = Settings(0.25 * max(1 - usual, 0.01) / (largest + noise), usual)
     elif momentum is None or not rule.uses_momentum:
         # Theory's step size lies 2/κ from the edge of stability, so a margin matters at large κ.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ravine.engine.fit.result import FitRun
-from ravine.engine.fit.training import Course
+from ravine.engine.fit.training import Workload
 from ravine.engine.outcome import Outcome
 from ravine.objectives.table import Dataset, Scaling, TableLoss
 from ravine.wording import counted, listing, number
@@ -11,8 +11,8 @@ from ravine.wording import counted, listing, number
 AGREES = "Every coefficient agrees with a direct solver to six digits."
 
 
-def of_run(course: Course, run: FitRun) -> str:
-    loss, label = course.loss, run.label
+def of_run(workload: Workload, run: FitRun) -> str:
+    loss, label = workload.loss, run.label
     steps = counted(run.steps, "step")
     if run.outcome is Outcome.CONVERGED:
         return f"Converged: {label} took {steps}. {AGREES}"
@@ -26,7 +26,7 @@ def of_run(course: Course, run: FitRun) -> str:
         return (
             f"Not converged: every method diverged, {label} at a step size of {number(run.lr, 3)}."
         )
-    if course.batches:
+    if workload.batches:
         advice = "Minibatch noise keeps the weights moving; a full-batch fit has none."
     elif loss.scaling is Scaling.RAW:
         advice = (
@@ -51,10 +51,10 @@ def of_ending(loss: TableLoss, run: FitRun) -> str:
     return f"{reached}, and a direct solver's is {number(loss.lowest_loss)}."
 
 
-def of_decorrelated(course: Course, run: FitRun) -> str:
+def of_decorrelated(workload: Workload, run: FitRun) -> str:
     return (
         f"Converged, on decorrelated columns: at a condition number of "
-        f"{number(course.loss.condition_number, 3)} no method finished in the steps allowed, so "
+        f"{number(workload.loss.condition_number, 3)} no method finished in the steps allowed, so "
         f"{run.label} ran again on uncorrelated mixtures of the columns. {AGREES}"
     )
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ravine.engine import limits
 from ravine.engine.fit import FitRun, tuning, verdict
-from ravine.engine.fit.race import Race
-from ravine.engine.fit.training import Batches, Course
+from ravine.engine.fit.contest import Contest
+from ravine.engine.fit.training import Batches, Workload
 from ravine.lab.scenario import Draft
 from ravine.lab.scene import Scene
 from ravine.objectives.table import TableLoss
@@ -34,19 +34,19 @@ def loss_of(scene: Scene) -> TableLoss:
     return scene.objective
 
 
-def _race(scene: Scene) -> Race:
+def _contest(scene: Scene) -> Contest:
     scenario, loss = scene.scenario, loss_of(scene)
     whole = scenario.batch_size >= loss.data.rows
-    course = Course.of(loss, None if whole else Batches(scenario.batch_size, scenario.seed))
+    workload = Workload.of(loss, None if whole else Batches(scenario.batch_size, scenario.seed))
     advice = "Take fewer steps, or use `ravine fit`."
-    limits.check("cells to read", scenario.steps * _step_cost(course), MAX_CELLS_READ, advice)
-    return Race(course, scenario.steps, _TUNING_WORK)
+    limits.check("cells to read", scenario.steps * _step_cost(workload), MAX_CELLS_READ, advice)
+    return Contest(workload, scenario.steps, _TUNING_WORK)
 
 
-def _step_cost(course: Course) -> int:
+def _step_cost(workload: Workload) -> int:
     """A logistic loss is measured on the whole table, after every step."""
-    data = course.loss.data
-    return course.step_cost + (data.x.size + 20 * data.rows if data.logistic else 0)
+    data = workload.loss.data
+    return workload.step_cost + (data.x.size + 20 * data.rows if data.logistic else 0)
 
 
 def _by_rarity(loss: TableLoss) -> list[int]:
@@ -61,7 +61,7 @@ def _by_rarity(loss: TableLoss) -> list[int]:
 
 def completed(draft: Draft, loss: TableLoss) -> Draft:
     """The view pairs a common feature with a rare one."""
-    affordable = MAX_CELLS_READ // 10 // _step_cost(Course.of(loss))
+    affordable = MAX_CELLS_READ // 10 // _step_cost(Workload.of(loss))
     order = _by_rarity(loss)
     common = [j for j in order[1:] if j == 0 or not loss.data.features[j - 1].rare]
     chosen = {
@@ -81,22 +81,24 @@ def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
     held = {"momentum": rule.settings.get("momentum") or tuning.USUAL_MOMENTUM} | own
     if "lr" in held:
         return held
-    race = _race(scene)
-    lock, known = _TUNED.setdefault(race.course.loss, (Lock(), {}))
+    contest = _contest(scene)
+    lock, known = _TUNED.setdefault(contest.workload.loss, (Lock(), {}))
     # By what the rule does now, since a user's may have been edited.
     code = rule.trace.program if rule.trace else rule.sample_path().tobytes()
-    key = (code, repr(rule.settings), held["momentum"], race.course.batches, race.steps)
+    key = (code, repr(rule.settings), held["momentum"], contest.workload.batches, contest.steps)
     with lock:
         if key not in known:
             scene.progress(0, 1)
-            known[key] = float(f"{race.tune(rule, momentum=held['momentum']).lr:.3g}")
+            known[key] = float(f"{contest.tune(rule, momentum=held['momentum']).lr:.3g}")
         return held | {"lr": known[key]}
 
 
 def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
-    race = _race(scene)
+    contest = _contest(scene)
     return {
-        key: race.run(replace(rule, label=label), **tuned(scene, rule, own), every_step=every_step)
+        key: contest.run(
+            replace(rule, label=label), **tuned(scene, rule, own), every_step=every_step
+        )
         for key, label, rule, own in scene.methods.values()
     }
 
@@ -122,22 +124,24 @@ def runs(scene: Scene) -> list[dict[str, object]]:
 
 
 def report(scene: Scene) -> dict[str, object]:
-    race, data = _race(scene), loss_of(scene).data
+    contest, data = _contest(scene), loss_of(scene).data
     # On the steps that `fit` records, so that the two cannot name different winners.
-    standings = race.standings(traces(scene, every_step=False))
+    standings = contest.standings(traces(scene, every_step=False))
 
     def origin(method: str) -> str:
         if "lr" in scene.methods[method].settings:
             return "yours"
         return (
-            "tuned" if race.can_tune(scene.methods[method].rule) else "untuned, from the curvature"
+            "tuned"
+            if contest.can_tune(scene.methods[method].rule)
+            else "untuned, from the curvature"
         )
 
     classes = [f"“{label}” counts as {value}" for value, label in enumerate(data.classes)]
     return {
         "model": f"{fit_wording.title(data)}: {fit_wording.size(data)}."
         + f" {', and '.join(reversed(classes))}." * data.logistic,
-        "goal": fit_wording.goal(standings.target_loss, race.batch_size),
+        "goal": fit_wording.goal(standings.target_loss, contest.batch_size),
         "methods": [
             {
                 "method": method,
@@ -148,7 +152,7 @@ def report(scene: Scene) -> dict[str, object]:
             for method, run in standings.runs.items()
         ],
         "soonest": fit_wording.soonest(standings.runs.values()),
-        "verdict": verdict.of_run(race.course, standings.best),
+        "verdict": verdict.of_run(contest.workload, standings.best),
         "notes": [*loss_of(scene).notes, *fit_wording.references(data)],
     }
 

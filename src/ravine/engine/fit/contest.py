@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ravine.engine.fit import tuning
 from ravine.engine.fit.result import FitRun
-from ravine.engine.fit.training import Course, History, Settings, descend, late_mean
+from ravine.engine.fit.training import History, Settings, Workload, descend, late_mean
 from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
 from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Mask
@@ -24,10 +24,10 @@ class Standings(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Race:
+class Contest:
     """The conditions that every method gets."""
 
-    course: Course
+    workload: Workload
     steps: int
     trial_work: float
     tolerance: float = STOP_TOLERANCE
@@ -36,24 +36,26 @@ class Race:
     def reduction(self) -> float:
         """The share of the first excess loss that counts as the target. Separable classes only
         approach their lowest loss, and slowly."""
-        return 1e-2 if self.course.loss.separable else 1e-6
+        return 1e-2 if self.workload.loss.separable else 1e-6
 
     @property
     def target(self) -> float:
-        return self.reduction * self.course.first_excess
+        return self.reduction * self.workload.first_excess
 
     @property
     def batch_size(self) -> int | None:
-        return self.course.batch_size if self.course.batches else None
+        return self.workload.batch_size if self.workload.batches else None
 
     def can_tune(self, rule: Rule) -> bool:
         """If not, `tune` gives its first guess, from the curvature."""
-        trial = tuning.trial_course(self.course, rule, self.steps, self.reduction, self.trial_work)
+        trial = tuning.trial_workload(
+            self.workload, rule, self.steps, self.reduction, self.trial_work
+        )
         return trial is not None
 
     def tune(self, rule: Rule, lr: float | None = None, momentum: float | None = None) -> Settings:
         return tuning.tune(
-            self.course,
+            self.workload,
             rule,
             lr=lr,
             momentum=momentum,
@@ -70,49 +72,51 @@ class Race:
         *,
         every_step: bool = False,
     ) -> FitRun:
-        course, loss, settings = self.course, self.course.loss, self.tune(rule, lr, momentum)
+        workload, loss, settings = self.workload, self.workload.loss, self.tune(rule, lr, momentum)
 
         def done(weights: Floats, _: Floats) -> Mask:
             return loss.agrees(weights, self.tolerance)
 
-        stop = None if course.batches else done
+        stop = None if workload.batches else done
         history = descend(
-            course, rule, settings, self.steps, self.target, stop, every_step=every_step
+            workload, rule, settings, self.steps, self.target, stop, every_step=every_step
         )
         chosen = rule.with_settings(
             lr=settings.lr, momentum=settings.momentum if rule.uses_momentum else None
         )
         outcome = self._outcome(chosen, history)
-        predicted = None if course.batches else tuning.predicted_steps(loss, rule, self.reduction)
+        predicted = None if workload.batches else tuning.predicted_steps(loss, rule, self.reduction)
         return FitRun.of(loss, rule, settings, history, outcome, predicted)
 
     def _outcome(self, rule: Rule, history: History) -> Outcome:
-        loss, x = self.course.loss, history.weights[-1:]
+        loss, x = self.workload.loss, history.weights[-1:]
         problem = Problem(loss, tuple(loss.start), self.steps, 0, 0, None)
         losses = loss.lowest_loss + history.excess[-1:]
         end, _ = Endings.of_path(rule, x, 0 * x, x[0], losses, history.overflowed)
-        (cause,) = judge(problem, rule, end, loss.agrees(x, SIX_DIGITS), bool(self.course.batches))
+        (cause,) = judge(
+            problem, rule, end, loss.agrees(x, SIX_DIGITS), bool(self.workload.batches)
+        )
         return OUTCOMES[Cause(cause)]
 
     def standings(self, runs: dict[str, FitRun]) -> Standings:
         runs, target = self._with_common_target(runs)
         best = min(runs.values(), key=self._rank)
-        return Standings(runs, self.course.loss.lowest_loss + target, best)
+        return Standings(runs, self.workload.loss.lowest_loss + target, best)
 
     def _rank(self, run: FitRun) -> tuple[bool, bool, float]:
         """Converged soonest, or else lowest."""
         if run.outcome is Outcome.CONVERGED:
             return False, False, run.steps
-        excess = late_mean(run.excess) if self.course.batches else run.excess[-1]
+        excess = late_mean(run.excess) if self.workload.batches else run.excess[-1]
         return True, run.outcome is Outcome.DIVERGED, excess
 
     def _with_common_target(self, runs: dict[str, FitRun]) -> tuple[dict[str, FitRun], float]:
         """The runs, and the excess loss that their steps count up to. Minibatch noise sets a
         floor, so there it is the highest level at which a method settled."""
-        if not self.course.batches:
+        if not self.workload.batches:
             return runs, self.target
         levels = [late_mean(run.excess) for run in runs.values()]
-        target = max((level for level in levels if level < self.course.first_excess), default=0)
+        target = max((level for level in levels if level < self.workload.first_excess), default=0)
 
         def steps_to_target(run: FitRun) -> int | None:
             return next(iter(run.recorded_steps[run.excess <= target].tolist()), None)
