@@ -108,6 +108,18 @@ CASES = {
         lambda: model(rnn=nn.LSTM(4, 4), fc=linear()),
         ["rnn.weight_ih_l0", "rnn.weight_hh_l0"],
     ),
+    "output defined before a recurrent layer": (
+        lambda: model(fc=linear(), rnn=nn.GRU(4, 4)),
+        ["rnn.weight_ih_l0", "rnn.weight_hh_l0"],
+    ),
+    "attention named like a head": (
+        lambda: model(multi_head=nn.MultiheadAttention(4, 2), fc=linear()),
+        ["multi_head.in_proj_weight", "multi_head.out_proj.weight"],
+    ),
+    "actor and critic": (
+        lambda: model(actor=stack(), critic=stack()),
+        ["actor.0.weight", "critic.0.weight"],
+    ),
     "torch's transformer": (
         lambda: nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8), linear()),
         [

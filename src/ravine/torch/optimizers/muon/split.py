@@ -20,7 +20,15 @@ _TABLE = re.compile(
 )
 _VECTOR = re.compile(r"(^|_)(bias|gain|gamma|beta|scale|log)(_|$)", re.I)
 _HEAD = re.compile(r"(.*_)?(head|classifier|logits|readout)|unembed.*", re.I)
-_MAYBE_HEAD = re.compile(r"heads|output|(out|output)_layer", re.I)
+_MAYBE_HEAD = re.compile(r"heads|output|(out|output)_layer|fc_out|actor|critic", re.I)
+# torch's layers that give hidden states, wherever they are defined and whatever they are named.
+_BODIES = (
+    nn.RNNBase,
+    nn.RNNCellBase,
+    nn.MultiheadAttention,
+    nn.TransformerEncoderLayer,
+    nn.TransformerDecoderLayer,
+)
 
 
 class Assignment(NamedTuple):
@@ -141,10 +149,12 @@ def _outputs(model: nn.Module, reasons: dict[Tensor, str]) -> list[Tensor]:
     while not list(model.parameters(recurse=False)) and len(list(model.children())) == 1:
         (model,) = model.children()
     layers = _layers(model)
+    bodies = [layer for layer in layers.values() if isinstance(layer, _BODIES)]
+    hidden = {param for layer in bodies for param in layer.parameters()}
     matrices: dict[str, Tensor] = {
         name: param
         for name, param in model.named_parameters(remove_duplicate=False)
-        if param.ndim >= 2 and reasons[param] in ("", "tied")
+        if param.ndim >= 2 and reasons[param] in ("", "tied") and param not in hidden
     }
     in_table = {name: "Embed" in _kind(_owner(layers, name)[0]) for name in matrices}
     tables = {param for name, param in matrices.items() if in_table[name]}
