@@ -83,6 +83,7 @@ def monitored_run(task, method, name):
     watch = functools.partial(Monitor, on_verdict=None)
     lr = monitored_lr(task, method)
     before, after, monitor = monitor_runs.train(TASKS[task], 1, method, lr, loop, watch)
+    monitor.close()
     report = monitor.report()
     return before, after, sorted(report.kinds), list(report.earlier)
 

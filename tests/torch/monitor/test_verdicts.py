@@ -177,19 +177,52 @@ RAN_OUT, TOO_SLOW = {"schedule-ran-out"}, {"schedule-too-slow"}
     ],
 )
 def test_schedules(schedule, every, kinds, planned):
-    p, said = torch.zeros(50, requires_grad=True), []
+    said = []
+    monitor = scheduled(schedule, every, 300, steps=planned, on_verdict=said.append)
+    if kinds == TOO_SLOW and not planned:
+        assert TOO_SLOW.isdisjoint(verdict.kind for verdict in said)
+        assert "whether the schedule fits the run" in str(monitor.report())
+        monitor.close()
+    assert monitor.report().kinds == kinds
+    assert bool(said) == bool(kinds)
+
+
+def scheduled(schedule, every, length, **options):
+    p = torch.zeros(50, requires_grad=True)
     optimizer = torch.optim.SGD([p], 0.1)
-    scheduler, monitor = (
-        schedule(optimizer),
-        Monitor(optimizer, steps=planned, on_verdict=said.append),
-    )
-    for step in range(1, 301):
+    scheduler, monitor = schedule(optimizer), Monitor(optimizer, **options)
+    for step in range(1, length + 1):
         p.grad = torch.randn(50)
         optimizer.step()
         if step % every == 0:
             scheduler.step()
-    assert monitor.report().kinds == kinds
-    assert bool(said) == bool(kinds)
+    return monitor
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda o: schedulers.CosineAnnealingLR(o, 300),
+        lambda o: schedulers.CosineAnnealingLR(o, 5000),
+        lambda o: schedulers.OneCycleLR(o, 0.1, 1000),
+        lambda o: schedulers.ExponentialLR(o, 0.998),
+    ],
+)
+def test_a_schedule_of_many_short_epochs_gets_no_verdict_even_if_cut_short(schedule):
+    with scheduled(schedule, 4, 100) as monitor:
+        pass
+    assert not monitor.report().kinds
+    assert not monitor.report().earlier
+
+
+def test_a_schedule_too_long_for_any_run_is_named_at_once():
+    monitor = scheduled(lambda o: schedulers.CosineAnnealingLR(o, 20_000), 40, 130)
+    assert monitor.report().kinds == TOO_SLOW
+
+
+def test_a_warm_up_that_is_never_stepped_is_pointed_out():
+    report = scheduled(lambda o: schedulers.LinearLR(o, 0.01), math.inf, 20).report()
+    assert "has stayed at 0.001, where its full one is 0.1" in report.not_judged[0]
 
 
 def test_a_long_glide_at_a_good_step_size_is_not_too_small():

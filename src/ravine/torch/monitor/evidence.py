@@ -146,6 +146,8 @@ class Evidence:
     def report(self, planned: int | None, is_sgd: bool) -> Report:
         found = self.verdicts(planned)
         unknown = self._unknown(is_sgd, has_verdict=bool(found))
+        if doubt := self.schedule.doubt(self.steps, planned):
+            unknown.insert(0, doubt)
         kinds = {verdict.kind for verdict in found}
         earlier = {kind: step for kind, step in self.said.items() if kind not in kinds}
         return Report(self.steps, tuple(found), tuple(unknown), self._summary(), earlier)

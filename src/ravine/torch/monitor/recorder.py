@@ -169,11 +169,15 @@ class Monitor(Drawn):
         self._evidence, self._waiting = evidence, []
 
     def close(self) -> None:
-        """Detach from the optimizer. The history and the report stay."""
+        """End the run, and detach from the optimizer. The history and the report stay."""
         while self._hooks:
             self._hooks.pop().remove()
         self._leftovers.close()
         self._signals.close()
+        self._settle()
+        # A run that is over has a length. One that was cut short seldom fits its schedule's.
+        if self._planned is None and self._evidence.schedule.counts_updates(self.steps):
+            self._planned = self.steps
         self._settle(judge=True)
 
     def __enter__(self) -> Self:

@@ -2,14 +2,47 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from ravine.torch.monitor.verdicts import Verdict
 
 # Of the peak. Three tenfold drops stay above it, and a cosine is below it for under 1% of a run.
 _NOTHING = 1e-4
 _SHORTEST_EPOCH = 4
-# Schedules that are meant to be counted in epochs are seldom longer than these.
-_LONGEST_WARM_UP, _LONGEST_DECAY, _LONGEST_EVER = 25, 250, 1200
+# Of a run, a warm-up takes this much at most.
+_WARM_UP_SHARE = 0.3
+# Most schedules that count epochs have no more than so many.
+_USUAL_WARM_UP, _USUAL_DECAY = 25, 225
+# Hardly a run has both so many epochs and so many updates.
+_MOST_EPOCHS, _MOST_UPDATES = 2000, 500_000
+
+
+class _Pace(NamedTuple):
+    """Of a schedule that moves once an epoch. That is wrong if its length is one in updates."""
+
+    phase: Literal["warm-up", "decay"]
+    epoch: int
+    length: float
+    """In changes of the step size."""
+
+    def is_too_slow(self, planned: int | None) -> bool:
+        updates, warms_up = self.length * self.epoch, self.phase == "warm-up"
+        if not planned:
+            share = _WARM_UP_SHARE if warms_up else 1
+            return self.length > share * _MOST_EPOCHS and updates > share * _MOST_UPDATES
+        if warms_up:
+            return updates > 0.6 * planned
+        return self.length > planned / 2 and updates > 3 * planned
+
+    @property
+    def is_unusual(self) -> bool:
+        return self.length > (_USUAL_WARM_UP if self.phase == "warm-up" else _USUAL_DECAY)
+
+    def __str__(self) -> str:
+        return (
+            f"the step size changes only every {self.epoch:,} steps, and at this pace its "
+            f"{self.phase} takes about {self.length:,.0f} such changes"
+        )
 
 
 @dataclass
@@ -36,6 +69,23 @@ class ScheduleWatch:
     def verdict(self, steps: int, planned: int | None) -> Verdict | None:
         return self._ran_out(steps) or self._too_slow(steps, planned)
 
+    def doubt(self, steps: int, planned: int | None) -> str | None:
+        """What may be a mistake, but looks the same as the start of a long run."""
+        if self.changes == 0 and (lr := self.values[0]) < self.full / 2:
+            return (
+                f"whether the scheduler is being stepped: the step size has stayed at {lr:.3g}, "
+                f"where its full one is {self.full:.3g}"
+            )
+        pace = self._pace(steps)
+        if pace and pace.is_unusual and not planned and not pace.is_too_slow(None):
+            return f"whether the schedule fits the run, without steps=: {pace}"
+        return None
+
+    def counts_updates(self, steps: int) -> bool:
+        """Whether a run that has ended would have had room for it, had it moved on every step."""
+        pace = self._pace(steps)
+        return pace is not None and pace.is_unusual and pace.length < 1.25 * steps
+
     def _ran_out(self, steps: int) -> Verdict | None:
         advice = "Make it as long as the run. If it counts epochs, step it once an epoch."
         if step := self.turned_at:
@@ -55,7 +105,15 @@ class ScheduleWatch:
         return Verdict("schedule-ran-out", message, step)
 
     def _too_slow(self, steps: int, planned: int | None) -> Verdict | None:
-        """A schedule may well move once an epoch. It is wrong if its length is one in updates."""
+        if not (pace := self._pace(steps)) or not pace.is_too_slow(planned):
+            return None
+        return Verdict(
+            "schedule-too-slow",
+            f"The schedule hardly advances: {pace}. If the scheduler counts updates, step it "
+            "after each one and not once an epoch.",
+        )
+
+    def _pace(self, steps: int) -> _Pace | None:
         if len(self.values) < 3:
             return None
         (first, second, third), (a, b, lr) = self.began[-3:], self.values[-3:]
@@ -65,24 +123,10 @@ class ScheduleWatch:
         if epoch < _SHORTEST_EPOCH or not is_regular:
             return None
         if a < b < lr < self.full / 2:
-            what, length = "warm-up", self.changes + _changes_to(self.full, a, b, lr)
-            is_slow = length * epoch > 0.6 * planned if planned else length > _LONGEST_WARM_UP
-        elif a > b > lr > 0.75 * self.peak:
-            what, length = "decay", self.changes + _changes_to(0.0, a, b, lr)
-            if planned:
-                is_slow = length > max(planned / 2, 3 * planned / epoch)
-            else:
-                is_slow = length > 0.9 * max(steps, _LONGEST_DECAY, min(6 * epoch, _LONGEST_EVER))
-        else:
-            return None
-        if not is_slow:
-            return None
-        return Verdict(
-            "schedule-too-slow",
-            f"The schedule hardly advances: the step size changes only every {epoch:,} steps, and "
-            f"at this pace its {what} takes about {length:,.0f} such changes. If the scheduler "
-            "counts updates, step it after each one and not once an epoch.",
-        )
+            return _Pace("warm-up", epoch, self.changes + _changes_to(self.full, a, b, lr))
+        if a > b > lr > 0.75 * self.peak:
+            return _Pace("decay", epoch, self.changes + _changes_to(0.0, a, b, lr))
+        return None
 
 
 def _is_trough_of_cosine(values: list[float]) -> bool:
