@@ -142,6 +142,24 @@ def test_gradients_cleared_before_the_step_are_named():
     assert "gradients have been zero or missing" in str(monitor.report())
 
 
+def test_parameters_that_are_not_trained_are_listed_unless_frozen():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 1))
+    model[0].requires_grad_(False)
+    model[1].register_forward_hook(lambda layer, inputs, output: output.detach())
+    monitor = Monitor(optimizer := OPTIMIZERS["adamw"](model), model)
+    model[3] = nn.Linear(4, 1, bias=False)
+    run(model, optimizer, monitor, 3)
+    assert monitor.report().not_judged[:2] == (
+        "whether parameter 1.weight and 3 more should be trained: never had a gradient",
+        "whether parameter 3.weight should be trained: not in this optimizer",
+    )
+    assert "should be trained" not in str(watched(OPTIMIZERS["muon"], 3).report())
+
+
+def test_a_short_run_whose_loss_has_risen_is_told_so():
+    assert "has risen from about" in of_losses([1, *[70] * 15]).summary
+
+
 def test_updates_lost_to_rounding_are_named():
     p = torch.ones(9, dtype=torch.bfloat16, requires_grad=True)
     monitor = Monitor(optimizer := torch.optim.Adam([p], 1e-5))

@@ -143,9 +143,9 @@ class Evidence:
         self.said |= {verdict.kind: self.steps for verdict in found}
         return found
 
-    def report(self, planned: int | None, is_sgd: bool) -> Report:
+    def report(self, planned: int | None, is_sgd: bool, left_out: Sequence[str]) -> Report:
         found = self.verdicts(planned)
-        unknown = self._unknown(is_sgd, has_verdict=bool(found))
+        unknown = [*left_out, *self._unknown(is_sgd, has_verdict=bool(found))]
         if doubt := self.schedule.doubt(self.steps, planned):
             unknown.insert(0, doubt)
         kinds = {verdict.kind for verdict in found}
@@ -191,7 +191,10 @@ class Evidence:
             return "No step has been seen. Check that this is the optimizer that steps."
         if not self.loss.count:
             return "No verdict: without losses, most faults cannot be seen."
+        start, now = self.loss.untrained, self.loss.level
+        if now > start:
+            return f"No verdict yet: the loss has risen from about {start:.3g} to {now:.3g}."
         return (
-            f"No verdict: the loss went from about {self.loss.untrained:.3g} to "
-            f"{self.loss.level:.3g}. Another step size may do better, and this one may yet diverge."
+            f"No verdict: the loss went from about {start:.3g} to {now:.3g}. "
+            "Another step size may do better, and this one may yet diverge."
         )

@@ -21,6 +21,7 @@ from ravine.torch.monitor.leftovers import Leftovers
 from ravine.torch.monitor.sample import MOST_STEPS
 from ravine.torch.monitor.signals import Signals
 from ravine.torch.monitor.verdicts import Report, Verdict
+from ravine.torch.optimizers import shards
 from ravine.torch.problem import LossFunction
 
 # A training step evicts the monitor's code from the caches, and reading a number waits for the
@@ -54,8 +55,8 @@ class Monitor(Drawn):
 
     Args:
         optimizer: any `torch.optim.Optimizer`, also inside Accelerate's or Lightning's wrapper.
-        model: gives parameters their names in the report. So does an optimizer that was made from
-            `model.named_parameters()`.
+        model: gives parameters their names in the report, and shows those that the optimizer
+            lacks. An optimizer that was made from `model.named_parameters()` gives names too.
         steps: how many updates the run is to have. It tells a slow schedule from a long one.
         on_verdict: called with each kind of verdict when it first holds. None is silent.
         writer: a TensorBoard `SummaryWriter`, for every step's numbers and the verdicts.
@@ -86,6 +87,7 @@ class Monitor(Drawn):
             raise ValueError(f"max_rows must be at least 8, not {max_rows}.")
         self._planned = None if steps is None else checks.count("steps", steps)
         self._optimizer, self._on_verdict, self._writer = optimizer, on_verdict, writer
+        self._model = model
         self._names = {p: name for name, p in model.named_parameters()} if model is not None else {}
         self._evidence = Evidence.empty(max_rows)
         self._signals, self._leftovers = Signals(optimizer), Leftovers()
@@ -155,7 +157,8 @@ class Monitor(Drawn):
     def report(self) -> Report:
         """What the evidence so far supports. Print it."""
         self._settle()
-        return self._evidence.report(self._planned, isinstance(self._optimizer, torch.optim.SGD))
+        is_sgd = isinstance(self._optimizer, torch.optim.SGD)
+        return self._evidence.report(self._planned, is_sgd, self._left_out())
 
     def state_dict(self) -> dict[str, Any]:
         """The history and the evidence, in plain numbers and text, for `torch.save` or JSON."""
@@ -263,7 +266,28 @@ class Monitor(Drawn):
             for i, p in enumerate(group["params"]):
                 names[p] = own[i] if own else f"{i} of group {index} (shape {tuple(p.shape)})"
         names |= self._names
+        if self._model is not None:
+            names |= {p: name for name, p in self._model.named_parameters()}
         return [names.get(p, "that the optimizer no longer holds") for p in parameters]
+
+    def _left_out(self) -> list[str]:
+        """Parameters that are not trained. Some models mean it, so it is no verdict."""
+        if not self._has_stepped:
+            return []
+        held = dict.fromkeys(p for group in self._optimizer.param_groups for p in group["params"])
+        # After a forward pass, FSDP2 may show gathered copies in place of the optimizer's shards.
+        is_sharded = any(map(shards.sharding, held))
+        current = () if self._model is None or is_sharded else self._model.parameters()
+        cases = {
+            "never had a gradient": [p for p in held if not self._signals.has_had_gradient(p)],
+            "not in this optimizer": [p for p in current if p not in held],
+        }
+        found = []
+        for why, parameters in cases.items():
+            if names := self._named(p for p in parameters if p.requires_grad):
+                others = f" and {len(names) - 1} more" * (len(names) > 1)
+                found.append(f"whether parameter {names[0]}{others} should be trained: {why}")
+        return found
 
     def _moves_alike(self) -> bool:
         first, *others = self._optimizer.param_groups

@@ -139,6 +139,9 @@ class Signals:
         ready, self._ready = self._ready, []
         return ready
 
+    def has_had_gradient(self, parameter: Tensor) -> bool:
+        return any(parameter in group for group in self._covered)
+
     def close(self) -> None:
         self._work_out()
         if self._asked_for_statistics and isinstance(self._optimizer, SGD):
