@@ -160,6 +160,35 @@ def test_a_short_run_whose_loss_has_risen_is_told_so():
     assert "has risen from about" in of_losses([1, *[70] * 15]).summary
 
 
+def test_a_few_rows_of_a_large_table_count_as_moving():
+    model, batches = nn.Embedding(200_000, 1), [(torch.arange(3), torch.ones(3, 1))]
+    monitor = watched(lambda m: torch.optim.Adagrad(m.parameters(), 0.5), 16, model, batches)
+    assert not monitor.report().kinds
+    assert math.isnan(monitor.history["velocity_norm"][-1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss_of"),
+    [
+        (torch.optim.LBFGS, lambda p: (p - 0.3).square().sum() + (p - 1).square().sum()),
+        (torch.optim.Adagrad, lambda p: (2 - p).relu().sum()),
+    ],
+)
+def test_a_run_that_has_arrived_may_stand_still(kind, loss_of):
+    p = torch.zeros(1, requires_grad=True)
+    monitor = Monitor(optimizer := kind([p], 1))
+
+    def closure():
+        optimizer.zero_grad()
+        (loss := loss_of(p)).backward()
+        return loss
+
+    for _ in range(24):
+        optimizer.step(closure)
+    assert monitor.history["velocity_norm"][-12:] == [0] * 12
+    assert not monitor.report().kinds
+
+
 def test_updates_lost_to_rounding_are_named():
     p = torch.ones(9, dtype=torch.bfloat16, requires_grad=True)
     monitor = Monitor(optimizer := torch.optim.Adam([p], 1e-5))

@@ -125,7 +125,8 @@ class Evidence:
         if failure and failure.kind != "non-finite" and not cause:
             advice = "Restart from before then with" if failure.step else "Try"
             failure = failure._replace(message=f"{failure.message} {advice} a smaller step size.")
-        pace = self.schedule.verdict(steps, planned) or self.stillness.verdict(steps)
+        stillness = self.stillness.verdict(steps, self.loss.is_gone)
+        pace = self.schedule.verdict(steps, planned) or stillness
         found = [verdict for verdict in (failure, cause, pace, self.edge.verdict()) if verdict]
         # What a blow-up leaves alive may creep along, and a larger step is no cure for that.
         has_room = self.edge.has_room and not {"diverged", "collapsed"} & set(self.said)

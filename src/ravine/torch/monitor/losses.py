@@ -65,6 +65,10 @@ class LossWatch:
         return 1 - now / start if start > 0 and now >= 0 else math.nan
 
     @property
+    def is_gone(self) -> bool:
+        return bool(self.recent) and abs(self.recent[-1]) < 1e-6 * self.first
+
+    @property
     def _luck(self) -> float:
         """How far one batch may lie from the usual. A wild run's noise is not the batches'."""
         return min(3 * self.noise, 2 * abs(self.first))

@@ -21,14 +21,19 @@ class StillnessWatch:
     """Steps in a row that had nothing to move the weights with."""
     lr: float = math.nan
     gradient_norm: float = math.nan
+    first_gradient_norm: float = 0.0
 
     def add(self, reading: Reading) -> None:
         self.lr, self.gradient_norm = reading.lr, reading.gradient_norm
-        is_still = reading.velocity_norm == 0 or reading.gradient_norm == 0
+        self.first_gradient_norm = self.first_gradient_norm or reading.gradient_norm
+        is_still = 0 in (reading.lr, reading.velocity_norm, reading.gradient_norm)
         self.count = self.count + 1 if is_still else 0
 
-    def verdict(self, steps: int) -> Verdict | None:
+    def verdict(self, steps: int, is_loss_gone: bool) -> Verdict | None:
         if self.count < max(_FEWEST_STILL, steps / 10):
+            return None
+        # A run that has arrived has nowhere to go. A gradient of exactly 0 may be a missing one.
+        if is_loss_gone or 0 < self.gradient_norm < self.first_gradient_norm / 1000:
             return None
         if self.lr == 0:
             why = "the step size has been 0. Check lr, and that a warm-up is stepped"

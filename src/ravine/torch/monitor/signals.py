@@ -304,6 +304,9 @@ def _reading(
         seen = seen._replace(gradient_norm=math.sqrt(exact))
         if step.exact is not None:
             seen = Sums(exact, *step.exact.tolist()).statistics(restarted=False)
+        elif exact and not (gg or vv):
+            # The sample holds none of the few rows that were used, as in a large embedding.
+            seen = seen._replace(velocity_norm=math.nan)
     speed = seen.gradient_norm * math.sqrt(terminal / gg) if gg > 0 else math.nan
     share = seen.velocity_norm / speed if speed > 0 else math.nan
     return Reading(*_leading(settings), *seen[:3], share, alignment, broken)
