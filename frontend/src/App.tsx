@@ -97,6 +97,8 @@ function Workbench(
     ...spelt,
     theme: { ...theme, ...inksOf(methods, theme) },
     label: (method) => methods.get(method)?.label ?? method,
+    ruleLabel: (method) =>
+      lab.catalog.methods[scenario.own[method]?.method ?? method]?.label ?? lab.label(method),
     scenario,
     waiting,
     error,

@@ -176,6 +176,21 @@ def test_the_stored_link_with_labels_and_schedules_opens(visit):
     assert shown == [run.positions[5, 0] for run in runs.values()]
 
 
+def test_a_further_run_has_a_momentum_that_can_be_told_apart(ask):
+    opened = ask("open", objective="ravine", methods=["heavy-ball"], momentum=0.48)
+    added = ask("open", **opened, add="heavy-ball")
+    assert added["own"]["heavy-ball, 2"]["momentum"] == 0.9
+
+
+def test_a_map_is_named_after_its_rule_and_marks_every_run_of_it(visit):
+    own = {"heavy-ball, 2": {"method": "heavy-ball", "momentum": 0.5}}
+    page = visit(f'lesson=overshoot&methods=["heavy-ball","heavy-ball, 2"]&own={json.dumps(own)}')
+    expect(page.locator(".legend b").first).to_have_text("Heavy ball, μ 0.9")
+    expect(page.locator("[data-map=heavy-ball] h3")).to_contain_text("Heavy ball best:")
+    expect(page.locator("[data-map=heavy-ball] .ball")).to_have_count(2)
+    expect(page.locator("[data-map=nesterov] .ball")).to_have_count(0)
+
+
 @pytest.mark.phone
 def test_one_method_at_several_settings_on_the_page(page, visit):
     page.route("**/api/*maps", lambda route: route.fulfill(json={"error": "Not needed here."}))

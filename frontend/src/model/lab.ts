@@ -16,6 +16,8 @@ export interface Lab extends Pick<Session, Actions | "playing" | "moves" | "lost
   theme: Theme & Inks;
   /** What a method is called, by its key. */
   label(method: string): string;
+  /** The name of its rule, for what holds at other settings than those that a label may name. */
+  ruleLabel(method: string): string;
   lesson: Lesson;
   /** The scenario on screen. Code that has waited for an answer asks `latest()`. */
   scenario: Scenario;

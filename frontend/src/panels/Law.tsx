@@ -12,6 +12,7 @@ import { Panel } from "./Panel.tsx";
 
 /** Updates against the condition number, on axes on which κ and √κ are straight lines. */
 export function Law() {
+  const { ruleLabel } = useLab();
   const { value, error, waiting } = useAnswer("law");
   const scales = ({ width, height }: Size) => ({
     x: logarithmic(extent([value!.smooth]), [0, width]),
@@ -45,7 +46,7 @@ export function Law() {
             <tbody>
               {value.methods.map(({ method, measured_here, theory_here }) => (
                 <tr key={method}>
-                  <MethodHeading method={method} scope="row" />
+                  <MethodHeading method={method} scope="row" text={ruleLabel(method)} />
                   <td>{measured_here ?? "not run"}</td>
                   <td>{number(Math.ceil(theory_here ?? Infinity))}</td>
                 </tr>
@@ -64,7 +65,7 @@ export function Law() {
 }
 
 function Curves({ law, x, y, size }: { law: Answer; x: Scale; y: Scale; size: Size }) {
-  const { host, scenario, theme, label, change } = useLab();
+  const { host, scenario, theme, ruleLabel, change } = useLab();
   const { parameters } = scenario;
   const settable = host.live && Math.abs(parameters["κ"] / law.kappa - 1) < 1e-6;
   const choose = usePointing(([left]) => {
@@ -76,7 +77,7 @@ function Curves({ law, x, y, size }: { law: Answer; x: Scale; y: Scale; size: Si
   );
   const names = law.methods.map(({ method, grows_as }, i) => ({
     at: lines[i][grows_as === "κ" ? 36 : 54],
-    text: `${label(method)} ∝ ${grows_as}`,
+    text: `${ruleLabel(method)} ∝ ${grows_as}`,
     colour: theme.text(method),
     strong: true,
     towards: i % 2 ? 60 : -135,

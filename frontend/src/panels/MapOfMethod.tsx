@@ -39,7 +39,7 @@ function regimesOf(map: StabilityMap, settles: boolean) {
 export function MapOfMethod(
   { map, image, settles }: { map: StabilityMap; image: string; settles: boolean },
 ) {
-  const { host, scenario, theme, change, label: labelOf } = useLab();
+  const { host, scenario, theme, change, ruleLabel } = useLab();
   const { mu } = useNotation();
   const [ref, { width }] = useSize();
   const [hover, setHover] = useState<number>();
@@ -56,10 +56,13 @@ export function MapOfMethod(
   const y = flat
     ? linear([-1, 1], [size.height, 0])
     : linear([momentum[0], momentum.at(-1)!], [size.height - cellHeight / 2, cellHeight / 2]);
-  // A schedule has no place on the map, and nor has a method that is not running.
-  const running = scenario.methods.includes(method);
-  const now = (name: string) => running ? Number(settingOf(scenario, method, name)) : NaN;
-  const here: Point = [x(now("lr")), y(flat ? 0 : now("momentum"))];
+  // Each run of this method is marked, unless it has a schedule, which has no place on the map.
+  const marks = scenario.methods
+    .filter((key) => key === method || scenario.own[key]?.method === method)
+    .map((key) => {
+      const now = (name: string) => Number(settingOf(scenario, key, name));
+      return { key, at: [x(now("lr")), y(flat ? 0 : now("momentum"))] as Point };
+    }).filter(({ at }) => inside(at, size));
   const edge = map.edge &&
     polyline(
       flat
@@ -102,7 +105,7 @@ export function MapOfMethod(
     : best
     ? `best: ${cell(best)}, ${result(best.steps_to_settle, best.loss)}`
     : map.advice;
-  const label = labelOf(method);
+  const label = ruleLabel(method);
   const bestAt: Point | null = best && [x(best.lr), y(best.momentum)];
   return (
     <div ref={ref} data-map={method}>
@@ -146,13 +149,13 @@ export function MapOfMethod(
             ))}
             <svg {...size}>{edge && <path class="edge" d={edge} />}</svg>
             {bestAt && <path class="best" d={`M${bestAt}m0-5l5 5-5 5-5-5z`} />}
-            {inside(here, size) && (
-              <circle class="ball" cx={here[0]} cy={here[1]} r={6} fill={theme.line(method)} />
-            )}
+            {marks.map(({ key, at: [cx, cy] }) => (
+              <circle key={key} class="ball" cx={cx} cy={cy} r={6} fill={theme.line(key)} />
+            ))}
             <Labels
               size={size}
               labels={[
-                ...inside(here, size) ? [{ at: here, text: "now", towards: -135 }] : [],
+                ...marks.map(({ at }) => ({ at, text: "now", towards: -135 })),
                 ...bestAt ? [{ at: bestAt, text: "best" }] : [],
               ]}
             />

@@ -1,7 +1,9 @@
 import { useLab } from "../model/lab.ts";
 
 /** A method's name in its colour, at the head of a table's row or column. */
-export function MethodHeading({ method, scope }: { method: string; scope: "row" | "col" }) {
+export function MethodHeading(
+  { method, scope, text }: { method: string; scope: "row" | "col"; text?: string },
+) {
   const { label, theme } = useLab();
-  return <th scope={scope} style={{ color: theme.text(method) }}>{label(method)}</th>;
+  return <th scope={scope} style={{ color: theme.text(method) }}>{text ?? label(method)}</th>;
 }

@@ -28,7 +28,7 @@ export function useChoosing() {
 
 /** How a bowl's error behaves at every step size and momentum, in theory. It is also a control. */
 export function Regimes() {
-  const { host, theme, label } = useLab();
+  const { host, theme, ruleLabel } = useLab();
   const { mu } = useNotation();
   const { value, error, waiting } = useAnswer("regimes");
   const scales = ({ width, height }: Size) => ({
@@ -40,7 +40,7 @@ export function Regimes() {
     : [" along the flattest direction", " along the steepest"];
   return (
     <Panel
-      title={value ? `${label(value.method)}'s regimes` : "Regimes"}
+      title={value ? `${ruleLabel(value.method)}'s regimes` : "Regimes"}
       tools={host.live && <small class="hint">click to set η and {mu}</small>}
       error={error}
       waiting={waiting}

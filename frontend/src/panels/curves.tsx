@@ -93,7 +93,7 @@ export function Outcomes() {
         {runs.map(({ method, reason, overshoots }) => (
           <div key={method}>
             <dt style={{ color: theme.text(method) }}>{label(method)}</dt>
-            <dd>{reason} {overshoots > 0 && `${plural(overshoots, "overshoot")}.`}</dd>
+            <dd>{reason} {overshoots > 0 && `It made ${plural(overshoots, "overshoot")}.`}</dd>
           </div>
         ))}
       </dl>

@@ -80,14 +80,19 @@ def with_method(scenario: Scenario, key: str, losses: Losses) -> dict[str, Any]:
         twins = [one.settings for one in scene.methods.values() if one.rule.name == rule.name]
         own.setdefault("method", key)
         if rule.uses_momentum:
-            taken = [twin.get("momentum", 0.9) for twin in twins]
-            own["momentum"] = next((m for m in _MOMENTA if m not in taken), 0)
+            own["momentum"] = _another_momentum([twin.get("momentum", 0.9) for twin in twins])
         elif lrs := [twin["lr"] for twin in twins if isinstance(twin.get("lr"), float)]:
             own["lr"] = min(lrs) / 2
         key = next(k for n in count(2) if (k := f"{rule.name}, {n}") not in scenario.own)
     elif rule.adaptive and not scenario.table:
         own = unshared(rule, pose(scene.objective, **scene.options)) | own
     return {"methods": [*scenario.methods, key], "own": scenario.own | ({key: own} if own else {})}
+
+
+def _another_momentum(taken: list[Any]) -> float:
+    """One whose path can be told from the others': 1/(1 − μ) differs from theirs by a quarter."""
+    gaps = [1 - momentum for momentum in taken if isinstance(momentum, float | int)]
+    return next((m for m in _MOMENTA if not any(0.8 < gap / (1 - m) < 1.25 for gap in gaps)), 0)
 
 
 def _labels(scenario: Scenario) -> dict[str, Any]:
