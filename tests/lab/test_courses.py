@@ -314,6 +314,14 @@ def test_an_embedded_lesson_has_no_navigation(page, address):
     expect(page.get_by_role("button", name="Next")).to_have_count(0)
 
 
+@pytest.mark.phone
+def test_on_a_phone_a_long_tab_wraps_and_each_axis_has_a_scale(visit):
+    page = visit("lesson=html")
+    expect(page.locator("nav [aria-current]")).to_have_text(HOSTILE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert visit("lesson=bowl").locator(".picture .axes text[text-anchor=middle]").count() > 1
+
+
 def test_a_lesson_that_has_no_tab_still_opens(visit):
     page = visit("lesson=flat")
     expect(page.locator("h1")).to_have_text("Crossing a flat region")

@@ -1,6 +1,6 @@
 import { number } from "./format.ts";
 import type { Size } from "./geometry.ts";
-import type { Scale } from "./scale.ts";
+import { type Scale, ticksWithin } from "./scale.ts";
 
 /** Ticks outside a plot whose top left corner is the origin. */
 export function Axes(
@@ -16,9 +16,8 @@ export function Axes(
   },
 ) {
   const { width, height } = size;
-  const across = x.ticks(Math.max(3, width / 90)).filter((tick) =>
-    (!wholeX || Number.isInteger(tick)) && x(tick) > inset && x(tick) < width - inset
-  );
+  const across = ticksWithin(x, Math.max(3, width / 90), inset, width - inset)
+    .filter((tick) => !wholeX || Number.isInteger(tick));
   return (
     <g class="axes">
       {y?.ticks(Math.max(3, height / 34)).map((tick) => (

@@ -68,3 +68,10 @@ export function padded([low, high]: Range, share: number): Range {
   const margin = (high - low || Math.abs(high) || 1) * share;
   return [low - margin, high + margin];
 }
+
+/** About `count` ticks between two pixels, or more where one alone would give no scale. */
+export function ticksWithin(scale: Scale, count: number, from: number, to: number): number[] {
+  const within = (count: number) =>
+    scale.ticks(count).filter((tick) => scale(tick) > from && scale(tick) < to);
+  return within(within(count).length > 1 ? count : 2 * count);
+}

@@ -1,4 +1,5 @@
 import { number, shorten } from "../draw/format.ts";
+import { ticksWithin } from "../draw/scale.ts";
 import type { Landscape } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { Paths } from "./Paths.tsx";
@@ -32,13 +33,13 @@ export function Contours({ plot }: { plot: Plot }) {
           ))}
         </g>
         <g class="axes inner">
-          {x.ticks(width / 110).filter((t) => x(t) > 40 && x(t) < width - 40).map((tick) => (
+          {ticksWithin(x, width / 110, 40, width - 40).map((tick) => (
             <g key={tick} transform={`translate(${x(tick)} ${height})`}>
               <path class="rule" d="M0 0v-5" />
               <text y={-9} text-anchor="middle">{number(tick)}</text>
             </g>
           ))}
-          {y.ticks(height / 80).filter((t) => y(t) > 34 && y(t) < height - 24).map((tick) => (
+          {ticksWithin(y, height / 80, 34, height - 24).map((tick) => (
             <g key={tick} transform={`translate(0 ${y(tick)})`}>
               <path class="rule" d="M0 0h5" />
               <text x={9} y={4}>{number(tick)}</text>

@@ -2,7 +2,7 @@ import { number, shorten } from "../draw/format.ts";
 import { dots, inside, type Point, polyline } from "../draw/geometry.ts";
 import { type Label, Labels } from "../draw/Labels.tsx";
 import { Ball, ballRadius, Ghost, markAt } from "../draw/marks.tsx";
-import { clamp } from "../draw/scale.ts";
+import { clamp, ticksWithin } from "../draw/scale.ts";
 import { type DetailedRun, isDetailed } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { laneMiddle, Lanes } from "./Lanes.tsx";
@@ -71,10 +71,9 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
           class="earth"
           d={`${polyline([[filled[0][0], 3000], ...filled, [filled.at(-1)![0], 3000]])}z`}
         />
+        <path class="curve" d={polyline(curve)} />
         <g class="axes inner">
-          {plot.y.ticks(plot.height / 80).filter((tick) =>
-            plot.y(tick) > 46 && plot.y(tick) < plot.height - 4
-          ).map((tick, i, ticks) => (
+          {ticksWithin(plot.y, plot.height / 80, 46, plot.height - 4).map((tick, i, ticks) => (
             <g key={tick} transform={`translate(0 ${plot.y(tick)})`}>
               <path class="grid" d={`M0 0H${plot.width}`} />
               <text x={9} y={-4}>{i === ticks.length - 1 && "loss "}{number(tick)}</text>
@@ -85,7 +84,6 @@ export function Curve({ plot, height }: { plot: Plot; height: number }) {
             {shorten(landscape.coordinates[0], 28)} →
           </text>
         </g>
-        <path class="curve" d={polyline(curve)} />
       </svg>
       {scenario.parts &&
         runs.map((run, i) => <Guide key={run.method} {...{ run, plot }} lane={i} />)}
