@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { number } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
-import { MethodHeading } from "../panels/MethodHeading.tsx";
+import { MethodColumns } from "../panels/MethodHeading.tsx";
 import { Panel } from "../panels/Panel.tsx";
 import { type NetworkAnswers, percent } from "./answers.ts";
 import { Boundary } from "./Boundary.tsx";
@@ -62,13 +62,7 @@ function Medians({ methods, target, done }: Found & { done: number }) {
         <thead>
           <tr>
             <td />
-            {methods.map(({ method }) => (
-              <MethodHeading
-                key={method}
-                method={method}
-                scope="col"
-              />
-            ))}
+            <MethodColumns methods={methods.map(({ method }) => method)} />
           </tr>
         </thead>
         <tbody>

@@ -1,7 +1,7 @@
 import { number } from "../draw/format.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
-import { MethodHeading } from "./MethodHeading.tsx";
+import { MethodColumns } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 const WEIGHTS_SHOWN = 3;
@@ -25,7 +25,7 @@ export function Learnt() {
           <tr>
             <th scope="col">feature</th>
             <th scope="col">rows</th>
-            {methods.map((method) => <MethodHeading key={method} method={method} scope="col" />)}
+            <MethodColumns methods={methods} />
           </tr>
         </thead>
         <tbody>

@@ -7,3 +7,7 @@ export function MethodHeading(
   const { label, theme } = useLab();
   return <th scope={scope} style={{ color: theme.text(method) }}>{text ?? label(method)}</th>;
 }
+
+export function MethodColumns({ methods }: { methods: string[] }) {
+  return <>{methods.map((key) => <MethodHeading key={key} method={key} scope="col" />)}</>;
+}

@@ -2,7 +2,7 @@ import { number } from "../draw/format.ts";
 import type { Weight } from "../model/answers.ts";
 import { useAnswer } from "../model/useAnswer.ts";
 import { Chart } from "./Chart.tsx";
-import { MethodHeading } from "./MethodHeading.tsx";
+import { MethodColumns } from "./MethodHeading.tsx";
 import { Panel } from "./Panel.tsx";
 
 const rows = ({ share }: Weight) => share === null ? "" : `${number(100 * share, 2)}%`;
@@ -46,13 +46,7 @@ export function Weights() {
                 {["weight", "rows not zero", "best fit"].map((heading) => (
                   <th key={heading} scope="col">{heading}</th>
                 ))}
-                {methods.map((method) => (
-                  <MethodHeading
-                    key={method}
-                    method={method}
-                    scope="col"
-                  />
-                ))}
+                <MethodColumns methods={methods} />
               </tr>
             </thead>
             <tbody>
