@@ -23,8 +23,8 @@ NAME, STEPS, ROWS, CONTEXT, HELD_OUT = "distilbert/distilgpt2", 40, 2, 32, 8
 def make_batches(tokenizer, text):
     ids = torch.tensor(tokenizer(text, verbose=False).input_ids)
     windows = ids[: len(ids) // CONTEXT * CONTEXT].view(-1, CONTEXT)
-    if len(windows) < 2 * HELD_OUT * ROWS:
-        sys.exit(f"The text has {len(ids)} tokens, and {2 * HELD_OUT * ROWS * CONTEXT} are needed.")
+    if len(windows) < 3 * HELD_OUT * ROWS:
+        sys.exit(f"The text has {len(ids)} tokens, and {3 * HELD_OUT * ROWS * CONTEXT} are needed.")
     shuffled = windows[torch.randperm(len(windows))]
     return [{"input_ids": rows, "labels": rows} for rows in shuffled.split(ROWS)]
 
@@ -38,13 +38,14 @@ def main(path=None):
     torch.manual_seed(0)
     text = Path(path).read_text(encoding="utf-8") if path else " ".join(topics["types"].split())
     batches = make_batches(AutoTokenizer.from_pretrained(NAME), text)
-    test, batches = batches[:HELD_OUT], batches[HELD_OUT:]
+    test, validation = batches[:HELD_OUT], batches[HELD_OUT : 2 * HELD_OUT]
+    batches = batches[2 * HELD_OUT :]
     model = AutoModelForCausalLM.from_pretrained(NAME).requires_grad_(False)
     model.transformer.h[-1].requires_grad_(True)
     before = perplexity(model, test)
 
     # The model computes its own loss from the labels, so there is no loss function.
-    plan = tune(model, None, batches, STEPS)
+    plan = tune(model, None, batches, STEPS, validation=validation)
     print(plan, plan.code(), sep="\n\n", end="\n\n")
     model.load_state_dict(plan.weights)
     print(f"Held-out perplexity: {before:.1f} before, {perplexity(model, test):.1f} after.")

@@ -64,3 +64,15 @@ def test_a_constant_guess_at_squared_error_scores_the_variance(loss_fn):
         guess.add(len(batch[0]) / len(x), problem.evaluate(batch).comparison)
     expected = y.var(correction=0) - mse(problem.model(x), y)
     assert guess.shortfall() == pytest.approx(expected.item(), abs=1e-5)
+
+
+def test_a_constant_guess_beside_a_confident_classifier_scores_the_labels_entropy():
+    labels, model, guess = (
+        torch.tensor([0] * 6 + [1] * 3 + [2]),
+        nn.Embedding(3, 3),
+        ConstantGuess(),
+    )
+    model.weight.data = 30 * torch.eye(3)
+    guess.add(1, Problem(model, cross_entropy).evaluate((labels, labels)).comparison)
+    entropy = torch.special.entr(torch.tensor([0.6, 0.3, 0.1])).sum().item()
+    assert guess.shortfall() == pytest.approx(entropy, rel=1e-4)

@@ -46,7 +46,7 @@ def _draw_ramps(axes: Axes, plan: "Plan") -> None:
             lrs, losses = (_block_means(values, size)[1] for values in (ramp.lrs, ramp.losses))
             axes.plot(ramp.lrs, drawable(ramp.losses), color=colour or BLUE, lw=0.8, alpha=0.25)
             axes.plot(lrs, losses, color=colour or BLUE, **look)  # type: ignore[arg-type]
-    if plan.lr is not None:
+    if plan.lr is not None and any(ramp.method == plan.method for ramp in plan.ramps):
         axes.axvline(plan.lr, color=style.INK, lw=1.2, ls="--", label="chosen")
     axes.set(title="Rising step sizes", xlabel="step size", ylabel="training loss", xscale="log")
     axes.xaxis.set_major_formatter(PLAIN)

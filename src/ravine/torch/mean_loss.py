@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 _OVER_CLASSES = (F.cross_entropy, F.nll_loss)
 _CLASSIFYING = (*_OVER_CLASSES, F.binary_cross_entropy, F.binary_cross_entropy_with_logits)
 _REGRESSING = (F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss)
+_CLASS_AXIS = 1
 # The mean of fewer targets fits them too well to count as a guess.
 _ENOUGH_TARGETS = 32
 
@@ -45,7 +46,7 @@ class LossCalls(TorchFunctionMode):
             given = inspect.signature(func).bind(*args, **kwargs or {}).arguments
             outputs, targets = given.pop("input"), given.pop("target")
             if given.get("reduction", "mean") == "mean":
-                axis = 1 if func in _OVER_CLASSES else -1
+                axis = _CLASS_AXIS if func in _OVER_CLASSES else -1
                 call = Comparison(lambda *pair: func(*pair, **given), outputs, targets, value, axis)
                 self._calls.append((func, call))
                 if func in _OVER_CLASSES and not targets.is_floating_point():
@@ -101,6 +102,7 @@ class ConstantGuess:
         # Outputs may be large, so only their shapes stay.
         self._batches: list[tuple[float, Comparison, list[Tensor]]] = []
         self._outputs: list[list[Tensor]] = []
+        self._class_shares: list[Tensor] = []
         self._rows = 0
         self._known = True
         self._outputs_vary = False
@@ -113,6 +115,9 @@ class ConstantGuess:
             means = [_mean(output, call.axis) for output in outputs]
             self._rows += outputs[0].numel() // max(means[0].numel(), 1)
             self._outputs.append(means)
+            if call.axis == _CLASS_AXIS:
+                chances = outputs[0].detach().float().softmax(call.axis % outputs[0].dim())
+                self._class_shares.append(_mean(chances, call.axis))
             self._outputs_vary |= not all(map(_is_everywhere, self._outputs[0], outputs))
             if isinstance(call.targets, Tensor) and not call.targets.is_complex():
                 self._target_values |= {call.targets.min().item(), call.targets.max().item()}
@@ -133,6 +138,9 @@ class ConstantGuess:
         if not self._known or self._rows < 2 or len(self._target_values) == 1:
             return math.nan
         guesses = [[self._pooled(means) for means in zip(*self._outputs, strict=True)]]
+        # The mean of confident logits is a far worse guess than the mean of their probabilities.
+        if len(self._class_shares) == len(self._batches):
+            guesses.append([self._pooled(self._class_shares).clamp_min(1e-30).log()])
         if self._rows >= _ENOUGH_TARGETS and all(
             call.outputs is None and [t.shape for t in _floats(call.targets)] == [shapes[0].shape]
             for _, call, shapes in self._batches

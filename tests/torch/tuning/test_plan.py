@@ -89,7 +89,7 @@ def test_the_plan_pickles_and_its_scheduler_resumes():
 
 
 def test_the_figure_draws_every_trial_and_marks_the_choice(tmp_path):
-    plan = plan_for(network())
+    plan = plan_for(network(), method="nesterov")
     figure = plan.plot(tmp_path / "plan.svg")
     panels = {axes.get_title("left"): axes for axes in figure.axes}
     assert len(panels["The race (the winner is bold)"].lines) == 2 * len(plan.trials)
