@@ -92,7 +92,7 @@ def test_the_built_in_course_holds_every_lesson_and_opens_on_lookahead():
 
 def test_the_page_the_format_and_its_manual_know_the_same_panels():
     registry = (ROOT / "frontend/src/panels/registry.ts").read_text(encoding="utf-8")
-    assert sorted(re.findall(r"^  (\w+): ", registry, re.MULTILINE)) == sorted(PANELS)
+    assert sorted(re.findall(r'^  "?([\w-]+)"?: ', registry, re.MULTILINE)) == sorted(PANELS)
     manual = (ROOT / "docs/lessons.md").read_text(encoding="utf-8")
     assert [name for name in PANELS if f"`{name}`" not in manual] == []
 
@@ -135,7 +135,7 @@ def question(change):
         (BOWL + 'course = "Mine"', "course", "top of the file"),
         (BOWL + "questions = []", "questions", "Did you mean 'experiments'?"),
         (BOWL + 'beside = ["loss", "map"]', "beside[2]", "Did you mean 'maps'?"),
-        (BOWL + 'below = ["report"]', "below", "a table. This loss can have basins, chord"),
+        (BOWL + 'below = ["report"]', "below", "a table. This loss can have arithmetic, basins"),
         (BOWL.replace("x^2", "x^4") + 'below = ["law"]', "below", "is for a quadratic bowl"),
         (BOWL + "milestone = { label = 'a', of = 'z', below = 1 }", "milestone.of", "distance, x"),
         (slider("setting = 'momentun', range = [0, 1]"), "sliders[1].setting", "mean 'momentum'?"),

@@ -128,7 +128,7 @@ def test_basins_follow_a_schedule(ask):
     assert (ends >= 0).sum() > 100
     for cell in np.flatnonzero(ends >= 0)[::40]:
         end = ravine.run("local-minima", start=starts[cell], **settings).positions[-1, 0]
-        assert basins["minima"][int(ends[cell])]["position"] == pytest.approx(end, abs=0.18)
+        assert basins["minima"][int(ends[cell])]["position"] == pytest.approx([end], abs=0.18)
 
 
 def test_a_lesson_has_labels_sliders_and_questions(tmp_path):

@@ -38,7 +38,9 @@ def measuring(
     problem: Problem, parameters: Sequence[Tensor], batches: Iterable[Any], shared: bool
 ) -> Iterator["MeanLoss"]:
     """Borrow the model, without dropout, and with kernels that have a second derivative."""
-    modules, cudnn = problem.reachable.modules, torch.backends.cudnn.enabled
+    modules = problem.reachable.modules
+    recurrent = any(isinstance(module, nn.RNNBase) for module in modules)
+    cudnn_runs_it = recurrent and problem.device.type == "cuda" and torch.backends.cudnn.enabled
     with (
         borrowed(problem.reachable, problem.device),
         sdpa_kernel(SDPBackend.MATH),
@@ -51,11 +53,12 @@ def measuring(
                 module.sparse = False
         try:
             # Not `cudnn.flags`, which resets every other switch and fails on the newer ones.
-            if any(isinstance(module, nn.RNNBase) for module in modules):
+            if cudnn_runs_it:
                 torch.backends.cudnn.enabled = False
             yield MeanLoss(problem, parameters, batches, shared)
         finally:
-            torch.backends.cudnn.enabled = cudnn
+            if cudnn_runs_it:
+                torch.backends.cudnn.enabled = True
 
 
 class MeanLoss:

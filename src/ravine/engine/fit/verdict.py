@@ -35,8 +35,9 @@ def of_run(workload: Workload, run: FitRun) -> str:
         )
     else:
         advice = "Allow more steps, or leave the settings to Ravine."
+    best = "the method that settled lowest" if workload.batches else "the best method"
     return (
-        f"Not converged: after {steps}, the best method ({label}) is {number(run.excess[-1], 3)} "
+        f"Not converged: after {steps}, {best} ({label}) is {number(run.excess[-1], 3)} "
         f"above the lowest {loss.measure} of {loss.lowest_loss:,.10g}. {advice}"
     )
 
