@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
 BENCHMARKS := sweep figures lab site network optimizer muon fit monitor restart tuning
 
-.PHONY: run site test lint bench
+.PHONY: run site test test-lab test-library lint bench
 
 run: .venv/installed bundle
 	$(BIN)/ravine lab
@@ -11,8 +12,15 @@ run: .venv/installed bundle
 site: .venv/installed bundle
 	$(BIN)/ravine lab --export site/
 
-test: lint bundle browser
-	$(BIN)/pytest -q -n 2 --dist loadfile
+# Side by side, since the lab's tests spend much of their time waiting for a browser.
+test: bundle browser
+	$(MAKE) -j3 --old-file=bundle test-lab test-library lint
+
+test-lab: bundle browser
+	$(PYTEST) tests/lab -n 3 --dist loadfile --no-loadscope-reorder
+
+test-library: .venv/installed-test bundle
+	$(PYTEST) --ignore tests/lab
 
 lint: .venv/installed-test lint-frontend
 	$(BIN)/ruff check

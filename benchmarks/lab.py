@@ -16,7 +16,7 @@ MAP = "[data-map=nesterov] .cells", "href"
 MOVES = 200
 
 # A message posted from a frame's callback arrives once that frame is painted.
-MOVE_AND_WAIT = """async ([label, values, selector, attribute, until]) => {
+MOVE_AND_WAIT = """async ([label, values, selector, attribute]) => {
   const root = document.querySelector("ravine-lab").shadowRoot;
   const input = root.querySelector(`input[aria-label="${label}"]`);
   const painted = (done) => requestAnimationFrame(() => {
@@ -26,7 +26,6 @@ MOVE_AND_WAIT = """async ([label, values, selector, attribute, until]) => {
   });
   const times = [];
   for (const value of values) {
-    if (until && root.querySelector(until)) break;
     await new Promise((resume) => setTimeout(resume, 20 + 17 * Math.random()));
     const redrawn = new Promise((done) => {
       const observer = new MutationObserver(() => (observer.disconnect(), painted(done)));
@@ -58,8 +57,8 @@ NEW_START = """async ([start, selector]) => {
 }"""
 
 
-def timed(page, label, values, watched, until=None):
-    return page.evaluate(MOVE_AND_WAIT, [label, list(values), *watched, until])
+def timed(page, label, values, watched):
+    return page.evaluate(MOVE_AND_WAIT, [label, list(values), *watched])
 
 
 def timed_maps(page, starts):
@@ -75,28 +74,28 @@ def timed_maps(page, starts):
 def measure(page, address):
     notches = [190 + move % 40 for move in range(MOVES)]  # Step sizes from 0.0009 to 0.002.
     page.goto(f"{address}#{SCENARIO}")
-    page.locator(PATH[0]).wait_for(state="attached")
-    compiling = timed(page, "Step size", notches * 10, PATH, until=MAP[0])
     settled(page)
-    yield (
-        "slider to path, 3 methods × 1,000 steps",
-        timed(page, "Step size", notches, PATH),
-        "30, 60",
-    )
-    yield "the same while the maps compile", compiling, ""
+    yield "slider to path, 3 methods × 1,000 steps", timed(page, "Step size", notches, PATH)
     coarse, whole = timed_maps(page, 30)
-    yield "new start to both coarse maps", coarse, ""
-    yield "new start to both 128 × 128 maps", whole, "150"
+    yield "new start to both coarse maps", coarse
+    yield "new start to both 128 × 128 maps", whole
+    fresh = []
+    for weight in range(2, 12):
+        page.goto("about:blank")
+        page.goto(f"{address}#objective={weight}x^4-x*y-cos(y)&steps=1000")
+        page.locator(PATH[0]).wait_for(state="attached")
+        fresh += timed(page, "Step size", notches[:4], PATH)
+    yield "slider on a new formula, its first moves", fresh
 
 
 def main():
     with running_lab("--port", "0") as address, chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 860})
-        print(f"{'':42}{'moves':>6}{'median':>10}{'95%':>10}  target (ms)")
-        for name, times, target in measure(page, address):
+        print(f"{'':42}{'moves':>6}{'median':>10}{'95%':>10}")
+        for name, times in measure(page, address):
             median, slow = np.percentile(times, [50, 95])
-            print(f"{name:42}{len(times):6}{median:7.1f} ms{slow:7.1f} ms  {target}")
-    print(f"bundle: {len(gzip.compress(BUNDLE.read_bytes())) / 1000:.0f} kB gzipped, target 250")
+            print(f"{name:42}{len(times):6}{median:7.1f} ms{slow:7.1f} ms")
+    print(f"bundle: {len(gzip.compress(BUNDLE.read_bytes())) / 1000:.0f} kB gzipped")
 
 
 if __name__ == "__main__":

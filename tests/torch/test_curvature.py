@@ -212,7 +212,8 @@ def test_a_model_that_cannot_run_in_float64():
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9")
 def test_torchs_global_switches_are_borne_and_kept(request):
-    model, batches = Recurrent(), [data()]
+    inputs, targets = data()
+    model, batches = Recurrent(), [(inputs, inputs.flatten(1)[:, :1].expand_as(targets).clone())]
     expected = sharpness(model, mse, batches)
     conv = torch.backends.cudnn.conv
     request.addfinalizer(functools.partial(setattr, conv, "fp32_precision", conv.fp32_precision))
