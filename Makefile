@@ -4,6 +4,9 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
 BENCHMARKS := sweep figures lab site network optimizer muon fit monitor restart tuning
 
+# Modules are compiled when first imported, since the tests use a small part of what is installed.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run site test test-lab test-library lint bench
 
 run: .venv/installed bundle
