@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
 BENCHMARKS := sweep figures lab site network optimizer muon fit monitor restart tuning
 
 # Modules are compiled when first imported, since the tests use a small part of what is installed.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run site test test-lab test-library lint bench
+.PHONY: run site test pytest lint bench
 
 run: .venv/installed bundle
 	$(BIN)/ravine lab
@@ -15,15 +14,12 @@ run: .venv/installed bundle
 site: .venv/installed bundle
 	$(BIN)/ravine lab --export site/
 
-# Side by side, since the lab's tests spend much of their time waiting for a browser.
+# The lab's tests are the longest, so they go first. A third worker fills their waits for a browser.
 test: bundle browser
-	$(MAKE) -j3 --old-file=bundle test-lab test-library lint
+	$(MAKE) -j2 --old-file=bundle lint pytest
 
-test-lab: bundle browser
-	$(PYTEST) tests/lab -n 3 --dist loadfile --no-loadscope-reorder
-
-test-library: .venv/installed-test bundle
-	$(PYTEST) --ignore tests/lab
+pytest: bundle browser
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-test lint-frontend
 	$(BIN)/ruff check

@@ -11,9 +11,11 @@ lint-frontend:
 	$(DENO) lint --quiet
 	$(DENO) check --quiet src/main.tsx src/hosts/site/worker.ts src/hosts/site/offline.ts
 
-# Chromium on PATH; else Debian's package when root; else Playwright's own.
+# Debian's headless shell when root, which is lightest; else Chromium on PATH; else Playwright's own.
 browser:
-	@command -v chromium >/dev/null \
+	@command -v chromium-headless-shell >/dev/null \
 	|| { [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -qq \
-	     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium; } \
+	     && DEBIAN_FRONTEND=noninteractive \
+	        apt-get install -y -qq --no-install-recommends chromium-headless-shell; } \
+	|| command -v chromium >/dev/null \
 	|| $(BIN)/python -m playwright install chromium

@@ -24,3 +24,9 @@ def ravine_command(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return call
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(
+        key=lambda item: item.path.parent.name != "lab" and item.path.name != "test_install.py"
+    )

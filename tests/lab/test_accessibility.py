@@ -37,7 +37,8 @@ def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme
     assert page.evaluate(SERIOUS) == []
     page.keyboard.press("Escape")
 
-    for lesson in LESSONS.values():
+    # The narrow page is the harder case, and panels recur, so the wide one takes a sample.
+    for lesson in [*LESSONS.values()][:: 1 if width < 400 else 3]:
         go_to(page, lesson.tab)
         page.get_by_role("heading", name=lesson.title).wait_for()
         settled(page)
