@@ -198,7 +198,8 @@ class Batch:
         return x, state
 
     def _values(self, table: Floats) -> list[Value]:
-        return [np.float64(value) for value in self.rule.values(lr=table[-2], momentum=table[-1])]
+        values = self.rule.values(lr=table[-2], momentum=table[-1])
+        return [np.asarray(value, dtype=float)[()] for value in values]
 
     def _results(self, table: Floats) -> Results:
         x, *state, _, _ = _vectors(table, self.d)
