@@ -37,8 +37,7 @@ def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme
     assert page.evaluate(SERIOUS) == []
     page.keyboard.press("Escape")
 
-    # The narrow page is the harder case, and panels recur, so the wide one takes a sample.
-    for lesson in [*LESSONS.values()][slice(None) if width < 400 else slice(1, None, 3)]:
+    for lesson in LESSONS.values():
         go_to(page, lesson.tab)
         page.get_by_role("heading", name=lesson.title).wait_for()
         settled(page)
