@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,50 +25,58 @@ FORMS = (
 )
 
 
-def _warmup(k: Any, n: int, top: Any, steps: Any = None) -> Any:
-    share: Any = (k + 1) / (steps or fraction(max(1, n // 10)))
-    return top * np.minimum(1, share)
+def _warmup(k: Any, n: int, top: Any, steps: Any) -> Any:
+    return top * np.minimum(1, (k + 1) / steps)
 
 
-def _step(k: int, n: int, first: Any, every: Any = None, factor: Any = fraction(0.1)) -> Any:  # noqa: B008
-    return first * factor ** (k // (every or -(-n // 3) or 1))
+def _step(k: Any, n: int, first: Any, every: Any, factor: Any) -> Any:
+    return first * factor ** (k // every)
 
 
-def _cosine(k: int, n: int, first: Any, last: Any = 0) -> Any:
+def _cosine(k: Any, n: int, first: Any, last: Any) -> Any:
     return last + (first - last) * (1 + np.cos(math.pi * k / max(n, 1))) / 2
 
 
-_NAMED: dict[str, Callable[..., Any]] = {"warmup": _warmup, "step": _step, "cosine": _cosine}
+def _named(name: str, n: int) -> tuple[Callable[..., Any], list[Number]]:
+    """A shape, and the defaults of its arguments after the first."""
+    shapes: dict[str, tuple[Callable[..., Any], list[Number]]] = {
+        "warmup": (_warmup, [max(1, n // 10)]),
+        "step": (_step, [-(-n // 3) or 1, 0.1]),
+        "cosine": (_cosine, [0]),
+    }
+    return shapes[name.replace("-", "")]
 
 
 def typed(text: str, steps: int, exact: bool = False) -> Callable[[Any], Any]:
-    """A schedule as people type it. k is the step, or a symbol for it, and n the number of steps.
+    """A schedule as people type it. k is a step, an array of steps or a symbol, and n their number.
 
     >>> texts = "k/(k+3)", "cosine(1)", "warmup(1, 4)", "step(1, 2, 1/4)"
     >>> [float(typed(text, 4)(2)) for text in texts]
     [0.4, 0.5, 0.75, 0.25]
     """
     refusal = ValueError(f"{text!r:.60} is not a schedule. Write {FORMS}.")
+    kind: Any = fraction if exact else float
     if named := re.fullmatch(r"\s*(warm-?up|step|cosine)\b\s*\(?(.*?)\)?\s*", text.lower()):
-        shape, texts = _NAMED[named[1].replace("-", "")], named[2].split(",")
-        if not named[2] or len(texts) > (3 if shape is _step else 2):
+        (shape, defaults), texts = _named(named[1], steps), named[2].split(",")
+        if not named[2] or len(texts) > 1 + len(defaults):
             raise refusal
         if exact and shape is _cosine:
             raise ValueError("A cosine schedule has no exact form. Use floating point.")
-        numbers = [fraction(n) if exact else float(n) for n in map(constant, texts)]
+        first, second, *rest = [*map(constant, texts)] + defaults[len(texts) - 1 :]
+        numbers = [*map(kind, (first, second or defaults[0], *rest))]
         return lambda k: shape(k, steps, *numbers)
     formula = Formula(text)
     if "k" not in formula.coordinates or not set(formula.coordinates) <= {"k", "n"}:
         raise refusal
-    program = formula.symbolic.value_program
-    evaluate = partial(ExactArithmetic().evaluate, program) if exact else program.on_floats
-    kind: Any = fraction if exact else float
+    program, arithmetic = formula.symbolic.value_program, ExactArithmetic()
 
     def at(k: Any) -> Any:
-        given = (k if name == "k" else steps for name in formula.coordinates)
+        given = [k if name == "k" else steps for name in formula.coordinates]
         if isinstance(k, Symbol):
             return program(*(Symbol(nodes_of(value)) for value in given))[0]
-        return evaluate(*map(kind, given))[0]
+        if exact:
+            return arithmetic.evaluate(program, *map(fraction, given))[0]
+        return program(*map(np.float64, given))[0]
 
     return at
 
@@ -96,19 +103,31 @@ def expand(name: str, setting: Any, steps: int, exact: bool = False) -> list[Num
     if not is_schedule(setting):
         check(name, setting)
         return [setting]
-    if isinstance(setting, str):
-        setting = typed(setting, steps, exact)
-    elif not callable(setting):
-        if len(setting) < steps:
-            raise ValueError(f"{name} lists fewer values than the {counted(steps, 'step')}.")
-        setting = list(setting).__getitem__
+    values: list[Any]
+    if isinstance(setting, str) and not exact:
+        with np.errstate(all="ignore"):
+            values = typed(setting, steps)(np.arange(steps + 1)).tolist()
+    elif isinstance(setting, str) or callable(setting):
+        function = typed(setting, steps, exact) if isinstance(setting, str) else setting
+        values = [*map(function, range(steps))]
+        with suppress(LookupError, ValueError, ArithmeticError):
+            values.append(function(steps))
+    elif len(values := list(setting)[: steps + 1]) < steps:
+        raise ValueError(f"{name} lists fewer values than the {counted(steps, 'step')}.")
 
-    def checked(step: int) -> Number:
-        value: Number = setting(step)
-        check(name, value, f" at step {step}")
-        return value
+    # Each check is of a range, so among plain numbers the extremes speak for all.
+    used, after = values[:steps], values[steps:]
+    plain = set(map(type, used)) <= {float, np.float64} and used
+    if not (plain and _passes(name, np.min(numbers := np.array(used)), np.max(numbers))):
+        for step, value in enumerate(used):
+            check(name, value, f" at step {step}")
+    return used + (after if after and _passes(name, *after) else used[-1:] or [0])
 
-    values = [checked(step) for step in range(steps)]
-    with suppress(LookupError, ValueError, ArithmeticError):
-        return [*values, checked(steps)]
-    return [*values, values[-1] if values else 0]
+
+def _passes(name: str, *values: object) -> bool:
+    try:
+        for value in values:
+            check(name, value)
+    except ValueError:
+        return False
+    return True
