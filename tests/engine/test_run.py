@@ -184,6 +184,33 @@ def test_a_default_step_size_costs_a_few_dozen_gradients():
     assert run.lr == pytest.approx(0.5 / 50, rel=0.15)
 
 
+def test_a_default_target_costs_less_than_the_run():
+    calls, a = [], np.random.default_rng(0).normal(size=(900, 300))
+
+    def gradient(x):
+        calls.append(x)
+        return a.T @ np.tanh(a @ x) / len(a)
+
+    loss = ravine.Objective(lambda x: 3 + np.log(np.cosh(a @ x)).mean(), gradient)
+    run = ravine.run(loss, start=[0.1] * 300)
+    calls.clear()
+    assert run.target - 3 == pytest.approx(1e-6 * (run.losses[0] - 3), rel=1e-6)
+    assert len(calls) < run.steps
+
+
+@pytest.mark.parametrize(
+    ("loss", "method", "lr"),
+    [("rastrigin", "nadam", 0.3), ("tan x + |y|^1.5", "nesterov", 0.1), ("beale", "gd", 1)],
+)
+def test_a_long_run_is_compiled_and_keeps_every_bit(loss, method, lr, monkeypatch):
+    settings = {"method": method, "lr": f"cosine({lr})", "noise": 0.1, "steps": 10_000}
+    compiled = ravine.run(loss, **settings)
+    monkeypatch.setattr("ravine.program.llvm.AVAILABLE", False)
+    plain = ravine.run(loss, **settings)
+    for name in ("positions", "velocities", "lookaheads", "gradients"):
+        np.testing.assert_array_equal(getattr(compiled, name), getattr(plain, name))
+
+
 def test_a_run_can_be_pickled():
     run = ravine.run("beale", method="adam", beta2=0.9, steps=5)
     copy = pickle.loads(pickle.dumps(run))

@@ -5,6 +5,7 @@ import numpy as np
 from ravine.engine.curvature import is_dear, nearby_minimum, spectra
 from ravine.engine.outcome import Cause, Endings
 from ravine.engine.problem import Problem
+from ravine.engine.rest import is_bowl
 from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats, Objective
 from ravine.rules import Rule
@@ -92,7 +93,7 @@ def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str
     if (
         curvatures[0] > 0
         and max(left, np.linalg.norm(end.v)) < near
-        and _is_near_minimum(problem, end.x[:, 0], 10 * near)
+        and _is_near_minimum(problem.objective, end.x, curvatures, directions, 10 * near)
     ):
         return f"it is closing in on a minimum: {change}"
     if rule.settings.get("weight_decay"):
@@ -101,12 +102,16 @@ def _progress(problem: Problem, rule: Rule, end: Endings, losses: Floats) -> str
     return f"it is still {'crawling' if crawling else 'on the move'}: {change}"
 
 
-def _is_near_minimum(problem: Problem, x: Floats, reach: float) -> bool:
+def _is_near_minimum(
+    objective: Objective, x: Floats, curvatures: Floats, directions: Floats, reach: float
+) -> bool:
     """Positive curvature is no proof: x³ has it all the way to its saddle."""
-    if is_dear(problem.objective, len(x)):
+    if is_dear(objective, len(x)):
         return False
-    minimum = nearby_minimum(problem.objective, x)
-    return minimum is not None and bool(np.linalg.norm(minimum.position - x) < reach)
+    if is_bowl(objective, x, curvatures[None], directions[None])[0]:
+        return True
+    minimum = nearby_minimum(objective, x[:, 0])
+    return minimum is not None and bool(np.linalg.norm(minimum.position - x[:, 0]) < reach)
 
 
 def doubt(problem: Problem) -> str:

@@ -61,7 +61,7 @@ def examine(
 
     saddle = _slopes_away(objective, places, directions, top)
     if saddle.any():
-        saddle[saddle] = ~_is_bowl(
+        saddle[saddle] = ~is_bowl(
             objective, places[:, saddle], curvatures[saddle], directions[saddle]
         )
     saddle |= curvatures[:, 0] < -1e-3 * top
@@ -97,7 +97,7 @@ def _slopes_away(objective: Objective, x: Floats, directions: Floats, top: Float
     return np.asarray(((near < 0) & (far < -1e-10 * top)).any(axis=0))
 
 
-def _is_bowl(objective: Objective, x: Floats, curvatures: Floats, directions: Floats) -> Mask:
+def is_bowl(objective: Objective, x: Floats, curvatures: Floats, directions: Floats) -> Mask:
     """Whether the curvature is positive, and still is as far past the bottom as x lies before it.
 
     Such a minimum may be narrower than any probe. Beside the saddle of x³ the curvature fades.
