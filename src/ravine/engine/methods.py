@@ -13,15 +13,12 @@ from ravine.checks import Number
 from ravine.engine import schedule
 from ravine.engine.problem import Problem
 from ravine.objectives import Objective
-from ravine.objectives.network import Network
-from ravine.objectives.network.defaults import for_batches
 from ravine.program.symbols import Value
 from ravine.rules import RULES, Method, Rule
 from ravine.rules.calling import State, call
 from ravine.rules.muon import MatrixRule
 
 DEFAULT_MOMENTUM = 0.9
-ADAPTIVE_LR = 0.01
 
 Methods = Method | Sequence[Method | Mapping[str, Any]] | Mapping[str, Method | Mapping[str, Any]]
 """Names, rules, or dictionaries of a `method` and its settings: in a list, or by label."""
@@ -110,26 +107,14 @@ def _recipients(name: str, setting: Any, listed: list[Entry]) -> list[tuple[Entr
 
 
 def default_lr(problem: Problem, rule: Rule) -> Number:
-    lr = _full_batch_lr(problem, rule)
-    on_network = isinstance(problem.objective, Network)
-    return for_batches(float(lr), problem.batch_size) if on_network else lr
+    suited = problem.objective.step_size(rule, problem.batch_size)
+    return suited or float(f"{0.5 / problem.steepest:.2g}")
 
 
 def usual_lr(problem: Problem, rule: Rule) -> float:
     """The middle of a search: the default for this kind of rule, whatever it is now set to."""
     kind = rule.name if rule.built_in else "adam" if rule.adaptive else "nesterov"
     return float(default_lr(problem, rules.get(kind)))
-
-
-def _full_batch_lr(problem: Problem, rule: Rule) -> Number:
-    if rule.built_in and (named := problem.objective.preset.method_lrs.get(rule.name)):
-        return named
-    own: Number | None = rule.settings["lr"]
-    if rule.adaptive:
-        return (own or ADAPTIVE_LR) * problem.objective.typical_move
-    preset = problem.objective.preset
-    suited = own or (rule.looks_ahead and preset.lookahead_lr) or preset.lr
-    return suited or float(f"{0.5 / problem.steepest:.2g}")
 
 
 def default_momentum(problem: Problem, rule: Rule) -> Number:
@@ -141,7 +126,7 @@ def suited_to(objective: Objective | None, rule: Rule) -> Rule:
     """The rule, knowing the loss's weight matrices if it needs them."""
     if not isinstance(rule, MatrixRule):
         return rule
-    if not isinstance(objective, Network):
+    if objective is None or objective.matrices is None:
         raise ValueError(
             f"{rule.label} works on weight matrices, so it needs a network as the loss, such as "
             "ravine.network('spirals'). For a PyTorch model, use ravine.torch.Muon."

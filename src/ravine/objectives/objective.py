@@ -1,16 +1,19 @@
 """A loss with its gradient."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ravine.checks import Number
+from ravine.rules import Rule
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+ADAPTIVE_LR = 0.01
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,6 @@ class Preset:
     lr: Number | None = None
     lookahead_lr: Number | None = None
     """For the methods that look ahead, where `lr` is past their lower limit."""
-    method_lrs: Mapping[str, float] = field(default_factory=dict)
-    """By name, for the methods that do better with a step size of their own."""
     momentum: Number | None = None
     steps: int | None = None
     target: float | None = None
@@ -44,6 +45,8 @@ class Objective:
 
     typical_move: float = 1.0
     """How far a coordinate has to go. It scales the default steps of the adaptive methods."""
+    matrices: Sequence[NDArray[np.intp]] | None = None
+    """The places of its weight matrices among the coordinates, if it has such a thing."""
 
     def __init__(
         self,
@@ -70,6 +73,13 @@ class Objective:
     def costly(self) -> bool:
         """Whether each gradient is a call of its own, so that few should be spent off the path."""
         return type(self) is Objective
+
+    def step_size(self, rule: Rule, batch_size: int | None = None) -> Number | None:
+        """The default for this rule. None leaves it to the curvature."""
+        own: Number | None = rule.settings["lr"]
+        if rule.adaptive:
+            return (own or ADAPTIVE_LR) * self.typical_move
+        return own or (rule.looks_ahead and self.preset.lookahead_lr) or self.preset.lr
 
     def coordinate_names(self, dimension: int) -> tuple[str, ...]:
         return self.coordinates or default_names(dimension)

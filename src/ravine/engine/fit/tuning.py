@@ -7,7 +7,6 @@ import numpy as np
 
 from ravine import theory
 from ravine.engine.fit.training import Settings, Workload, descend, late_mean
-from ravine.engine.methods import ADAPTIVE_LR
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
@@ -112,7 +111,7 @@ def _guess(workload: Workload, rule: Rule, lr: float | None, momentum: float | N
     usual = (rule.settings["momentum"] or USUAL_MOMENTUM) if momentum is None else momentum
     if rule.adaptive:
         # These rules move each weight by about lr a step, so it is set by the weights' own size.
-        guess = Settings((rule.settings["lr"] or ADAPTIVE_LR) * loss.typical_move, usual)
+        guess = Settings(float(loss.step_size(rule) or 0), usual)
     elif workload.batches or not rule.family:
         noise = float((loss.hessian_root**2).sum()) / workload.batch_size if workload.batches else 0
         guess = Settings(0.25 * max(1 - usual, 0.01) / (largest + noise), usual)

@@ -13,6 +13,7 @@ from ravine.objectives.network import defaults
 from ravine.objectives.network.data import HELD_OUT, REACH, SHAPES, Points, draw
 from ravine.objectives.network.layers import ACTIVATIONS, Layers, with_ones
 from ravine.objectives.objective import Floats, Mask, Objective
+from ravine.rules import Rule
 from ravine.wording import number
 
 MAX_WEIGHTS = 10_000
@@ -56,6 +57,10 @@ class Network(Objective):
     @property
     def costly(self) -> bool:
         return True
+
+    def step_size(self, rule: Rule, batch_size: int | None = None) -> float:
+        own = rule.built_in and defaults.own_step_size(self.layers, rule.name)
+        return defaults.for_batches(float(own or super().step_size(rule) or 0), batch_size)
 
     def values(self, points: Floats) -> Floats:
         return self.scores(points, self.training).losses

@@ -10,13 +10,19 @@ TYPICAL_MOVE = 0.3
 # For plain descent, on two layers of 16.
 _STEP_SIZES = {"tanh": 1.0, "relu": 0.5, "sigmoid": 2.0}
 _WITH_MOMENTUM = 0.3
-_WITHOUT_BUILD_UP = ("gd", "qhm", "schedule-free")
 
 
 def scale(layers: Layers) -> float:
     """The curvature grows with a network's width and depth, so its steps must shrink."""
     widest = max(columns - 1 for _, columns in layers.shapes)
     return float(min(1, 16 / widest) ** 0.75 * min(1, 3 / len(layers.shapes)) ** 2)
+
+
+def own_step_size(layers: Layers, method: str) -> float | None:
+    """For the built-in methods that the preset's does not suit."""
+    plain = _STEP_SIZES[layers.activation]
+    size = {"gd": plain, "qhm": plain, "schedule-free": plain, "rmsprop": 0.008}.get(method)
+    return size and float(f"{size * scale(layers):.2g}")
 
 
 def for_batches(lr: float, batch_size: int | None) -> float:
@@ -26,12 +32,5 @@ def for_batches(lr: float, batch_size: int | None) -> float:
 
 
 def preset(layers: Layers, start: Floats) -> Preset:
-    plain = _STEP_SIZES[layers.activation] * scale(layers)
-    return Preset(
-        start=tuple(start.tolist()),
-        lr=float(f"{_WITH_MOMENTUM * plain:.2g}"),
-        method_lrs=dict.fromkeys(_WITHOUT_BUILD_UP, float(f"{plain:.2g}"))
-        | {"rmsprop": float(f"{0.008 * scale(layers):.2g}")},
-        steps=STEPS,
-        target=TARGET,
-    )
+    lr = float(f"{_WITH_MOMENTUM * _STEP_SIZES[layers.activation] * scale(layers):.2g}")
+    return Preset(start=tuple(start.tolist()), lr=lr, steps=STEPS, target=TARGET)
