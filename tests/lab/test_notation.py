@@ -73,7 +73,7 @@ def test_the_switch_reaches_every_number_and_label_and_goes_along(visit):
     expect(page.locator(".alarms")).to_contain_text("at γ = 0.5")
     for tab in ("Damping", "Overshoot", "Top speed"):
         go_to(page, tab)
-        expect(page.locator("nav [aria-current]")).to_have_text(tab)
+        expect(page.locator("nav .tab[aria-current]")).to_have_text(tab)
         settled(page)
         expect(page.locator(".lesson")).to_contain_text("Momentum γ")
         expect(page.locator(".lesson")).not_to_contain_text("μ")

@@ -46,7 +46,7 @@ def complete(
     defaults = {
         "start": problem.start,
         "parameters": {},
-        "lr": float(default_lr(problem, heavy_ball)),
+        "lr": float(default_lr(problem, heavy_ball)) if draft.lr is None else draft.lr,
         "momentum": float(default_momentum(problem, heavy_ball)),
         "steps": steps,
         "updates": steps,

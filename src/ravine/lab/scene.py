@@ -1,13 +1,14 @@
 """A scenario together with its loss: what every view is computed from."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ravine.engine.compare import Comparison, compare
 from ravine.engine.methods import Entry
 from ravine.engine.problem import Problem, ProblemOptions, Progress, pose
+from ravine.engine.run import Run
 from ravine.lab.bowl import bowl_of
 from ravine.lab.given import Given
 from ravine.lab.methods import Own, contestants, rule_of
@@ -15,9 +16,22 @@ from ravine.lab.scenario import Scenario
 from ravine.lab.streaming import Turn
 from ravine.objectives import Objective
 
+LOSS = ("lesson", "objective", "table", "network", "parameters")
+PROBLEM = (*LOSS, "start", "steps", "noise", "seed", "batch_size")
+RUNS = (*PROBLEM, "methods", "lr", "momentum", "own", "tuned")
+"""The fields of a scenario that decide its runs."""
+
 _Result = TypeVar("_Result")
 Pieces = Generator[None, None, _Result]
 """Work that pauses at each yield, where a host with no threads answers a slider."""
+
+
+def finished(pieces: Pieces[_Result]) -> _Result:
+    try:
+        while True:
+            next(pieces)
+    except StopIteration as end:
+        return cast(_Result, end.value)
 
 
 def unheard(done: int, total: int) -> None:
@@ -66,8 +80,17 @@ class Scene:
         shared = {} if s.table else {"lr": s.lr, "momentum": s.momentum}
         return contestants(s.methods, self.own, shared, self.given)
 
-    def compare(self, seed: int | None = None) -> Comparison:
+    def shared(self, make: Callable[["Scene"], _Result]) -> _Result:
+        """The runs, made once for the main picture and all the panels that follow it."""
         self.progress(0, 1)
+        question = self.scenario.model_dump_json(include={*RUNS})
+        return cast(_Result, self.turn.tasks.latest(question, lambda: make(self)))
+
+    @property
+    def runs(self) -> list[Run]:
+        return self.shared(Scene.compare).runs
+
+    def compare(self, seed: int | None = None) -> Comparison:
         methods = {key: {"method": one.rule, **one.settings} for key, one in self.methods.items()}
         options = self.options if seed is None else self.options | {"seed": seed}
         runs = compare(self.objective, methods, **options).runs

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import socket
 import sys
 from typing import Any
@@ -102,6 +103,8 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     # Compiling a map is mostly Python. At the default 5 ms, a slider's request would wait that
     # long for the interpreter each time that it let go of it.
     sys.setswitchinterval(0.0002)
+    # Or each full collection would stop a slider to go through all that has been imported.
+    gc.freeze()
     # asyncio sets this only on sockets that it knows to be TCP; without it replies wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(

@@ -36,7 +36,23 @@ class Tasks:
 
     def __init__(self) -> None:
         self._kept: dict[str, dict[str, _Task]] = {}
+        self._latest: dict[str, _Task] = {}
         self._lock = Lock()
+
+    def latest(self, key: str, make: Callable[[], Any]) -> Any:
+        """A large result, kept until another is asked for. A second caller waits for the first."""
+
+        def work() -> Work:
+            yield make()
+
+        with self._lock:
+            task = self._latest.get(key) or _Task(work)
+            self._latest = {key: task}
+        task.advance()
+        return task.result
+
+    def forget_latest(self) -> None:
+        self._latest = {}
 
     def find(self, kind: str, works: Mapping[str, Callable[[], Work]]) -> list[_Task]:
         with self._lock:

@@ -20,6 +20,7 @@ from ravine.lab.jobs import Job
 from ravine.lab.lessons import LESSONS
 from ravine.lab.opening import complete, unshared
 from ravine.lab.scenario import Draft, Scenario
+from ravine.lab.scene import finished
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective
 from ravine.objectives.network import Network
@@ -129,7 +130,7 @@ class Lab(anywidget.AnyWidget):
 
     def save(self, path: str | Path) -> None:
         """Write one HTML file that replays this scenario with no Python."""
-        replay = self._workbench.replay(Scenario.read(self.scenario))
+        replay = finished(self._workbench.replay(Scenario.read(self.scenario)))
         with replacing(path) as draft:
             draft.write_text(replay, encoding="utf-8")
 

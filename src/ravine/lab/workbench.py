@@ -2,9 +2,8 @@
 
 import base64
 import json
-import math
 from collections.abc import Generator
-from typing import Any, cast
+from typing import Any
 
 from pydantic import Field
 
@@ -18,7 +17,7 @@ from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
-from ravine.lab.scene import Pieces, Scene, unheard
+from ravine.lab.scene import Pieces, Scene, finished, unheard
 from ravine.lab.streaming import TURN_SECONDS, Tasks, Turn
 from ravine.lab.views import SKETCHES, SLOW, VIEWS, computed
 from ravine.objectives import BUILT_IN
@@ -67,12 +66,7 @@ class Workbench:
     def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
         """Whether the request was good, and the text to send back. Long work calls `progress`,
         which may raise to abandon it."""
-        pieces = self.replying(kind, body, progress)
-        try:
-            while True:
-                next(pieces)
-        except StopIteration as end:
-            return cast(tuple[bool, str], end.value)
+        return finished(self.replying(kind, body, progress))
 
     def replying(
         self, kind: str, body: str | bytes, progress: Progress = unheard
@@ -88,13 +82,11 @@ class Workbench:
         except (ValueError, RecursionError) as error:
             return False, wire.refusal(error)
 
-    def scene(
-        self, scenario: Scenario, progress: Progress = unheard, seconds: float = math.inf
-    ) -> Scene:
-        turn = Turn(self._tasks, seconds)
+    def scene(self, scenario: Scenario, progress: Progress = unheard) -> Scene:
+        turn = Turn(self._tasks, TURN_SECONDS)
         return Scene(scenario, self.losses.of(scenario), progress, self.losses.given, turn)
 
-    def saved(self, scenario: Scenario, progress: Progress = unheard) -> dict[str, object]:
+    def saving(self, scenario: Scenario, progress: Progress = unheard) -> Pieces[dict[str, object]]:
         """All that a page needs for this scenario and its lesson's questions, with no Python."""
         # A run that is refused leaves nothing to save.
         computed("runs", self.scene(scenario, progress))
@@ -108,23 +100,26 @@ class Workbench:
         questions = [{"lesson": lesson.name, **one.change} for one in lesson.experiments]
         texts: dict[str, int] = {}  # Most replies recur from one scene to the next.
 
-        def scene(asked: dict[str, Any]) -> dict[str, object]:
+        scenes = []
+        for asked in [{}, *questions]:
             opened = complete(asked, self.losses, self.course) if asked else scenario
             # With the parts, which a reader may switch on.
-            request = opened.model_copy(update={"parts": True}).model_dump_json()
-            replies = {kind: self.reply(kind, request, progress)[1] for kind in sorted(kinds)}
-            places = {kind: texts.setdefault(text, len(texts)) for kind, text in replies.items()}
-            return {"asked": asked, "scenario": opened.model_dump(mode="json"), "replies": places}
-
-        scenes = [scene(asked) for asked in [{}, *questions]]
+            request, places = opened.model_copy(update={"parts": True}).model_dump_json(), {}
+            for kind in sorted(kinds, key=lambda kind: (kind != "runs", kind)):
+                _, text = yield from self.replying(kind, request, progress)
+                places[kind] = texts.setdefault(text, len(texts))
+                yield
+            scene = {"asked": asked, "scenario": opened.model_dump(mode="json"), "replies": places}
+            scenes.append(scene)
         return {
             "catalog": wire.answer(catalog(self.course)),
             "scenes": scenes,
             "texts": list(texts),
         }
 
-    def replay(self, scenario: Scenario, progress: Progress = unheard) -> str:
-        return page.replay(self.course.get(scenario.lesson).title, self.saved(scenario, progress))
+    def replay(self, scenario: Scenario, progress: Progress = unheard) -> Pieces[str]:
+        saved = yield from self.saving(scenario, progress)
+        return page.replay(self.course.get(scenario.lesson).title, saved)
 
     def _answer(self, kind: str, request: dict[str, Any], progress: Progress) -> object:
         match kind:
@@ -148,7 +143,20 @@ class Workbench:
                 return self.replay(Scenario.read(request), progress)
         if kind not in VIEWS:
             raise ValueError(f"Unknown request {kind!r:.40}.")
-        seconds = TURN_SECONDS if request.pop("stream", False) else math.inf
-        scene = self.scene(Scenario.read(request), progress, seconds)
-        value = computed(kind, scene)
-        return wire.Partial(value) if scene.turn.ran_out else value
+        streamed = request.pop("stream", False)
+        return self._viewing(kind, Scenario.read(request), streamed, progress)
+
+    def _viewing(
+        self, kind: str, scenario: Scenario, streamed: bool, progress: Progress
+    ) -> Pieces[object]:
+        """Work that takes turns is answered after one if it is `streamed`, or else at its end."""
+        while True:
+            scene = self.scene(scenario, progress)
+            value = computed(kind, scene)
+            if isinstance(value, Generator):
+                return (yield from value)
+            if not scene.turn.ran_out:
+                return value
+            if streamed:
+                return wire.Partial(value)
+            yield

@@ -10,6 +10,7 @@ from typing import Any
 from ravine.lab import page, wire
 from ravine.lab.lessons import Course
 from ravine.lab.opening import complete
+from ravine.lab.scene import finished
 from ravine.lab.site import folder, licences, packing
 from ravine.lab.site.toolchain import Toolchain
 from ravine.lab.workbench import Workbench, catalog
@@ -54,7 +55,8 @@ def _saved(course: Course, files: _Files) -> dict[str, object]:
     texts: dict[str, int] = {}
     for lesson in course.order:
         opening = {"lesson": lesson}
-        saved: dict[str, Any] = workbench.saved(complete(opening, workbench.losses, course))
+        scenario = complete(opening, workbench.losses, course)
+        saved: dict[str, Any] = finished(workbench.saving(scenario))
         names = [files.add(packing.compressed(text.encode())) for text in saved["texts"]]
         places = [texts.setdefault(name, len(texts)) for name in names]
         for scene in saved["scenes"]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ravine.lab.scene import Scene
+from ravine.lab.scene import LOSS, PROBLEM, RUNS, Scene
 from ravine.lab.views import (
     arithmetic,
     bowls,
@@ -28,45 +28,41 @@ class View(NamedTuple):
     the user's own rules, apart from their step size and momentum."""
 
 
-_LOSS = ("lesson", "objective", "table", "network", "parameters")
-_PROBLEM = (*_LOSS, "start", "steps", "noise", "seed", "batch_size")
-_RUNS = (*_PROBLEM, "methods", "lr", "momentum", "own", "tuned")
-
-
 def _without(fields: tuple[str, ...], field: str) -> tuple[str, ...]:
     return tuple(other for other in fields if other != field)
 
 
 VIEWS = {
-    "runs": View(paths.runs, (*_RUNS, "axes", "parts")),
-    "steps": View(paths.steps, (*_RUNS, "axes")),
-    "arithmetic": View(arithmetic.arithmetic, (*_RUNS, "axes")),
-    "csv": View(paths.csv, _RUNS),
-    "memory": View(memory.memory, _RUNS),
-    "landscape": View(landscape.landscape, (*_LOSS, "view", "axes", "held")),
-    "maps": View(maps.maps, (*_PROBLEM, "rules")),
-    "coarse_maps": View(maps.coarse_maps, (*_PROBLEM, "rules")),
-    "best": View(maps.best, (*_PROBLEM, "methods", "own")),
-    "basins": View(ensembles.basins, (*_without(_RUNS, "start"), "view", "axes")),
-    "seeds": View(ensembles.seeds, _without(_RUNS, "seed")),
-    "directions": View(bowls.directions, _RUNS),
-    "regimes": View(bowls.regimes, (*_LOSS, "methods", "own")),
-    "law": View(bowls.law, (*_LOSS, "methods", "own")),
-    "sections": View(cuts.sections, (*_LOSS, "view", "axes")),
-    "chord": View(cuts.chord, (*_LOSS, "view", "axes", "start")),
-    "weights": View(tables.weights, (*_RUNS, "axes")),
-    "report": View(tables.report, _RUNS),
-    "plane": View(geometry.plane, _RUNS),
-    "curvature": View(geometry.curvature, _RUNS),
-    "starts": View(trials.starts, _without(_RUNS, "seed")),
-    "code": View(code.snippets, _RUNS),
+    "runs": View(paths.runs, (*RUNS, "axes", "parts")),
+    "steps": View(paths.steps, (*RUNS, "axes")),
+    "arithmetic": View(arithmetic.arithmetic, (*RUNS, "axes")),
+    "csv": View(paths.csv, RUNS),
+    "memory": View(memory.memory, RUNS),
+    "landscape": View(landscape.landscape, (*LOSS, "view", "axes", "held")),
+    "maps": View(maps.maps, (*PROBLEM, "rules")),
+    "coarse_maps": View(maps.coarse_maps, (*PROBLEM, "rules")),
+    "best": View(maps.best, (*PROBLEM, "methods", "own")),
+    "basins": View(ensembles.basins, (*_without(RUNS, "start"), "view", "axes")),
+    "seeds": View(ensembles.seeds, _without(RUNS, "seed")),
+    "directions": View(bowls.directions, RUNS),
+    "regimes": View(bowls.regimes, (*LOSS, "methods", "own")),
+    "law": View(bowls.law, (*LOSS, "methods", "own")),
+    "sections": View(cuts.sections, (*LOSS, "view", "axes")),
+    "chord": View(cuts.chord, (*LOSS, "view", "axes", "start")),
+    "weights": View(tables.weights, (*RUNS, "axes")),
+    "report": View(tables.report, RUNS),
+    "plane": View(geometry.plane, RUNS),
+    "curvature": View(geometry.curvature, RUNS),
+    "starts": View(trials.starts, _without(RUNS, "seed")),
+    "code": View(code.snippets, RUNS),
 }
 _ON_A_NETWORK = {
     "runs": race.runs,
     "landscape": race.landscape,
     "maps": trials.maps,
     "best": trials.best,
-    **{kind: VIEWS[kind].compute for kind in ("csv", "code", "plane", "curvature", "starts")},
+    "csv": race.csv,
+    **{kind: VIEWS[kind].compute for kind in ("code", "plane", "curvature", "starts")},
 }
 # The requests that can take seconds. They give way to the others, and the page abandons one as
 # soon as it is out of date.
@@ -76,6 +72,8 @@ SKETCHES = {"maps": "coarse_maps"}
 
 
 def computed(kind: str, scene: Scene) -> object:
+    if kind == "runs":  # What a user's function refers to may have been edited.
+        scene.turn.tasks.forget_latest()
     if not scene.scenario.network:
         return VIEWS[kind].compute(scene)
     if kind not in _ON_A_NETWORK:

@@ -28,7 +28,7 @@ _UNTRACED = (
 def arithmetic(scene: Scene) -> list[dict[str, object]]:
     if scene.scenario.table:
         raise ValueError("The arithmetic is worked out for a formula, not for a table.")
-    return [_of_run(run, scene.scenario.axes) for run in scene.compare().runs]
+    return [_of_run(run, scene.scenario.axes) for run in scene.runs]
 
 
 def _of_run(run: Run, axes: list[int]) -> dict[str, object]:

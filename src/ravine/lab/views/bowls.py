@@ -29,7 +29,7 @@ def _bowl(scene: Scene) -> Bowl:
 @np.errstate(all="ignore")
 def directions(scene: Scene) -> dict[str, object]:
     """Each run along the eigenvectors, from the flattest to the steepest."""
-    bowl, runs = _bowl(scene), scene.compare().runs
+    bowl, runs = _bowl(scene), scene.runs
     d = len(bowl.centre)
     shown = np.linspace(0, d - 1, min(d, DIRECTIONS_SHOWN)).round().astype(int)
     curvatures = bowl.shape.eigenvalues[shown]

@@ -106,6 +106,7 @@ def seeds(scene: Scene) -> Pieces[list[dict[str, object]]]:
     methods = scene.scenario.methods
     last = []
     for seed in range(SEEDS):
+        scene.progress(seed, SEEDS)
         last.append([run.losses[-1] for run in scene.compare(seed).runs])
         yield
     losses = np.transpose(last)

@@ -19,7 +19,7 @@ def runs(scene: Scene) -> list[dict[str, object]]:
         return introduced(scene, [alarmed(run, scene) for run in tables.runs(scene)])
     if scenario.parts or len(scenario.axes) == 1:
         return steps(scene)
-    return introduced(scene, [_outline(run, scenario) for run in scene.compare().runs])
+    return introduced(scene, [_outline(run, scenario) for run in scene.runs])
 
 
 def alarmed(run: dict[str, Any], scene: Scene) -> dict[str, object]:
@@ -29,7 +29,7 @@ def alarmed(run: dict[str, Any], scene: Scene) -> dict[str, object]:
 
 def steps(scene: Scene) -> list[dict[str, object]]:
     s = scene.scenario
-    return introduced(scene, [_outline(run, s) | _details(run, s) for run in scene.compare().runs])
+    return introduced(scene, [_outline(run, s) | _details(run, s) for run in scene.runs])
 
 
 def introduced(scene: Scene, runs: list[dict[str, Any]]) -> list[dict[str, object]]:
@@ -85,4 +85,4 @@ def _details(run: Run, scenario: Scenario) -> dict[str, object]:
 
 
 def csv(scene: Scene) -> str:
-    return tables.csv(scene) if scene.scenario.table else runs_csv(scene.compare().runs)
+    return tables.csv(scene) if scene.scenario.table else runs_csv(scene.runs)

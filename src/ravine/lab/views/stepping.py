@@ -4,15 +4,19 @@ An array has a row for each coordinate and a column for each update.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from ravine.engine.run import Run
 from ravine.objectives.objective import Floats, Mask
 from ravine.program.code import Program
+from ravine.program.symbols import Symbol
 from ravine.rules.tracing import GRADIENT
 
 _CHUNK_VALUES = 2**16
+# Up to here, floats are faster than arrays.
+_FEW_COORDINATES = 20
 
 
 def moves(run: Run) -> tuple[Floats, Mask]:
@@ -32,11 +36,27 @@ def inputs(run: Run) -> list[Floats]:
     state = np.zeros((len(trace.state), len(x), n + 1))
     state[0] = run.velocities.T
     # A run keeps only its velocity.
-    for k in range(n if len(state) > 1 else 0):
-        given = (part[..., k : k + 1] for part in (x, g, steps, *state, *values))
-        for kept, value in zip(state, trace.update(*given)[1:], strict=True):
-            kept[:, k + 1 : k + 2] = value
+    if len(state) > 1 and len(x) <= _FEW_COORDINATES:
+        update = _next_state(trace.update, len(state), len(x)).on_floats
+        states: list[Sequence[float]] = [state[..., 0].ravel().tolist()]
+        for row in np.vstack([x, g, steps, *values]).T.tolist():
+            states.append(update(*row, *states[-1]))
+        state = np.transpose(states).reshape(state.shape)
+    elif len(state) > 1:
+        for k in range(n):
+            given = (part[..., k : k + 1] for part in (x, g, steps, *state, *values))
+            for kept, value in zip(state, trace.update(*given)[1:], strict=True):
+                kept[:, k + 1 : k + 2] = value
     return [x, g, steps, *state[..., :n], *values]
+
+
+@lru_cache(maxsize=32)
+def _next_state(update: Program, state: int, d: int) -> Program:
+    """With a slot for each coordinate, and the state last."""
+    x, g, *kept = (Symbol.unknown(d) for _ in range(2 + state))
+    step, *values = (Symbol.unknown() for _ in range(update.input_count - 2 - state))
+    after = update(x, g, step, *kept, *values)[1:]
+    return Program.of([x, g, step, *values, *kept], [part.for_each(d) for part in after])
 
 
 @np.errstate(all="ignore")

@@ -23,6 +23,8 @@ STEPS = 600
 WEIGHTS_PLOTTED = 6
 MAX_CELLS_READ = 2 * 10**9
 _TUNING_WORK = 3e6
+# Each method has its own step size, so no time goes into finding one to share.
+_UNUSED_LR = 0.1
 
 # Several views want the same search at the same moment: one makes it, and the others wait.
 _TUNED: "WeakKeyDictionary[TableLoss, tuple[Lock, dict[object, float]]]" = WeakKeyDictionary()
@@ -67,6 +69,7 @@ def completed(draft: Draft, loss: TableLoss) -> Draft:
     chosen = {
         "steps": draft.steps or max(20, min(STEPS, affordable), draft.updates or 0),
         "methods": draft.methods if "methods" in draft.model_fields_set else METHODS,
+        "lr": _UNUSED_LR if draft.lr is None else draft.lr,
         "own": draft.own or {},
         "axes": draft.axes or [common[0], order[0]],
     }
@@ -86,9 +89,9 @@ def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
     # By what the rule does now, since a user's may have been edited.
     code = rule.trace.program if rule.trace else rule.sample_path().tobytes()
     key = (code, repr(rule.settings), held["momentum"], contest.workload.batches, contest.steps)
+    scene.progress(0, 1)
     with lock:
         if key not in known:
-            scene.progress(0, 1)
             known[key] = float(f"{contest.tune(rule, momentum=held['momentum']).lr:.3g}")
         return held | {"lr": known[key]}
 
@@ -101,6 +104,10 @@ def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
         )
         for key, label, rule, own in scene.methods.values()
     }
+
+
+def shown(scene: Scene) -> dict[str, FitRun]:
+    return scene.shared(traces)
 
 
 @np.errstate(all="ignore")
@@ -119,7 +126,7 @@ def runs(scene: Scene) -> list[dict[str, object]]:
             "overshoots": 0,
             "restarts": [],
         }
-        for key, run in traces(scene).items()
+        for key, run in shown(scene).items()
     ]
 
 
@@ -188,7 +195,7 @@ def weights(scene: Scene) -> list[dict[str, object]]:
     """Every coefficient in its column's own units, with the course of the first few."""
     loss = loss_of(scene)
     best = loss.coefficients(loss.best)
-    courses = {method: run.coefficients.T for method, run in traces(scene).items()}
+    courses = {method: run.coefficients.T for method, run in shown(scene).items()}
     order = _by_rarity(loss)
     plotted = list(dict.fromkeys([*scene.scenario.axes, *order]))[:WEIGHTS_PLOTTED]
     return [
@@ -208,7 +215,7 @@ def csv(scene: Scene) -> str:
     names = [f"weight_{feature.name}" for feature in loss_of(scene).data.features]
     rows = [
         [method, step, loss, *coefficients]
-        for method, run in traces(scene).items()
+        for method, run in shown(scene).items()
         for step, (loss, coefficients) in enumerate(
             zip(run.losses.tolist(), run.coefficients.tolist(), strict=True)
         )

@@ -16,6 +16,7 @@ from ravine.lab.views import paths
 from ravine.lab.views.network import training
 from ravine.objectives.network.data import REACH
 from ravine.objectives.objective import Floats
+from ravine.render.data import SCORE_COLUMNS, csv_text
 from ravine.rules import Rule
 
 _CURVES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
@@ -43,9 +44,21 @@ def landscape(scene: Scene) -> dict[str, object]:
 
 def runs(scene: Scene) -> list[dict[str, object]]:
     unused = {"overshoots": 0, "restarts": [], "positions": []}
-    trained = training.for_each_method(scene, _trained)
-    described = [{"method": key, **run, **unused} for key, run in trained.items()]
+    described = [{"method": key, **run, **unused} for key, run in trained(scene).items()]
     return paths.introduced(scene, [paths.alarmed(run, scene) for run in described])
+
+
+def trained(scene: Scene) -> dict[str, Any]:
+    return training.for_each_method(scene, _trained)
+
+
+def csv(scene: Scene) -> str:
+    rows = (
+        [key, step, *scores]
+        for key, run in trained(scene).items()
+        for step, scores in enumerate(np.column_stack([run[name] for name in _CURVES]).tolist())
+    )
+    return csv_text([SCORE_COLUMNS, *rows])
 
 
 def _trained(problem: Problem, rule: Rule) -> Work:

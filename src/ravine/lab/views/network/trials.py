@@ -19,7 +19,7 @@ from ravine.lab.views.network.training import Cohort
 from ravine.objectives.objective import Floats
 from ravine.rules import Rule
 
-STARTS = 20
+STARTS, _STARTS_TOGETHER = 20, 4
 MAX_WORK = 2_000_000
 """Steps × weights."""
 # Tuning has starts of its own, so that those in the comparison are new to it.
@@ -72,23 +72,29 @@ def _medians(ends: list[dict[str, Any]]) -> dict[str, object]:
 def _ends(problem: Problem, rule: Rule) -> Work:
     net, before = training.network_of(problem), None
     ends: list[dict[str, object]] = []
-    for seed in range(STARTS):
-        cohort, arrival = training.alone(training.restarted(problem, seed), rule), np.inf
+    # A cohort shares its batches and its noise, which each seed draws for itself.
+    together = 1 if problem.batch_size or problem.noise else _STARTS_TOGETHER
+    for first in range(0, STARTS, together):
+        problems = [training.restarted(problem, first + k) for k in range(together)]
+        cohort = Cohort(problems[0], rule, np.transpose([one.start for one in problems]))
+        arrivals, going = np.full(together, np.inf), np.arange(together)
         for step in cohort:
-            if arrival > step and net.values(cohort.x)[0] <= (problem.target or 0):
-                arrival = step
+            if going.size:
+                there = net.values(cohort.x[:, going]) <= (problem.target or 0)
+                arrivals[going[there]], going = step, going[~there]
             yield ends
-        (held_out_loss,), (accuracy,) = net.scores(cohort.x, net.held_out)
-        end = {
-            "arrival": arrival,
-            "loss": net.values(cohort.x)[0],
-            "held_out_loss": held_out_loss,
-            "held_out_accuracy": accuracy,
-            "boundary": training.picture(net, cohort.x[:, 0]),
-        }
-        if before is not None:
-            end["halfway"] = net.values((before + cohort.x) / 2)[0]
-        ends, before = [*ends, end], cohort.x
+        for arrival, x in zip(arrivals, np.hsplit(cohort.x, together), strict=True):
+            (held_out_loss,), (accuracy,) = net.scores(x, net.held_out)
+            end = {
+                "arrival": arrival,
+                "loss": net.values(x)[0],
+                "held_out_loss": held_out_loss,
+                "held_out_accuracy": accuracy,
+                "boundary": training.picture(net, x[:, 0]),
+            }
+            if before is not None:
+                end["halfway"] = net.values((before + x) / 2)[0]
+            ends, before = [*ends, end], x
     yield ends
 
 
