@@ -1,23 +1,36 @@
 """How soon the lab redraws, timed inside Chromium against the real server.
 
 A time runs from a slider's input event until the frame with the new picture has been painted.
+Name any of `sliders`, `sizes`, `notebook` and `memory` to run only those.
 """
 
 import gzip
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx
 import numpy as np
+import psutil
 
 from ravine.lab.page import BUNDLE
-from tests.lab.driving import chromium, running_lab, settled
+from tests.lab.driving import LAPTOP, chromium, run_cell, running_lab, running_notebook, settled
 
 SCENARIO = "objective=beale&steps=1000"
 PATH = ".picture [data-path=nesterov] .trail", "d"
 MAP = "[data-map=nesterov] .cells", "href"
+BOUNDARY = ".picture [data-path=nesterov] .divide", "d"
 MOVES = 200
+NOTCHES = [190 + move % 40 for move in range(MOVES)]  # On Beale, step sizes from 0.0009 to 0.002.
+FORMULAS = 600
+CELLS = [
+    "import ravine\nravine.Lab('beale', steps=1000)",
+    "loss = ravine.Objective(lambda x: x @ x**3, lambda x: 4 * x**3)\n"
+    "ravine.Lab(loss, start=[1, 2], steps=300)",
+]
 
 # A message posted from a frame's callback arrives once that frame is painted.
-MOVE_AND_WAIT = """async ([label, values, selector, attribute]) => {
-  const root = document.querySelector("ravine-lab").shadowRoot;
+MOVE_AND_WAIT = """async (root, [label, values, selector, attribute]) => {
   const input = root.querySelector(`input[aria-label="${label}"]`);
   const painted = (done) => requestAnimationFrame(() => {
     const { port1, port2 } = new MessageChannel();
@@ -58,7 +71,7 @@ NEW_START = """async ([start, selector]) => {
 
 
 def timed(page, label, values, watched):
-    return page.evaluate(MOVE_AND_WAIT, [label, list(values), *watched])
+    return page.locator(".lab").last.evaluate(MOVE_AND_WAIT, [label, list(values), *watched])
 
 
 def timed_maps(page, starts):
@@ -71,32 +84,89 @@ def timed_maps(page, starts):
     return np.transpose(times)
 
 
-def measure(page, address):
-    notches = [190 + move % 40 for move in range(MOVES)]  # Step sizes from 0.0009 to 0.002.
-    page.goto(f"{address}#{SCENARIO}")
+def visit(page, address):
+    page.goto("about:blank")
+    page.goto(address)
+    page.locator(".picture [data-path]").first.wait_for(state="attached")
+
+
+def sliders(page, address):
+    visit(page, f"{address}#{SCENARIO}")
     settled(page)
-    yield "slider to path, 3 methods × 1,000 steps", timed(page, "Step size", notches, PATH)
+    yield "slider to path, 3 methods × 1,000 steps", timed(page, "Step size", NOTCHES, PATH)
     coarse, whole = timed_maps(page, 30)
     yield "new start to both coarse maps", coarse
     yield "new start to both 128 × 128 maps", whole
     fresh = []
     for weight in range(2, 12):
-        page.goto("about:blank")
-        page.goto(f"{address}#objective={weight}x^4-x*y-cos(y)&steps=1000")
-        page.locator(PATH[0]).wait_for(state="attached")
-        fresh += timed(page, "Step size", notches[:4], PATH)
+        visit(page, f"{address}#objective={weight}x^4-x*y-cos(y)&steps=1000")
+        fresh += timed(page, "Step size", NOTCHES[:4], PATH)
     yield "slider on a new formula, its first moves", fresh
 
 
-def main():
+def sizes(page, address):
+    for name, scenario in {
+        "10,000 steps": "objective=beale&steps=10000",
+        "20,000 steps": "objective=beale&steps=20000",
+        "5 coordinates": f"objective=rosenbrock&steps=1000&start={[-1] * 5}",
+        "50 coordinates": f"objective=rosenbrock&steps=1000&start={[-1] * 50}",
+        "Adam too, with parts": f'{SCENARIO}&parts=true&methods=["gd","adam","nesterov"]',
+    }.items():
+        visit(page, f"{address}#{scenario}")
+        settled(page)
+        yield f"slider to path, {name}", timed(page, "Step size", NOTCHES[:20], PATH)
+    yield from on_a_table_and_a_network(page, address)
+
+
+def on_a_table_and_a_network(page, address):
+    visit(page, f"{address}#lesson=table")
+    settled(page)
+    path = ".picture [data-path=gd] .trail", "d"
+    yield "a table's step size", timed(page, "Plain descent's step", NOTCHES[:20], path)
+    yield "its batch size, tuned again", timed(page, "Batch size", range(120, 200, 10), path)
+    visit(page, f"{address}#lesson=network")
+    yield "a network's seed to its first picture", timed(page, "Seed", range(2, 20), BOUNDARY)
+
+
+def notebook(page, _):
+    with TemporaryDirectory() as folder, running_notebook(CELLS, Path(folder)) as address:
+        page.goto(address)
+        run_cell(page, 0)
+        settled(page)
+        yield "notebook: slider to path", timed(page, "Step size", NOTCHES[:60], PATH)
+        run_cell(page, 1)
+        page.locator(PATH[0]).nth(1).wait_for(state="attached")
+        yield "a Python loss, while it is mapped", timed(page, "Step size", NOTCHES[:15], PATH)
+
+
+def memory():
+    """What the page asks about each of many formulas, and the size of the server."""
+    with running_lab("--port", "0") as address, httpx.Client(trust_env=False) as client:
+        server = next(one for one in psutil.Process().children() if "lab" in one.cmdline())
+
+        def ask(kind, request):
+            return client.post(f"{address}api/{kind}", json=request).raise_for_status()
+
+        for count in range(1, FORMULAS + 1):
+            opened = ask("open", {"objective": f"{count}x^4/99 - x y + y^2", "steps": 50})
+            for kind in ("runs", "landscape", "steps", "coarse_maps", "maps"):
+                ask(kind, opened.json()["answer"])
+            if count in (1, 50) or count % 100 == 0:
+                print(f"server after {count} formulas: {server.memory_info().rss / 1e6:.0f} MB")
+
+
+def main(parts):
+    timings = [part for part in (sliders, sizes, notebook) if part.__name__ in parts]
     with running_lab("--port", "0") as address, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 860})
+        page = browser.new_page(**LAPTOP)
         print(f"{'':42}{'moves':>6}{'median':>10}{'95%':>10}")
-        for name, times in measure(page, address):
+        for name, times in (row for part in timings for row in part(page, address)):
             median, slow = np.percentile(times, [50, 95])
             print(f"{name:42}{len(times):6}{median:7.1f} ms{slow:7.1f} ms")
+    if "memory" in parts:
+        memory()
     print(f"bundle: {len(gzip.compress(BUNDLE.read_bytes())) / 1000:.0f} kB gzipped")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["sliders", "sizes", "notebook", "memory"])

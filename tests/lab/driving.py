@@ -1,6 +1,7 @@
 """Starting the real server and the real browser, for the tests and the benchmark."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -28,6 +29,41 @@ def running_lab(*options):
             yield re.search(r"http://\S+", process.stdout.readline())[0]
         finally:
             process.terminate()
+
+
+@contextmanager
+def running_notebook(sources, folder):
+    """A notebook of these cells, in a JupyterLab of its own. Yields its address."""
+    import nbformat
+
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "lab.ipynb")
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
+    command += [
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    environment = os.environ | {name: str(folder / name) for name in folders}
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            found = (
+                re.search(r"(http://127\S+/lab)(\?token=\w+)", line) for line in process.stderr
+            )
+            address, token = next(filter(None, found)).groups()
+            yield f"{address}/tree/lab.ipynb{token}"
+        finally:
+            process.terminate()
+
+
+def run_cell(page, index):
+    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
+    page.locator(".jp-Cell .cm-content").nth(index).click()
+    page.keyboard.press("Control+Enter")
 
 
 @contextmanager

@@ -1,15 +1,9 @@
-import os
-import re
-import subprocess
-import sys
-
-import nbformat
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, position
+from tests.lab.driving import box, position, run_cell, running_notebook
 
 
 def test_settings_are_attributes_and_runs_follow_them():
@@ -54,42 +48,15 @@ CELLS = [
 
 @pytest.fixture
 def notebook(tmp_path):
-    """The address of a notebook in a JupyterLab of its own."""
-    cells = [nbformat.v4.new_code_cell(source) for source in CELLS]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "lab.ipynb")
-    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
-    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
-    command += [
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    environment = os.environ | {name: str(tmp_path / name) for name in folders}
-    with subprocess.Popen(
-        command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            found = (
-                re.search(r"(http://127\S+/lab)(\?token=\w+)", line) for line in process.stderr
-            )
-            address, token = next(filter(None, found)).groups()
-            yield f"{address}/tree/lab.ipynb{token}"
-        finally:
-            process.terminate()
+    with running_notebook(CELLS, tmp_path) as address:
+        yield address
 
 
 def test_two_widgets_in_jupyterlab(browser, notebook):
     page = browser.new_page(viewport={"width": 1300, "height": 2800})
     page.goto(notebook)
-    expect(page.get_by_text("| Idle")).to_be_visible(timeout=90_000)
-
-    def run(cell):
-        page.locator(".jp-Cell .cm-content").nth(cell).click()
-        page.keyboard.press("Control+Enter")
-
-    run(0)
-    run(1)
+    run_cell(page, 0)
+    run_cell(page, 1)
     first, second = page.locator(".lab").nth(0), page.locator(".lab").nth(1)
     expect(position(second, "nesterov")).to_have_text("1.5", timeout=60_000)
 
@@ -101,7 +68,7 @@ def test_two_widgets_in_jupyterlab(browser, notebook):
     expect(position(first, "nesterov")).to_have_text("0.25")
     expect(position(second, "nesterov")).to_have_text("1.5")
 
-    run(2)
+    run_cell(page, 2)
     expect(page.locator(".jp-OutputArea").nth(2)).to_contain_text("seen 0.5 2 0.25 0.25")
     expect(position(second, "nesterov")).to_have_text("0.5")
     expect(box(first, "Step size")).to_have_value("0.5")
