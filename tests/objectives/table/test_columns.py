@@ -215,3 +215,19 @@ def test_a_comma_that_only_other_columns_settle_is_noted():
     assert "'132,500' was read as a decimal comma" in note
     data = read(content, decimal=".")
     assert (data.y[0], data.x[0, 1]) == (132_500, 0.5)
+
+
+@pytest.mark.parametrize(
+    "odd", [["Source: a survey"], ["1 2", "3 4"], ["<0.01"], ["+", "?", "n/a"]]
+)
+@pytest.mark.parametrize("different", [3, 300])
+def test_reading_by_forms_equals_reading_cell_by_cell(odd, different, monkeypatch):
+    table = {"y": range(300 + len(odd)), "x": [f"{k % different}.25" for k in range(300)] + odd}
+
+    def outcome():
+        data = load(table, "y")
+        return data.x.tolist(), data.left_out(), data.notes
+
+    quickly = outcome()
+    monkeypatch.setattr("ravine.objectives.table.numerals._MOST_FORMS", 0)
+    assert quickly == outcome()

@@ -88,7 +88,12 @@ def test_a_feature_cannot_take_the_intercepts_name():
 
 @pytest.mark.parametrize(
     ("target", "classes"),
-    [(["TRUE", "no", "yes", "No"], ("no", "yes")), ([2, 1, 2, 1], ("1", "2")), ([*"babA"], None)],
+    [
+        (["ja", "Nein", "ja", "Nein"], ("Nein", "ja")),
+        (["TRUE", "no", "yes", "No"], ("no", "TRUE")),
+        ([2, 1, 2, 1], ("1", "2")),
+        ([*"babA"], None),
+    ],
 )
 def test_a_two_valued_target_is_logistic(target, classes):
     data = load({"y": target, "x": [1, 2, 3, 4]}, "y")

@@ -98,7 +98,7 @@ LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' fo
 
 
 @pytest.mark.parametrize(
-    ("line", "in_bulk"),
+    ("line", "plain"),
     [
         ("1.5,2,3.125,d", True),
         ("", True),
@@ -107,19 +107,24 @@ LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' fo
         ("-7,2,1e3,d", True),
         (',,3.125,"a,,b,NA,c"', True),
         (",2,,", True),
-        ('1.5,2,3.125, "d"', False),
-        ('1.5,2,3.125,"d\ne"', False),
-        ('1.5,2,3.125,"d', False),
-        ("1.5,1.000,3.125,d", False),
-        ('1.5,"2,5",3.125,d', False),
-        ("1.5,5+,3.125,d", False),
+        ('1.5,2,3.125,"d\n\ne"\n,2,3.125,d', False),
         ("1.5,99999999999999999999,3.125,d", True),
+        ("1.5,1.000,3.125,d", False),
+        ("1.5,5+,3.125,d", False),
+        ('1.5,2,3.125, "d"', False),
+        ('1.5,2,3.125,"d', False),
+        ('1.5,2,3.125,"d\n1.5,2,3.125,d"', False),
+        ('1.5,2,3.125,"' + "d\n" * 30 + '"\n,2,3.125,d', False),
+        ('1.5,"2,5",3.125,d', False),
+        ("?,2,3.125,d", False),
         ("2,3.125,d", False),
         ("y,n,x,kind", False),
+        ("\nSource: a survey", False),
+        ("\nprice,rooms,area,kind\n1.5,2,3.125,d", False),
     ],
 )
 @pytest.mark.parametrize(("at", "marks"), [(220, ",."), (901, ",."), (500, ";,")])
-def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, marks, monkeypatch):
+def test_reading_in_bulk_equals_reading_row_by_row(line, plain, at, marks, monkeypatch):
     content = "\n".join([*LONG[:at], line, *LONG[at:]]).translate(str.maketrans(",.", marks))
 
     def outcome():
@@ -129,15 +134,21 @@ def test_reading_in_bulk_equals_reading_row_by_row(line, in_bulk, at, marks, mon
             return str(error)
         return data.x.tolist(), data.y.tolist(), names(data), data.left_out(), data.notes
 
-    expected, results, bulk = outcome(), [], delimited._in_bulk
-    monkeypatch.setattr(delimited, "_SAMPLE_ROWS", 150)
+    expected, lengths, slowly = outcome(), [], delimited.from_rows
+
+    def from_rows(name, rows, **options):
+        lengths.append(len(rows := list(rows)))
+        return slowly(name, rows, **options)
+
+    monkeypatch.setattr(delimited, "_SAMPLE_CELLS", 200)
     monkeypatch.setattr(delimited, "_BLOCK", 640)
-    monkeypatch.setattr(delimited, "_in_bulk", lambda *a: results.append(bulk(*a)) or results[0])
+    monkeypatch.setattr(delimited, "from_rows", from_rows)
     assert outcome() == expected
-    assert bool(results) == in_bulk
+    assert max(lengths) <= 150  # An odd line slows only its own block.
+    assert len(lengths) == 1 or not plain
 
 
 @pytest.mark.parametrize("marks", [".,", ",."])
 def test_columns_read_in_bulk_still_show_the_tables_decimal_mark(marks):
-    content = "y;x\n" + "0.5;900\n1.25;1,100\n" * 600 + "2;1,200\n"
+    content = "y;x\n" + "0.5;900\n1.25;1,100\n" * 8000 + "2;1,200\n"
     assert read(content.translate(str.maketrans(".,", marks)), "y").x[-1, 1] == 1200

@@ -1,6 +1,6 @@
 """A user's table as an objective: reading it, encoding it, and the loss of a linear model on it."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from ravine.objectives.table.dataset import Dataset, Feature, Missing, Names, load
 from ravine.objectives.table.loss import Scaling, TableLoss
@@ -31,6 +31,5 @@ def table(
     scalings = {True: Scaling.STANDARD, False: Scaling.RAW, "common": Scaling.KEEP_RARITY}
     if standardize not in scalings:
         raise ValueError(f"standardize must be True, False or 'common', not {standardize!r:.40}.")
-    reading: dict[str, Any] = {"decimal": decimal, "missing": missing, "sheet": sheet}
-    data = load(source, target, columns=columns, exclude=exclude, **reading)
+    data = load(source, target, columns, exclude, decimal, missing, sheet)
     return TableLoss(data, scalings[standardize])

@@ -77,8 +77,8 @@ def number(cell: str) -> Number | None:
     """Read a cleaned cell such as `-1.5e3`, `$1,200`, `1 234,5 €`, `(300)` or `12 kg`."""
     if nil := _NIL.fullmatch(cell):
         return Number({".": 0.0, ",": 0.0}, nil["before"] or nil["after"])
-    owed = _OWED.fullmatch(cell)
-    match = len(cell) < 60 and _NUMBER.fullmatch("".join(owed.groups("")) if owed else cell)
+    owed = (short := len(cell) < 60) and _OWED.fullmatch(cell)
+    match = short and _NUMBER.fullmatch("".join(owed.groups("")) if owed else cell)
     if not match:
         return None
     sign = -1 if owed or match["late_sign"] or match["sign"] not in ("", "+") else 1
@@ -106,5 +106,4 @@ def sizes(row: Iterable[str]) -> list[float]:
 def as_text(value: object) -> str:
     """A workbook's or a frame's cell as text that reads back to the same value."""
     text = "" if value is None else str(value)
-    like_thousands = isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text)
-    return text + "0" if like_thousands else text
+    return text + "0" if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", text) else text

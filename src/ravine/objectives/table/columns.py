@@ -55,13 +55,17 @@ def interpret(
 def _by_forms(name: str, text: bytes, style: Style) -> Column:
     """What reading cell by cell would give, with no Python work for a cell. Empty in any doubt."""
     numbers = numerals.in_one_unit(counts := numerals.forms(text))
-    odd = [label for label in counts if label not in numbers]
+    lost = (odd := counts - Counter({label: counts[label] for label in numbers})).total()
     column = Column(name, np.empty(0), strays=[c for c in map(cells.clean, odd) if c])
-    if numbers and len(odd) <= 5 and all(cells.is_gap(c) and c != "+" for c in column.strays):
+    words = [c for c in column.strays if c == "+" or not cells.is_gap(c)]
+    few = len(odd) <= 5 or lost <= min(50, STRAY_SHARE * counts.total())
+    if numbers and few and not any(cells.number(cells.BOUND.sub("", c)) for c in words):
         with suppress(ValueError):
             value_of, mark, unit = _as_numbers(column, numbers, counts, style)
             if numerals.floats(pack([*numbers]), [], mark, unit).tolist() == [*value_of.values()]:
-                column.values = numerals.floats(text, odd, mark, unit)
+                values = numerals.floats(text, odd, mark, unit)
+                varied = not words or len(np.unique(values[:9999])) > FEW_NUMBERS + 1
+                column.values = values if varied and np.isnan(values).sum() == lost else values[:0]
     return column
 
 
@@ -145,7 +149,7 @@ def _as_labels(column: Column, counts: Counter[str]) -> dict[str, float]:
         spellings.setdefault(keys[label], []).append(label)
     order = {key: float(position) for position, key in enumerate(sorted(spellings))}
     column.yes_no = list(order) == ["no", "yes"]
-    column.levels = tuple(order if column.yes_no else (spellings[key][0] for key in order))
+    column.levels = tuple(spellings[key][0] for key in order)
     for merged in [each for each in spellings.values() if each[1:] and not column.yes_no][:1]:
         alike = f"spellings such as {listing(merged)} count as one category"
         column.notes.append(f"In {quote(column.name)}, {alike}.")

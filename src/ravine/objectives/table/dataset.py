@@ -82,7 +82,6 @@ class Dataset:
 def load(
     source: object,
     target: str,
-    *,
     columns: Names = None,
     exclude: Names = None,
     decimal: str | None = None,
@@ -90,8 +89,7 @@ def load(
     sheet: str | None = None,
 ) -> Dataset:
     """Read a table and encode it for predicting `target` from the other columns."""
-    table = read(source, str(target), sheet)
-    if table is source:  # Columns are released as they are read, and this one is the caller's.
+    if (table := read(source, str(target), sheet)) is source:  # Columns are released once read.
         table = replace(table, columns=dict(table.columns))
     target = table.find(target)
     if not len(table.row_numbers):
@@ -204,9 +202,7 @@ def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[s
     while columns:
         column = columns.pop(0)
         _check_magnitude(name := column.name, column.values)
-        each = (
-            (f"{name}={level}", column.values == j) for level, j in levels.get(name, {}).items()
-        )
+        each = ((f"{name}={text}", column.values == j) for text, j in levels.get(name, {}).items())
         for label, values in each if name in levels else [(name, column.values)]:
             x[:, len(features) + 1] = values
             nonzero, ones = int(np.count_nonzero(values)), int(np.count_nonzero(values == 1))

@@ -3,12 +3,12 @@
 import codecs
 import csv
 import warnings
-from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice, repeat
+from operator import length_hint
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,8 +19,8 @@ from ravine.objectives.table.header import HEAD_ROWS, Row, find_header, names_co
 from ravine.objectives.table.sheet import Sheet, from_rows, pack
 
 _BLOCK = 1 << 20
-_SAMPLE_ROWS = 1_000
-_SWAP = bytes.maketrans(b",.", b".,")
+_SAMPLE_CELLS = 30_000
+_SWAP, _WHOLE = bytes.maketrans(b",.", b".,"), b"0123456789-NA \n"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
@@ -31,15 +31,13 @@ def read_text(path: Path, name: str, target: str | None) -> Sheet:
         best, spaces = scores[separator := max("\t;|,", key=scores.__getitem__)], scores[" "]
         if spaces[0] and (not best[0] or (spaces[2] >= best[2] and spaces[3] > best[3])):
             separator = " "
-        if not (sample := list(islice(_rows(file, separator, name), _SAMPLE_ROWS))):
+        rows = _rows(_lines(file, separator), separator, name)
+        if not (sample := list(islice(rows, HEAD_ROWS))):
             raise ValueError(f"{name} is empty.")
-        limits.check_size(lines - 1, max(len(row) for _, row in sample[:HEAD_ROWS]), name)
-        if len(sample) < _SAMPLE_ROWS:
-            return from_rows(name, iter(sample), target, separator)
-        # Older NumPy only warns as it cuts 1.050 to a whole number.
-        with suppress(ValueError, Warning), warnings.catch_warnings(action="error"):
-            return _in_bulk(file, from_rows(name, iter(sample), target, separator))
-        return from_rows(name, _rows(file, separator, name), target, separator)
+        limits.check_size(lines - 1, width := max(len(row) for _, row in sample), name)
+        sample += islice(rows, _SAMPLE_CELLS // width)
+        start = (read := partial(from_rows, name, target=target, separator=separator))(sample)
+        return _in_bulk(file, start, sample[:HEAD_ROWS], read) if next(rows, None) else start
 
 
 def _survey(path: Path, name: str) -> tuple[int, str]:
@@ -66,19 +64,19 @@ def _lines(file: TextIO, separator: str) -> Iterator[str]:
     return (" ".join(s.lstrip("#").split()) + "\n" for s in file) if separator == " " else file
 
 
-def _rows(file: TextIO, separator: str, name: str) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, name: str, top: int = 1) -> Iterator[Row]:
     # The added empty line comes back as an empty row, unless an open quote swallows it.
-    lines, start, line = chain(_lines(file, separator), ["\n"]), 1, 1
+    lines, start, line = chain(lines, added := iter(["\n"])), top, top
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
-            start, line = line, reader.line_num + 1
+            start, line = line, reader.line_num + top
             if line > start + 1:  # Is its second line a row, with numbers in the same places?
                 parts = (part.split(separator) for part in separator.join(row).split("\n")[:2])
                 first, second = ([cells.is_amount(c.strip()) for c in part] for part in parts)
                 if first == second and any(first):
                     break
-            if any(map(str.strip, row)):
+            if any(map(str.strip, row)) and length_hint(added):
                 yield start, row
     except csv.Error:
         raise ValueError(f"Line {line:,} of {name} has an open quote or a huge cell.") from None
@@ -88,9 +86,9 @@ def _rows(file: TextIO, separator: str, name: str) -> Iterator[Row]:
 
 def _score(file: TextIO, separator: str, target: str | None) -> tuple[float, ...]:
     """How much like a table the first rows look. `1,5;2,5` splits evenly in two ways."""
-    head, first = list[Row](), islice(_rows(file, separator, ""), HEAD_ROWS)
+    head, first = list[Row](), islice(_rows(_lines(file, separator), separator, ""), HEAD_ROWS)
     with suppress(ValueError):  # If this is the right separator, reading reports the fault.
-        head += ((n, row[: limits.MAX_COLUMNS]) for n, row in first)
+        head += ((n, [cell[:200] for cell in row[: limits.MAX_COLUMNS]]) for n, row in first)
     if not head:
         return (0,) * 5
     rows = [row for _, row in head[find_header(head, target) :]]
@@ -100,42 +98,71 @@ def _score(file: TextIO, separator: str, target: str | None) -> tuple[float, ...
     return width > 1, named, sum(len(row) == width for row in rows), amounts, width
 
 
-def _in_bulk(file: TextIO, start: Sheet) -> Sheet:
-    """The whole of a table that begins with `start`, several times as fast as row by row.
-    A ValueError if any line is not a plain row."""
-    line, separator = int(start.row_numbers[0]), start.separator or ","
-    heads = {name: bytes(text) for name, text in start.columns.items()}
-    swapped = (numerals.plain_type(text.translate(_SWAP)) for text in heads.values())
+def _in_bulk(file: TextIO, start: Sheet, head: list[Row], read: Callable[..., Sheet]) -> Sheet:
+    """The whole of a table that begins with `start`, several times as fast as row by row."""
+    separator, texts = start.separator or ",", [*map(bytes, start.columns.values())]
+    file.seek(max(0, file.seek(0, 2) - 4096) & ~1)  # A footnote makes the first column text.
+    texts[0] += pack([line.split(separator)[0].strip('"\n') for line in file][1:])
+    swapped = (numerals.plain_type(text.translate(_SWAP)) for text in texts)
     swap = _SWAP if separator != "," and float in swapped else None  # NumPy reads only points.
-    kinds = {name: numerals.plain_type(text.translate(swap)) for name, text in heads.items()}
-    if all(kind is object or cells.is_amount(name) for name, kind in kinds.items()):
-        raise ValueError("A second header would pass for a row.")
-    split = partial(np.loadtxt, delimiter=separator, comments=None, quotechar='"')
-    cell = f"{separator}{{}}{separator}".format
-    source = enumerate(islice(_lines(file, separator), line - 1, None), line)
-    filled = (each for each in source if each[1].lstrip(separator + " \n"))
-    stores, numbers = {name: bytearray() for name in kinds}, array("q")
-    while block := dict(islice(filled, _BLOCK // 8 // len(kinds) + 100)):
-        lines = [*block.values(), next(iter(block.values()))]  # An open quote swallows the last.
-        lines = [each.translate(swap) for each in lines] if swap else lines
+    kinds = [numerals.plain_type(text.translate(swap)) for text in texts]
+    known = np.count_nonzero(start.row_numbers <= head[-1][0])
+    # Only a name over numbers keeps a second header from passing for a row.
+    worded = [j for j, name in enumerate(start.columns) if not cells.is_amount(name)]
+    while any(kinds[j] is not object for j in worded):
+        lines = islice(_lines(file, separator), (line := int(start.row_numbers[0])) - 1, None)
+        stores, numbers, as_text = [bytearray() for _ in kinds], [], kinds.count(object)
+        while block := list(islice(lines, _BLOCK // 8 // len(kinds) + _BLOCK // 2048)):
+            try:
+                places, parts = _plain_rows(block, kinds, separator, swap)
+                places, line = places + line, line + len(block)
+            except (ValueError, Warning):
+                rows, end = [*head], line + len(block)
+                for at, row in _rows(chain(block, lines), separator, start.name, line):
+                    rows.append((at, row))
+                    if (line := at + 1 + "".join(row).count("\n")) >= end and cells.sizes(row):
+                        break
+                places = (sheet := read(rows)).row_numbers[known:]
+                parts = [bytes(text).split(b"\n", known)[-1] for text in sheet.columns.values()]
+            numbers.append(places)
+            for j, part in enumerate(parts):
+                if kinds[j] is not object and isinstance(part, bytes):
+                    part = part.translate(swap)
+                    kinds[j] = numerals.plain_type(texts[j].translate(swap) + part)
+                    part = b"" if kinds[j] is object else numerals.floats(part, ["", "NA"])
+                stores[j] += part if isinstance(part, bytes) else (part * 1.0).data
+        if kinds.count(object) == as_text:  # Otherwise a column has lost its first cells' text.
+            raw = (s if kinds[j] is object else np.frombuffer(s) for j, s in enumerate(stores))
+            marks = {"," if swap else "." for kind in kinds if kind is float}
+            columns = dict(zip(start.columns, raw, strict=True))
+            return replace(start, columns=columns, row_numbers=np.hstack(numbers), marks=marks)
+    return read(_rows(_lines(file, separator), separator, start.name))
+
+
+def _plain_rows(block: list[str], kinds: list[type], separator: str, swap: bytes | None) -> Any:
+    """Where each row begins, and the columns. Raises if any line is not part of a plain row."""
+    filled = [*map(bool, map(str.lstrip, block, repeat(separator + " \n")))]
+    lines = [*compress(block, filled), separator.join("0" * len(kinds))]  # For an open quote.
+    lines = [each.translate(swap) for each in lines] if swap else lines
+    split = partial(np.loadtxt, delimiter=separator, comments=None, quotechar='"', ndmin=1)
+    with warnings.catch_warnings(action="error"):  # Older NumPy only warns as it cuts 1.050 to 1.
         try:
-            rows: Any = split(lines, list(kinds.items()))
+            rows: Any = split(lines, [("", kind) for kind in kinds])
         except ValueError:  # Perhaps for gaps, so spell them as a NaN that nobody writes.
+            cell = f"{separator}{{}}{separator}".format
             padded = "\n".join(cell(line.rstrip("\n")) for line in lines)
             for gap, nan in 2 * [("", "-nAn"), ("NA", "+nAn")]:  # Neighbours share a separator.
                 padded = padded.replace(cell(gap), cell(nan))
-            types = [(name, float if kind is float else object) for name, kind in kinds.items()]
-            rows = split([each[1:-1] for each in padded.split("\n")], types)
-        numbers.extend(block)
-        for name, kind in kinds.items():
-            values = rows.reshape(len(lines))[name][:-1]
-            text = pack(values.tolist()).translate(swap) if values.dtype == object else b""
-            text = text.replace(b"-nAn", b"").replace(b"+nAn", b"NA")
-            if b'\n "' in b"\n" + text or (kind is np.int64 and (b"." in text or b"," in text)):
-                raise ValueError("This needs a closer look.")
-            if kind is not object:
-                text = (numerals.floats(text, ["", "NA"]) if text else values * 1.0).tobytes()
-            stores[name] += text
-    columns = {n: s if kinds[n] is object else np.frombuffer(s) for n, s in stores.items()}
-    marks = {"," if swap else "." for kind in kinds.values() if kind is float}
-    return replace(start, columns=columns, row_numbers=np.array(numbers), marks=marks)
+            types = [("", float if kind is float else object) for kind in kinds]
+            rows = split([each[1:-1] + "\n" for each in padded.split("\n")], types)
+    spans, parts = np.ones(len(rows) - 1, dtype=int), [rows[name][:-1] for name in rows.dtype.names]
+    for j in (j for j, part in enumerate(parts) if part.dtype == object):
+        if 1 < len(rows) < len(lines):  # A cell with a row's separators may have swallowed one.
+            spans += [c.count("\n") * (c.count(separator) < len(kinds) - 1) for c in parts[j]]
+        text = pack(parts[j].tolist()).translate(swap)
+        parts[j] = text = text.replace(b"-nAn", b"").replace(b"+nAn", b"NA")
+        if b'\n "' in b"\n" + text or (kinds[j] is np.int64 and text.translate(None, _WHOLE)):
+            raise ValueError("This needs a closer look.")
+    if spans.sum() != len(lines) - 1:
+        raise ValueError("A quote is open.")
+    return np.flatnonzero(filled)[np.cumsum(spans) - spans], parts

@@ -77,12 +77,12 @@ def unique_names(names: Iterable[str]) -> list[str]:
 def pack(texts: Sequence[str]) -> bytes:
     if (lines := "\n".join(texts)).count("\n") != len(texts) - 1:
         lines = "\n".join(text.replace("\n", " ") for text in texts)
-    return lines.encode(errors="replace") + b"\n"
+    return lines.encode(errors="replace") + b"\n" * bool(texts)
 
 
-def from_rows(name: str, rows: Iterator[Row], target: str | None, separator: str | None) -> Sheet:
+def from_rows(name: str, rows: Iterable[Row], target: str | None, separator: str | None) -> Sheet:
     """Collect the rows under the header. Without a separator, cells cannot slip sideways."""
-    head = list(islice(rows, HEAD_ROWS))
+    head = list(islice(rows := iter(rows), HEAD_ROWS))
     at = find_header(head, target)
     (line, names), named = head[at], is_header(head[at:], target)
     what, head = "the header" if named else "the first row", head[at + named :]
