@@ -62,8 +62,8 @@ def typed(text: str, steps: int, exact: bool = False) -> Callable[[Any], Any]:
             raise refusal
         if exact and shape is _cosine:
             raise ValueError("A cosine schedule has no exact form. Use floating point.")
-        first, second, *rest = [*map(constant, texts)] + defaults[len(texts) - 1 :]
-        numbers = [*map(kind, (first, second or defaults[0], *rest))]
+        given: list[Number] = [*map(constant, texts), *defaults[len(texts) - 1 :]]
+        numbers = [*map(kind, (given[0], given[1] or defaults[0], *given[2:]))]
         return lambda k: shape(k, steps, *numbers)
     formula = Formula(text)
     if "k" not in formula.coordinates or not set(formula.coordinates) <= {"k", "n"}:

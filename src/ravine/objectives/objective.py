@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ravine.checks import Number
 from ravine.rules import Rule
+from ravine.wording import counted
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -139,6 +140,30 @@ class Objective:
             finite = False
         # Plain Python floats overflow without a sign of it.
         return not finite and bool(np.abs(x).max() < 1e30)
+
+
+class Vectorised(Objective):
+    """A loss that writes `values` and `gradients` itself, for many points at once."""
+
+    def __init__(self, name: str, coordinates: Sequence[str], preset: Preset) -> None:
+        super().__init__(
+            self.value, self.gradient, name=name, coordinates=coordinates, preset=preset
+        )
+
+    def column(self, x: ArrayLike) -> Floats:
+        if len(column := np.array(x, dtype=float).reshape(-1, 1)) != len(self.coordinates):
+            have = counted(len(self.coordinates), "coordinate")
+            raise ValueError(f"This loss has {have}, not {len(column):,}.")
+        return column
+
+    def value(self, x: ArrayLike) -> float:
+        return float(self.values(self.column(x))[0])
+
+    def gradient(self, x: ArrayLike) -> Floats:
+        return self.gradients(self.column(x))[:, 0]
+
+    def undefined_at(self, points: Floats) -> Mask:
+        return np.zeros(points.shape[1], dtype=bool)
 
 
 class _ShapeError(ValueError):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ravine.objectives.objective import Floats, Mask, Objective, Preset, default_names
+from ravine.objectives.objective import Floats, Preset, Vectorised, default_names
 from ravine.wording import number
 
 MAX_EIGENVALUES = 100_000
@@ -11,7 +11,7 @@ MAX_MATRIX_SIDE = 2_000
 _ROUNDING = 1e-12
 
 
-class Quadratic(Objective):
+class Quadratic(Vectorised):
     """Its start is 1 away from the origin along each eigenvector."""
 
     def __init__(self, given: Floats) -> None:
@@ -28,15 +28,9 @@ class Quadratic(Objective):
             self._vectors = vectors * np.sign(vectors[leading, range(len(given))])
             start = self._vectors @ start
         low, high = self.eigenvalues.min(), self.eigenvalues.max()
-        super().__init__(
-            lambda x: self.values(x[:, None]),
-            lambda x: self.gradients(x[:, None]),
-            name="quadratic",
-            coordinates=default_names(len(given)),
-            preset=Preset(
-                start=tuple(start.tolist()), minima=((0.0,) * len(given),) if low >= 0 else None
-            ),
-        )
+        minima = ((0.0,) * len(given),) if low >= 0 else None
+        preset = Preset(start=tuple(start.tolist()), minima=minima)
+        super().__init__("quadratic", default_names(len(given)), preset)
         self.reading = f"quadratic ½·xᵀAx, with curvatures from {number(low)} to {number(high)}"
 
     @property
@@ -56,18 +50,11 @@ class Quadratic(Objective):
 
     @np.errstate(all="ignore")
     def gradients(self, points: Floats) -> Floats:
-        if len(points) != len(self.eigenvalues):
-            raise ValueError(
-                f"This loss has {len(self.eigenvalues)} coordinates, not {len(points)}."
-            )
         return self.eigenvalues[:, None] * points if self._matrix is None else self._matrix @ points
 
     def hessians(self, points: Floats, spacing: float = 0) -> Floats:
         matrix = np.diag(self.eigenvalues) if self._matrix is None else self._matrix
         return np.broadcast_to(matrix, (points.shape[1], *matrix.shape))
-
-    def undefined_at(self, points: Floats) -> Mask:
-        return np.zeros(points.shape[1], dtype=bool)
 
 
 def quadratic(curvature: ArrayLike) -> Quadratic:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ravine.objectives.logistic import sigmoid
 from ravine.objectives.objective import Floats
 from ravine.objectives.table import algebra
 from ravine.program import llvm
@@ -38,20 +39,13 @@ class Trainer:
     def __init__(
         self, rows: Rows, batch: int, rule: Rule, values: Sequence[float], start: Floats
     ) -> None:
-        self.rows, self.batch, self.rule, self.values = (
-            rows,
-            batch,
-            rule,
-            np.array(values, dtype=float),
-        )
+        self.rows, self.batch, self.rule = rows, batch, rule
+        self.values = np.array(values, dtype=float)
         self.weights, self.step = start[:, None], 0
         self.state = rule.at_rest(self.weights)
         self.work = np.zeros((_WEIGHTS + 1 + len(self.state), len(start) + -len(start) % _LANES))
-        self.work[[_CENTRE, _INVERSE_SCALE, _WEIGHTS], : len(start)] = (
-            rows.centre,
-            rows.inverse_scale,
-            start,
-        )
+        known = rows.centre, rows.inverse_scale, start
+        self.work[[_CENTRE, _INVERSE_SCALE, _WEIGHTS], : len(start)] = known
 
     def advance(self, order: Steps, marks: Steps) -> Floats:
         """The weights after so many more steps as each of `marks`. Batches go round `order`."""
@@ -59,13 +53,9 @@ class Trainer:
         out = np.empty((len(marks), self.work.shape[1]))
         if llvm.AVAILABLE and (trace := self.rule.trace):
             kernel = _compiled(trace.program, len(trace.state), rows.logistic)
-            arrays = (
-                *map(np.ascontiguousarray, (rows.x, rows.y, order, marks)),
-                self.values,
-                self.work,
-                out,
-            )
-            kernel(*arrays, len(order), self.batch, width, out.shape[1], len(marks), self.step)
+            table = map(np.ascontiguousarray, (rows.x, rows.y, order, marks))
+            sizes = len(order), self.batch, width, out.shape[1], len(marks)
+            kernel(*table, self.values, self.work, out, *sizes, self.step)
         else:
             self._on_arrays(order, marks, out[:, :width])
         self.step += int(marks[-1])
@@ -73,14 +63,17 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def _on_arrays(self, order: Steps, marks: Steps, out: Floats) -> None:
-        rows, taken = self.rows, 0
+        rows, taken, inverse_scale = self.rows, 0, self.rows.inverse_scale[:, None]
 
         def gradient(at: Floats) -> Floats:
             first = taken % -(-len(order) // self.batch) * self.batch
-            chosen = order[first : first + self.batch] if self.batch < len(order) else slice(None)
-            x, y = (rows.x[chosen] - rows.centre) * rows.inverse_scale, rows.y[chosen, None]
-            slopes = algebra.sigmoid(x @ at) - y if rows.logistic else 2 * (x @ at - y)
-            return np.asarray(x.T @ slopes / len(y))
+            size, total = min(self.batch, len(order) - first), np.zeros(at.shape)
+            for part in algebra.blocks(size, len(at)):
+                chosen = order[first : first + size][part] if size < len(order) else part
+                x, y = rows.x[chosen] - rows.centre, rows.y[chosen, None]
+                guesses = x @ (at * inverse_scale)
+                total += x.T @ (sigmoid(guesses) - y if rows.logistic else 2 * (guesses - y))
+            return total * inverse_scale / size
 
         for record, mark in enumerate(marks):
             while taken < mark:

@@ -18,6 +18,8 @@ RECORDS = 300
 _CELLS_FOR_RECORDS = 2e9
 _STEP_OVERHEAD = 200
 _LONGEST_STRETCH = 4096
+# Steps past the end of a run are wasted, so dear ones are taken a few at a time.
+_STRETCH_CELLS, _SHORTEST_STRETCH = 1e7, 4
 
 
 class Settings(NamedTuple):
@@ -51,11 +53,8 @@ class Workload:
     def near_the_minimum(self) -> "Workload":
         """The same workload on the quadratic that fits the minimum, at any table size as cheap."""
         root, best = self.loss.hessian_root / math.sqrt(2), self.loss.best
-        return replace(
-            self,
-            table=self.table if self.batches else _as_table(root, root @ best),
-            excess=lambda points: ((root @ (points - best[:, None])) ** 2).sum(axis=0),
-        )
+        table = self.table if self.batches else _as_table(root, root @ best)
+        return replace(self, table=table, excess=self.loss.quadratic_excess)
 
     @property
     def rows(self) -> int:
@@ -143,8 +142,11 @@ def _stretches(
     ).advance
     if workload.batches is None:
         order, taken = np.arange(workload.rows), 0
+        longest = int(
+            np.clip(_STRETCH_CELLS / workload.step_cost, _SHORTEST_STRETCH, _LONGEST_STRETCH)
+        )
         while taken < steps:
-            marks = np.arange(1, min(16 + taken // 4, _LONGEST_STRETCH, steps - taken) + 1)
+            marks = np.arange(1, min(16 + taken // 4, longest, steps - taken) + 1)
             yield taken + marks, advance(order, marks)
             taken += len(marks)
         return

@@ -12,7 +12,7 @@ from ravine.objectives.formula import derivative
 from ravine.objectives.formula.errors import FormulaError
 from ravine.objectives.formula.parser import parse
 from ravine.objectives.formula.vocabulary import canonical
-from ravine.objectives.objective import NO_PRESET, Floats, Mask, Objective, Preset
+from ravine.objectives.objective import NO_PRESET, Floats, Mask, Preset, Vectorised
 from ravine.program.code import Program
 from ravine.program.expression import Node, in_order
 from ravine.program.symbols import Symbol
@@ -63,7 +63,7 @@ def _is_natural(node: Node) -> bool:
 _symbolic = lru_cache(maxsize=64)(Symbolic)
 
 
-class Formula(Objective):
+class Formula(Vectorised):
     """Every name that `parameters` does not set is a coordinate.
 
     >>> Formula("a x² + 2xy", {"a": 3}).reading
@@ -86,13 +86,7 @@ class Formula(Objective):
             raise ValueError(f"{unused[0]!r:.40} is set, but is not in {parsed.text:.200}.")
         if not parsed.coordinates:
             raise ValueError(f"{parsed.text:.200} has no coordinate to move. Add one, such as x.")
-        super().__init__(
-            lambda x: self.values(self._column(x)),
-            lambda x: self.gradients(self._column(x)),
-            name=name or parsed.text,
-            coordinates=list(parsed.coordinates),
-            preset=preset,
-        )
+        super().__init__(name or parsed.text, list(parsed.coordinates), preset)
         self.parameters = {key: given[key] for key in parsed.parameters}
         self.parameter_values = np.array([checks.finite(*pair) for pair in self.parameters.items()])
         settings = ", ".join(f"{key} = {_brief(value)}" for key, value in self.parameters.items())
@@ -101,13 +95,6 @@ class Formula(Objective):
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restored, (self.text, self.parameters, self.name, self.preset)
-
-    def _column(self, x: Floats) -> Floats:
-        if x.shape != (len(self.coordinates),):
-            raise ValueError(
-                f"A position holds {', '.join(self.coordinates)}, not {x.size} numbers."
-            )
-        return x[:, None]
 
     def _evaluate(self, program: Program, points: Floats) -> Floats:
         results = np.empty((len(program.outputs), points.shape[1]))

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ravine import checks
+from ravine.objectives.logistic import sigmoid, softplus
 from ravine.objectives.network import defaults
 from ravine.objectives.network.data import HELD_OUT, REACH, SHAPES, Points, draw
 from ravine.objectives.network.layers import ACTIVATIONS, Layers, with_ones
-from ravine.objectives.objective import Floats, Mask, Objective
+from ravine.objectives.objective import Floats, Vectorised
 from ravine.rules import Rule
 from ravine.wording import number
 
@@ -28,7 +29,7 @@ class Scores(NamedTuple):
     accuracies: Floats
 
 
-class Network(Objective):
+class Network(Vectorised):
     """Make one with `ravine.network`. Its coordinates are the weights, layer by layer."""
 
     def __init__(
@@ -43,13 +44,7 @@ class Network(Objective):
         self.start = layers.first_weights(np.random.default_rng(seed))
         self.matrices = [w[:, :-1] for w in layers.split(np.arange(layers.size))[:-1]]
         """For each hidden layer, the places of its weights without the biases."""
-        super().__init__(
-            lambda w: self.values(w[:, None]),
-            lambda w: self.gradients(w[:, None]),
-            name=shape,
-            coordinates=_names(tuple(layers.shapes)),
-            preset=defaults.preset(layers, self.start),
-        )
+        super().__init__(shape, _names(tuple(layers.shapes)), defaults.preset(layers, self.start))
         self.typical_move = float(f"{defaults.TYPICAL_MOVE * defaults.scale(layers):.1g}")
         widths = "-".join(str(units) for units, _ in [(2, 0), *layers.shapes])
         self.reading = f"a {widths} {layers.activation} network on {shape}"
@@ -82,11 +77,10 @@ class Network(Objective):
     @np.errstate(all="ignore")
     def scores(self, points: Floats, data: Points) -> Scores:
         """The log loss and the share classified right, for each column of weights."""
-        signs, parts = 2 * data.labels - 1, [np.empty((2, 0))]
+        signs, parts = 1 - 2 * data.labels, [np.empty((2, 0))]
         for logits in self.layers.logits(points, with_ones(data.inputs)):
-            margins = logits * signs
-            losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)
-            parts.append(np.array([losses.sum(axis=1), (margins > 0).sum(axis=1)]))
+            wrong = logits * signs
+            parts.append(np.array([softplus(wrong).sum(axis=1), (wrong < 0).sum(axis=1)]))
         return Scores(*np.hstack(parts) / len(signs))
 
     @np.errstate(all="ignore")
@@ -95,9 +89,8 @@ class Network(Objective):
         inputs = np.array(inputs, dtype=float, ndmin=2)
         if inputs.shape[1:] != (2,) or not inputs.size:
             raise ValueError(f"inputs must have a row of two numbers a point, not {inputs.shape}.")
-        column = np.array(weights, dtype=float).reshape(-1, 1)
-        ((logits,),) = self.layers.logits(column, with_ones(inputs))
-        return np.asarray(1 / (1 + np.exp(-logits)))
+        ((logits,),) = self.layers.logits(self.column(weights), with_ones(inputs))
+        return sigmoid(logits)
 
     @np.errstate(all="ignore")
     def logit_map(self, weights: Floats, size: int) -> Floats:
@@ -108,9 +101,6 @@ class Network(Objective):
 
     def hessian_product(self, weights: Floats) -> Callable[[Floats], Floats]:
         return self.layers.hessian_product(weights, self._inputs, self.training.labels)
-
-    def undefined_at(self, points: Floats) -> Mask:
-        return np.zeros(points.shape[1], dtype=bool)
 
 
 @lru_cache(maxsize=8)

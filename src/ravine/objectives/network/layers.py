@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ravine.objectives.logistic import sigmoid
 from ravine.objectives.objective import Floats
 
 # Networks go through together only while their activations stay in the processor's cache.
@@ -28,12 +29,6 @@ class Activation(NamedTuple):
     """Of the first weights, so that a signal keeps its size from layer to layer."""
 
 
-def _sigmoid(z: Floats) -> Floats:
-    np.exp(np.negative(z, out=z), out=z)
-    z += 1
-    return np.reciprocal(z, out=z)
-
-
 ACTIVATIONS = {
     "tanh": Activation(
         lambda z: np.tanh(z, out=z),
@@ -44,7 +39,7 @@ ACTIVATIONS = {
     "relu": Activation(
         lambda z: np.maximum(z, 0, out=z), lambda a: np.sign(a, out=a), np.zeros_like, 2**0.5
     ),
-    "sigmoid": Activation(_sigmoid, lambda a: np.multiply(a, 1 - a, out=a), lambda a: 1 - 2 * a, 3),
+    "sigmoid": Activation(sigmoid, lambda a: np.multiply(a, 1 - a, out=a), lambda a: 1 - 2 * a, 3),
 }
 
 
@@ -84,7 +79,7 @@ class Layers:
         slope, gradients = ACTIVATIONS[self.activation].slope, np.empty(weights.shape[::-1])
         for group, layers in self._groups(weights, inputs):
             *outputs, errors = self._forward(layers, inputs)
-            _sigmoid(errors)
+            sigmoid(errors)
             errors -= labels
             errors /= len(labels)
             for k, gradient in reversed([*enumerate(self.split(gradients[group]))]):
@@ -107,7 +102,7 @@ class Layers:
         *outputs, logits = (
             o if o is inputs else o[0] for o in self._forward(self.split(weights[None]), inputs)
         )
-        chances = _sigmoid(logits)
+        chances = sigmoid(logits)
         errors = [(chances - labels) / len(labels)]
         slopes, bends = [np.ones(1)], [chances * (1 - chances) / len(labels)]
         for layer, output in zip(layers[:0:-1], outputs[:0:-1], strict=True):
@@ -132,8 +127,6 @@ class Layers:
         return product
 
     def _groups(self, weights: Floats, inputs: Floats) -> Iterator[tuple[slice, list[Floats]]]:
-        if len(weights) != self.size:
-            raise ValueError(f"This network has {self.size:,} weights, not {len(weights):,}.")
         count = max(1, _CACHED_VALUES // (self._units * inputs.shape[1]))
         for first in range(0, weights.shape[1], count):
             group = slice(first, first + count)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ravine.objectives.logistic import sigmoid, softplus
 from ravine.objectives.objective import Floats
 
 # The share of a column's spread that earlier columns leave unexplained.
@@ -24,25 +25,13 @@ def qr_triangle(block: Callable[[slice], Floats], rows: int, width: int) -> Floa
     """R such that RᵀR = AᵀA/n, for the matrix A whose rows `block` returns."""
     parts, triangle = list(blocks(rows, width, at_least=4 * width)), np.zeros((width, width))
     if len(parts) > 1:  # AᵀA is several times as quick, and good to ten digits if well conditioned.
-        gram = sum((a.T @ a for a in map(block, parts)), triangle) / rows
+        gram = sum((a.T @ a for a in map(block, blocks(rows, width, width))), triangle) / rows
         size = np.sqrt(np.diag(gram)) + 1e-150
         if np.linalg.eigvalsh(gram / size / size[:, None])[0] > 1e-5:
             return np.linalg.cholesky(gram).T.astype(np.float64)
     for part in parts:
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block(part)]), mode="r"))
     return triangle / math.sqrt(rows)
-
-
-def sigmoid(z: Floats) -> Floats:
-    result = np.negative(z)  # The rest is in place: a sweep spends most of its time here.
-    with np.errstate(over="ignore"):
-        np.exp(result, out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
-def softplus(z: Floats) -> Floats:
-    return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +45,9 @@ class Moments:
 
     @classmethod
     def of(cls, x: Floats, y: Floats) -> "Moments":
-        rows, width = x.shape
-        centre = x.mean(axis=0)
-        squares = sum(((x[part] - centre) ** 2).sum(axis=0) for part in blocks(rows, width))
-        centre[0] = 0
-        spread = np.sqrt(np.where(np.equal(squares, 0), rows, squares) / rows)
-        r = qr_triangle(lambda i: np.column_stack([x[i] - centre, y[i]]), rows, width + 1)
+        centre = np.append(0, x.mean(axis=0)[1:])
+        r = qr_triangle(lambda i: np.column_stack([x[i] - centre, y[i]]), len(x), len(centre) + 1)
+        spread = np.array([1, *(size or 1 for size in np.linalg.norm(r[:, 1:-1], axis=0))], float)
         return cls(centre, spread, r / np.append(spread, 1))
 
     def whitening(self) -> Floats:
@@ -77,7 +63,8 @@ def dependencies(moments: Moments) -> tuple[dict[int, list[int]], dict[int, list
     near: dict[int, list[int]] = {}
     # A column far from zero has already lost digits to rounding.
     noise = 1e-15 * np.abs(moments.centre) / moments.spread
-    for j, column in enumerate(r.T):
+    is_plain = np.abs(np.diag(r)).min() > NEARLY_COLLINEAR and noise.max() < COLLINEAR
+    for j, column in enumerate(() if is_plain else r.T):
         along = basis[:j] @ column
         rest = column - along @ basis[:j]
         rest -= (basis[:j] @ rest) @ basis[:j]  # Gram–Schmidt needs a second pass to be accurate.
@@ -94,6 +81,7 @@ def dependencies(moments: Moments) -> tuple[dict[int, list[int]], dict[int, list
     return exact, near
 
 
+@np.errstate(over="ignore")
 def newton(x: Floats, y: Floats, moments: Moments) -> tuple[Floats, Floats | None]:
     """The best logistic weights for the standardised columns. If the classes are separable there
     are none: the weights then only approach the lowest loss, and the second value is a direction

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ravine.objectives.objective import Floats, Mask, Objective, Preset
+from ravine.objectives.logistic import sigmoid, softplus
+from ravine.objectives.objective import Floats, Mask, Objective, Preset, Vectorised
 from ravine.objectives.table import algebra
 from ravine.objectives.table.dataset import Dataset
 from ravine.wording import counted
@@ -22,7 +23,7 @@ class Scaling(StrEnum):
     RAW = "raw"
 
 
-class TableLoss(Objective):
+class TableLoss(Vectorised):
     """Its coordinates are the intercept and a weight for each feature, (x − centre) / scale."""
 
     def __init__(self, data: Dataset, scaling: Scaling = Scaling.STANDARD) -> None:
@@ -54,28 +55,22 @@ class TableLoss(Objective):
         """About how far a weight has to go. It scales the step size of the adaptive rules."""
         reach = np.maximum(np.abs(self.best - self.start), self._y_spread / sizes / 10) * 0.75
         middle = (self.best + self.start) / 2
-        super().__init__(
-            lambda w: self.values(self._column(w)),
-            lambda w: self.gradients(self._column(w)),
-            name=f"{self.measure} of {data.target} in {data.name}",
-            coordinates=("intercept", *(feature.name for feature in data.features)),
-            preset=Preset(
-                start=tuple(self.start.tolist()),
-                steps=500,
-                view=tuple(zip((middle - reach).tolist(), (middle + reach).tolist(), strict=True)),
-                minima=None if self.separable else (tuple(self.best.tolist()),),
-                description=f"{counted(data.rows, 'row')}, "
-                f"{counted(len(data.features), 'feature')}",
-            ),
+        preset = Preset(
+            start=tuple(self.start.tolist()),
+            steps=500,
+            view=tuple(zip((middle - reach).tolist(), (middle + reach).tolist(), strict=True)),
+            minima=None if self.separable else (tuple(self.best.tolist()),),
+            description=f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}",
         )
+        names = ("intercept", *(feature.name for feature in data.features))
+        super().__init__(f"{self.measure} of {data.target} in {data.name}", names, preset)
         if scaling is not Scaling.RAW:
             self.reading += ", over the weights of standardised columns"
 
     @cached_property
     def lowest_loss(self) -> float:
-        if self.data.logistic:
-            return self.value(self.best)
-        return float(self.data.moments.triangle[-1, -1] ** 2)
+        residual = float(self.data.moments.triangle[-1, -1])
+        return self.value(self.best) if self.data.logistic else residual**2
 
     @np.errstate(all="ignore")
     def values(self, points: Floats) -> Floats:
@@ -83,16 +78,22 @@ class TableLoss(Objective):
             return self.lowest_loss + self.excess(points)
         total, slopes = np.zeros(points.shape[1]), self._unscale @ points
         for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
-            signs = 1 - 2 * self.data.y[part, None]
-            total += algebra.softplus(signs * (self._rows(part) @ slopes)).sum(axis=0)
+            signs = 1 - 2 * self.data.y[part]
+            total += softplus(slopes.T @ self._rows(part).T * signs).sum(axis=1)
         return total / self.data.rows
 
     @np.errstate(all="ignore")
     def excess(self, points: Floats) -> Floats:
-        """The loss above the lowest. For least squares, without subtracting nearly equal sums."""
-        if self.data.logistic:
-            return np.maximum(self.values(points) - self.lowest_loss, 0)
-        return np.asarray(((self.root @ (points - self.best[:, None])) ** 2).sum(axis=0))
+        """The loss above the lowest, without subtracting nearly equal sums."""
+        errors: Floats = ((self.root @ (points - self.best[:, None])) ** 2).sum(axis=0)
+        # So near a log loss's minimum its quadratic has more digits right, and needs no rows.
+        excess = self.quadratic_excess(points) if self.data.logistic else errors
+        if self.data.logistic and (far := ~(errors < 1e-10) | self.separable).any():
+            excess[far] = np.maximum(self.values(points[:, far]) - self.lowest_loss, 0)
+        return excess
+
+    def quadratic_excess(self, points: Floats) -> Floats:
+        return np.asarray(((self.hessian_root @ (points.T - self.best).T) ** 2).sum(axis=0) / 2)
 
     @np.errstate(all="ignore")
     def gradients(self, points: Floats) -> Floats:
@@ -100,19 +101,13 @@ class TableLoss(Objective):
             return 2 * self.root.T @ (self.root @ points - self.data.moments.triangle[:-1, -1:])
         total, slopes = np.zeros(points.shape), self._unscale @ points
         for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
-            misses = algebra.sigmoid((rows := self._rows(part)) @ slopes)
-            misses -= self.data.y[part, None]
-            total += rows.T @ misses
+            misses = sigmoid((rows := self._rows(part)) @ slopes)
+            total += rows.T @ np.subtract(misses, self.data.y[part, None], out=misses)
         return self._unscale.T @ total / self.data.rows
 
     def hessians(self, points: Floats, spacing: float = 0) -> Floats:
-        if not self.data.logistic:
-            return np.broadcast_to(2 * self.root.T @ self.root, (points.shape[1], *self.root.shape))
-        roots = map(self._hessian_root, points.T)
-        return np.array([r.T @ r for r in roots]).reshape(-1, *self.root.shape)
-
-    def undefined_at(self, points: Floats) -> Mask:
-        return np.zeros(points.shape[1], dtype=bool)
+        roots = map(self._hessian_root, points.T) if self.data.logistic else [self.hessian_root]
+        return np.broadcast_to([r.T @ r for r in roots], (points.shape[1], *self.root.shape))
 
     @cached_property
     def hessian_root(self) -> Floats:
@@ -154,36 +149,27 @@ class TableLoss(Objective):
         """The loss over two weights, with the others held at `at`, or at their best values."""
         if first == second or not all(0 <= j < len(self.best) for j in (first, second)):
             raise ValueError(f"Choose two different weights out of {len(self.best)}.")
-        return _Plane(self, [first, second], self._column(self.best if at is None else at))
+        return _Plane(self, [first, second], self.column(self.best if at is None else at))
 
     def _rows(self, part: slice) -> Floats:
         return self.data.x[part] - self._origin if self._origin.any() else self.data.x[part]
 
+    @np.errstate(over="ignore")
     def _hessian_root(self, weights: Floats) -> Floats:
         def weighted(part: slice) -> Floats:
-            p = algebra.sigmoid(-np.abs((rows := self._rows(part)) @ slopes))
+            p = sigmoid(-np.abs((rows := self._rows(part)) @ slopes))
             return rows * np.sqrt(p * (1 - p))[:, None]
 
         slopes = self._unscale @ weights
         return algebra.qr_triangle(weighted, *self.data.x.shape) @ self._unscale
 
-    def _column(self, weights: ArrayLike) -> Floats:
-        if len(column := np.array(weights, dtype=np.float64).reshape(-1, 1)) != len(self.best):
-            raise ValueError(f"This table has {len(self.best)} weights, not {len(column)}.")
-        return column
 
-
-class _Plane(Objective):
+class _Plane(Vectorised):
     def __init__(self, whole: TableLoss, pair: list[int], held: Floats) -> None:
         self._whole, self._pair, self._held = whole, pair, held
-        view = whole.preset.view or ()
-        super().__init__(
-            lambda w: self.values(w[:, None]),
-            lambda w: self.gradients(w[:, None]),
-            name=whole.name,
-            coordinates=[whole.coordinates[j] for j in pair],
-            preset=Preset(tuple(whole.start[pair].tolist()), view=tuple(view[j] for j in pair)),
-        )
+        view = tuple((whole.preset.view or ())[j] for j in pair)
+        preset = Preset(tuple(whole.start[pair].tolist()), view=view)
+        super().__init__(whole.name, [whole.coordinates[j] for j in pair], preset)
 
     def values(self, points: Floats) -> Floats:
         return self._whole.values(self._filled(points))
