@@ -30,6 +30,7 @@ class Loop(NamedTuple):
     scheduler: Callable | None = None
     step_scheduler_every: int = 1
     zero_grad: Callable = lambda optimizer: optimizer.zero_grad()
+    constant: float = 0.0
 
 
 def factors(function):
@@ -47,6 +48,7 @@ def up_and_down(length):
 HEALTHY = {
     "constant": Loop(),
     "half the step size": Loop(0.5, zero_grad=lambda optimizer: optimizer.zero_grad(False)),
+    "1,000 added to the loss": Loop(constant=1e3),
     "warm-up and decay": Loop(scheduler=up_and_down(STEPS)),
     "cosine by epoch": Loop(scheduler=cosine(EPOCHS), step_scheduler_every=EPOCH),
     "tenfold drops": Loop(scheduler=factors(lambda k: 0.1 ** (3 * k // STEPS))),
@@ -97,7 +99,7 @@ def train(task, seed, method, lr, loop, watch=None):
     for step in range(1, STEPS + 1):
         x, y = batches[step % len(batches)]
         loop.zero_grad(optimizer)
-        loss = loss_fn(model(x), y)
+        loss = loss_fn(model(x), y) + loop.constant
         loss.backward()
         optimizer.step()
         if monitor:

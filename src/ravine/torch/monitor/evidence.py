@@ -130,6 +130,7 @@ class Evidence:
         found = [verdict for verdict in (failure, cause, pace, self.edge.verdict()) if verdict]
         # What a blow-up leaves alive may creep along, and a larger step is no cure for that.
         has_room = self.edge.has_room and not {"diverged", "collapsed"} & set(self.said)
+        has_room = has_room and not self.loss.fell_at_once
         if not found and has_room and (too_small := self.alignment.verdict(self.loss.progress)):
             found.append(too_small)
         if should_fall and not found and (stagnation := self.loss.stagnation()):

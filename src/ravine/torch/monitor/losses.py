@@ -13,6 +13,8 @@ _BLOCK = 20
 FEWEST_LOSSES = 2 * _BLOCK
 # Many good runs start on a plateau.
 _LONGEST_PLATEAU = 200
+# A few units in the last place of a float32.
+_ROUNDING = 3e-7
 # Held-out losses that must all lie above the best one.
 _RISES = 3
 FEWEST_HELD_OUT = _RISES + 2
@@ -65,6 +67,12 @@ class LossWatch:
         return 1 - now / start if start > 0 and now >= 0 else math.nan
 
     @property
+    def fell_at_once(self) -> bool:
+        """Most of the fall came in the first few steps. A constant in the loss does not hide it."""
+        early, later = self.untrained - self.first_level, self.first_level - self.level
+        return early > max(3 * later, 10 * self.noise)
+
+    @property
     def is_gone(self) -> bool:
         return bool(self.recent) and abs(self.recent[-1]) < 1e-6 * self.first
 
@@ -104,7 +112,9 @@ class LossWatch:
         if self.count < _LONGEST_PLATEAU:
             return None
         start, now = self.untrained, statistics.median(self.recent)
-        if min(now, self.level) < start - abs(start) / 100:
+        # A loss may hold a large constant, so a fall that is clear of the noise counts too.
+        clear = max(1.5 * self.noise, _ROUNDING * abs(start))
+        if min(now, self.level) < start - min(abs(start) / 100, clear):
             return None
         return Verdict(
             "not-learning",
