@@ -19,6 +19,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from benchmarks.runs import DEVICE
 from benchmarks.tasks import in_batches, mnist1d, seeded, tensors, token_loss
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -92,6 +93,28 @@ def gpt_words():
     """Two blocks of width 64, with a tied output layer, predict the words of `asyncio`'s source."""
     data = split(*_source_windows("asyncio", r"\w+|[^\w ]", 512, 32), 8, 256)
     return task(GPT(512, 64, 32, 2, tied=True), token_loss, 450, *data)
+
+
+class MixedPrecisionGPT(GPT):
+    def forward(self, ids):
+        with torch.autocast(ids.device.type, torch.bfloat16):
+            return super().forward(ids).float()
+
+
+@functools.cache
+def _torch_source(windows, context):
+    files = sorted(Path(torch.__file__).parent.rglob("*.py"))
+    text = bytearray(re.sub(b"  +", b" ", b"".join(path.read_bytes() for path in files)))
+    every = torch.frombuffer(text, dtype=torch.uint8).unfold(0, context + 1, context + 1)
+    chosen = every[:: len(every) // windows][:windows].to(DEVICE, torch.long)
+    return chosen[:, :-1], chosen[:, 1:]
+
+
+@seeded
+def gpt_bytes():
+    """For a GPU: six blocks of width 384, 11 million weights, read 10 MB of torch's source once."""
+    data = split(*_torch_source(600 * 64 + 2 * 512, 256), 64, 512)
+    return task(MixedPrecisionGPT(256, 384, 256, 6, tied=False).to(DEVICE), token_loss, 600, *data)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
     python -m benchmarks.monitor [overhead] [verdicts] [overfitting] [edge]
 
-The overhead takes seconds, the rest about five minutes.
+The overhead takes seconds, the rest about 13 minutes.
 """
 
 import functools
@@ -19,7 +19,7 @@ from torch import nn
 
 from benchmarks import held_out_tasks, monitor_runs, more_tasks, tasks
 from benchmarks.monitor_runs import BROKEN, HEALTHY, OPTIMIZERS, mean_loss
-from benchmarks.runs import remembered
+from benchmarks.runs import ON_GPU, clock, remembered
 from ravine.torch import SGD, Monitor
 
 # No threshold was set on these tasks, nor on any run of plain SGD or RMSprop.
@@ -48,23 +48,28 @@ def step(model, loss_fn, batch, optimizer, monitor):
 def overhead(block=64):
     """Twin models take steps by turns, one of them watched. The median block counts.
 
-    A block's whole CPU time is taken, since the monitor puts work off to every 64th step.
+    A block's whole CPU time is taken, since the monitor puts work off to every 64th step. On a
+    GPU a turn is a whole block, in wall time, so that no step is waited for.
     """
     optimizers = {"ravine.torch.SGD": lambda model, *_: SGD(model.parameters(), 0.03, 0.9)}
     optimizers |= {"torch.optim.SGD": OPTIMIZERS["sgd"], "torch.optim.AdamW": OPTIMIZERS["adamw"]}
     print(f"{'task':18} {'optimizer':18} {'step':>9} {'overhead':>9}")
-    for task, rounds in (tasks.mnist_bn_cnn, 20), (held_out_tasks.wide_autoencoder, 3):
+    cases, turn = [(tasks.mnist_bn_cnn, 20), (held_out_tasks.wide_autoencoder, 5)], 1
+    if ON_GPU:
+        cases, turn = [(held_out_tasks.gpt_bytes, 5)], block
+    for task, rounds in cases:
         for name, make in optimizers.items():
             twins, times = [task()[:3] for _ in range(2)], []
             steppers = [make(model, 1e-3, None) for model, *_ in twins]
             monitors = None, Monitor(steppers[1], on_verdict=None)
             for _ in range(rounds):
                 spent = [0.0, 0.0]
-                for _, twin in itertools.product(range(block), (0, 1)):
+                for _, twin in itertools.product(range(block // turn), (0, 1)):
                     model, loss_fn, batches = twins[twin]
-                    batch, start = random.choice(batches), time.thread_time()
-                    step(model, loss_fn, batch, steppers[twin], monitors[twin])
-                    spent[twin] += (time.thread_time() - start) / block
+                    chosen, start = random.choices(batches, k=turn), clock(time.thread_time)
+                    for batch in chosen:
+                        step(model, loss_fn, batch, steppers[twin], monitors[twin])
+                    spent[twin] += (clock(time.thread_time) - start) / block
                 times.append(spent)
             ratio = statistics.median(b / a for a, b in times)
             alone = 1e3 * statistics.median(a for a, _ in times)

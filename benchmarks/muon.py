@@ -2,8 +2,8 @@
 
     python -m benchmarks.muon [steps] [avx2] [training]
 
-float32 weights, two threads. Every time is a median. torch's side is `torch.optim.Muon`, with
-`AdamW(fused=True)` beside it for a whole model.
+float32 weights, on a GPU if there is one and otherwise on two threads. Every time is a median.
+torch's side is `torch.optim.Muon`, with `AdamW(fused=True)` beside it for a whole model.
 """
 
 import os
@@ -12,14 +12,21 @@ import sys
 from functools import partial
 
 import torch
-from torch import nn
 
 import ravine.torch
+from benchmarks.held_out_tasks import GPT, MixedPrecisionGPT
 from benchmarks.optimizer import interleaved, main, row, stepper
+from benchmarks.runs import DEVICE, ON_GPU
+from benchmarks.tasks import token_loss
 
 TORCHS = partial(torch.optim.Muon, adjust_lr_fn="match_rms_adamw")
 # Width, and the number of blocks.
 SIZES = {64: 4, 128: 4, 256: 4, 512: 1, 768: 1}
+# Width, blocks and sequences of 256 tokens.
+MODELS = [(64, 4, 4), (256, 4, 4)]
+if ON_GPU:
+    SIZES = {256: 6, 512: 8, 768: 12, 1024: 24, 2048: 8}
+    MODELS = [(384, 6, 64), (768, 12, 128)]
 
 
 def ravines(params):
@@ -34,7 +41,7 @@ def steps(sizes=SIZES):
         actions = {name: stepper(make, shapes * blocks) for name, make in makers.items()}
         ms = interleaved(actions, seconds=2, least=3)
         label = f"width {width}, {4 * blocks} matrices"
-        row(label, *(f"{ms[name]:.1f}" for name in makers), f"{ms['torch'] / ms['ravine']:.2f}×")
+        row(label, *(f"{ms[name]:.2f}" for name in makers), f"{ms['torch'] / ms['ravine']:.2f}×")
 
 
 def avx2():
@@ -45,27 +52,21 @@ def avx2():
     subprocess.run([sys.executable, "-c", code], env=os.environ | limits, check=True)
 
 
-def transformer(width):
-    blocks = [
-        nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True)
-        for _ in range(4)
-    ]
-    return nn.Sequential(nn.Embedding(256, width), *blocks, nn.Linear(width, 256))
-
-
 def glued(model):
     named, split = dict(model.named_parameters()), ravine.torch.optimizers.muon_split(model)
     rest = torch.optim.AdamW([named[name] for name in split.adamw], fused=True)
     return [TORCHS([named[name] for name in split.muon]), rest]
 
 
-def trainer(make, width):
-    model, tokens = transformer(width), torch.randint(256, (16, 64))
+def trainer(make, width, blocks, sequences):
+    with torch.device(DEVICE):
+        model = (MixedPrecisionGPT if ON_GPU else GPT)(256, width, 256, blocks, tied=False)
+        tokens = torch.randint(256, (sequences, 256))
     optimizers = make(model)
 
     def train():
         model.zero_grad()
-        nn.functional.cross_entropy(model(tokens).mT, tokens.roll(1)).backward()
+        token_loss(model(tokens), tokens.roll(1)).backward()
         for optimizer in optimizers:
             optimizer.step()
 
@@ -78,13 +79,15 @@ def training():
         "torch": glued,
         "ravine": lambda model: [ravine.torch.Muon(model)],
     }
-    row("whole step, 1,024 tokens", *(f"{name} ms" for name in makers), "vs torch", "÷ AdamW")
-    for width in (64, 256):
-        ms = interleaved({name: trainer(make, width) for name, make in makers.items()}, seconds=3)
+    row("whole step of a GPT", *(f"{name} ms" for name in makers), "vs torch", "÷ AdamW")
+    for size in MODELS:
+        actions = {name: trainer(make, *size) for name, make in makers.items()}
+        ms = interleaved(actions, seconds=3, least=3)
         ratios = ms["torch"] / ms["ravine"], ms["ravine"] / ms["AdamW"]
         times = (f"{ms[name]:.1f}" for name in makers)
-        row(f"width {width}, 4 blocks", *times, *(f"{ratio:.2f}×" for ratio in ratios))
+        label = f"{size[1]} × {size[0]}, {256 * size[2]:,} tokens"
+        row(label, *times, *(f"{ratio:.2f}×" for ratio in ratios))
 
 
 if __name__ == "__main__":
-    main(steps, avx2, training)
+    main(steps, *[avx2] * (not ON_GPU), training)

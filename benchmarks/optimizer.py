@@ -1,8 +1,9 @@
 """Times `ravine.torch.SGD` beside torch's default and fused paths, interleaved in one run.
 
-    python -m benchmarks.optimizer [steps] [training] [first] [operations]
+    python -m benchmarks.optimizer [steps] [training] [first]
 
-float32, Nesterov with weight decay, two threads. Every step time is a median.
+Nesterov with weight decay, on a GPU if there is one and otherwise on two threads. Every time is
+a median. `CUDA_VISIBLE_DEVICES=` hides the GPU.
 """
 
 import random
@@ -16,7 +17,7 @@ import torch
 from torch import nn
 
 import ravine.torch
-from tests.torch.counting import counted, meta_parameters
+from benchmarks.runs import DEVICE, ON_GPU, clock
 
 SETTINGS = {"lr": 1e-3, "momentum": 0.9, "nesterov": True, "weight_decay": 1e-4}
 OPTIMIZERS = {
@@ -25,8 +26,9 @@ OPTIMIZERS = {
     "ravine": partial(ravine.torch.SGD, **SETTINGS),
     "statistics": partial(ravine.torch.SGD, track_statistics=True, **SETTINGS),
 }
-# A step reads the parameter, the gradient and the buffer, and writes two of them.
-BYTES_A_VALUE = 5 * 4
+# A step reads the parameter, the gradient and the buffer, and writes two of them. In 16 bits it
+# reads and writes a compensation too.
+BYTES_A_VALUE = {torch.float32: 5 * 4, torch.bfloat16: 3 * 2 + 4 * 4}
 
 FIRST_STEP = """
 import time, torch
@@ -78,17 +80,21 @@ def gpt2_shapes(width=768):
 
 
 def interleaved(actions, seconds, least=7):
-    """Median milliseconds. The order is shuffled, so that none always inherits another's cache."""
-    names = list(actions)
+    """Median milliseconds. The order is shuffled, so that none always inherits another's cache.
+
+    A GPU works while the host prepares the next call, as in training, so several are timed at once.
+    """
+    names, calls = list(actions), 5 if ON_GPU else 1
     for name in names * 2:
         actions[name]()
     times = {name: [] for name in names}
-    deadline = time.perf_counter() + seconds
+    deadline = time.perf_counter() + (seconds / 8 if ON_GPU else seconds)
     while time.perf_counter() < deadline or len(times[names[0]]) < least:
         for name in names:
-            started = time.perf_counter()
-            actions[name]()
-            times[name].append(time.perf_counter() - started)
+            started = clock()
+            for _ in range(calls):
+                actions[name]()
+            times[name].append((clock() - started) / calls)
         random.shuffle(names)
     return {name: 1e3 * statistics.median(values) for name, values in times.items()}
 
@@ -97,8 +103,8 @@ def row(label, *cells):
     print(f"{label:28}" + "".join(f"{cell:>12}" for cell in cells))
 
 
-def stepper(make, shapes):
-    params = [nn.Parameter(torch.randn(shape)) for shape in shapes]
+def stepper(make, shapes, dtype=torch.float32):
+    params = [nn.Parameter(torch.randn(shape, dtype=dtype, device=DEVICE)) for shape in shapes]
     for param in params:
         param.grad = torch.randn_like(param)
     return make(params).step
@@ -113,27 +119,31 @@ def steps():
     }
     peers = ["default ms", "fused ms", "ravine ms", "vs default", "vs fused", "statistics"]
     row("optimizer step", *peers, "ravine GB/s", "x += y GB/s")
-    for label, shapes in cases.items():
+    cases = {label: (shapes, torch.float32) for label, shapes in cases.items()}
+    if ON_GPU:
+        cases["GPT-2 XL's width"] = gpt2_shapes(1600), torch.float32
+        cases["GPT-2's, bfloat16"] = gpt2_shapes(), torch.bfloat16
+    for label, (shapes, dtype) in cases.items():
         values = sum(torch.Size(shape).numel() for shape in shapes)
-        actions = {name: stepper(make, shapes) for name, make in OPTIMIZERS.items()}
+        actions = {name: stepper(make, shapes, dtype) for name, make in OPTIMIZERS.items()}
         # Two arrays that fill as much memory as a step's three.
-        x, y = torch.ones(2, values * 3 // 2)
+        x, y = torch.ones(2, values * 3 // 2, device=DEVICE)
         ms = interleaved({**actions, "memory": partial(x.add_, y)}, seconds=4)
         row(
             label,
             *(f"{ms[name]:.3g}" for name in ("default", "fused", "ravine")),
             *(f"{ms[name] / ms['ravine']:.2f}×" for name in ("default", "fused")),
             f"{ms['statistics'] / ms['ravine'] - 1:+.0%}",
-            f"{values * BYTES_A_VALUE / ms['ravine'] / 1e6:.1f}",
+            f"{values * BYTES_A_VALUE[dtype] / ms['ravine'] / 1e6:.1f}",
             f"{3 * x.nbytes / ms['memory'] / 1e6:.1f}",
         )
         del actions, x, y
 
 
 def trainer(make, build, inputs):
-    model = build()
+    model, inputs = build().to(DEVICE), inputs.to(DEVICE)
     optimizer = make(model.parameters())
-    labels = torch.randint(10, (len(inputs),))
+    labels = torch.randint(10, (len(inputs),), device=DEVICE)
 
     def train():
         optimizer.zero_grad()
@@ -149,12 +159,14 @@ def training():
         "ResNet-18, 8 × 224²": (resnet18, torch.randn(8, 3, 224, 224)),
         "5.8M perceptron, batch 32": (perceptron, torch.randn(32, 784)),
     }
-    names = ("default", "fused", "ravine")
-    row("whole training step", *(f"{name} ms" for name in names), "vs default", "vs fused")
+    if ON_GPU:
+        cases["ResNet-18, 128 × 224²"] = resnet18, torch.randn(128, 3, 224, 224)
+    names = list(OPTIMIZERS)
+    row("whole training step", *names, "vs default", "vs fused")
     for label, case in cases.items():
         ms = interleaved({name: trainer(OPTIMIZERS[name], *case) for name in names}, seconds=4)
         ratios = (f"{ms[name] / ms['ravine']:.2f}×" for name in names[:2])
-        row(label, *(f"{ms[name]:.1f}" for name in names), *ratios)
+        row(label, *(f"{ms[name]:.2f} ms" for name in names), *ratios)
 
 
 def first():
@@ -163,23 +175,11 @@ def first():
     row("", *(f"{float(seconds):.2f}" for seconds in output.split()))
 
 
-def operations():
-    """What a GPU would be asked to do, counted on the meta device. Nothing is timed."""
-    makers = {"torch": partial(torch.optim.SGD, foreach=True, **SETTINGS)}
-    makers["ravine"] = OPTIMIZERS["ravine"]
-    makers["with statistics"] = OPTIMIZERS["statistics"]
-    row("100 tensors of 256²", "operations", "waits", "bytes/value")
-    for dtype in (torch.float32, torch.bfloat16):
-        for name, make in makers.items():
-            count = counted(make(meta_parameters(100, (256, 256), dtype)))
-            label = f"{str(dtype).removeprefix('torch.')}, {name}"
-            row(label, count.operations, count.waits, f"{count.peak_bytes / 100 / 256**2:.1f}")
-
-
 def main(*tables):
     random.seed(0)
     torch.manual_seed(0)
     torch.set_num_threads(2)
+    print(torch.cuda.get_device_name() if ON_GPU else "CPU", "with torch", torch.__version__)
     for table in tables:
         if table.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             table()
@@ -187,4 +187,4 @@ def main(*tables):
 
 
 if __name__ == "__main__":
-    main(steps, training, first, operations)
+    main(steps, training, first)

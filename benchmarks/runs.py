@@ -1,10 +1,23 @@
-"""Keeps the results of whole training runs on disk."""
+"""The device that the benchmarks run on, its clock, and whole runs' results kept on disk."""
 
 import functools
 import json
+import time
 from pathlib import Path
 
+import torch
+
 CACHE = Path(".benchmark_cache")
+ON_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if ON_GPU else "cpu"
+
+
+def clock(on_cpu=time.perf_counter):
+    """Seconds. With a GPU they are wall time, read once it has finished."""
+    if not ON_GPU:
+        return on_cpu()
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def remembered(function):

@@ -1,6 +1,6 @@
 """How `tune` compares with AdamW at the best step size of a grid, on the same schedule.
 
-    python -m benchmarks.tuning [--set unseen|design] [--ways WAY ...] [--tasks TASK ...]
+    python -m benchmarks.tuning [--set unseen|design|gpu] [--ways WAY ...] [--tasks TASK ...]
 
 Each way chooses on seed 0, and is scored by training on seeds 1 and 2. A set takes about ten
 minutes on one core. Results are kept in `.benchmark_cache`.
@@ -14,7 +14,7 @@ import time
 import torch
 
 from benchmarks import held_out_tasks, more_tasks, tasks
-from benchmarks.runs import remembered
+from benchmarks.runs import clock, remembered
 from ravine.torch import tune
 from ravine.torch.tuning.methods import METHODS
 from ravine.torch.tuning.recipe import Recipe, Schedule
@@ -24,8 +24,9 @@ _FAILURE = 0.98
 SETS = {
     "unseen": held_out_tasks.UNSEEN | more_tasks.HELD_OUT,
     "design": held_out_tasks.DESIGN | tasks.TASKS | more_tasks.DESIGN,
+    "gpu": {"gpt_bytes": held_out_tasks.gpt_bytes},
 }
-TASKS = SETS["unseen"] | SETS["design"]
+TASKS = SETS["unseen"] | SETS["design"] | SETS["gpu"]
 # The budget, and the share of the task's steps.
 WAYS = {"default": (4, 1), "two-thirds": (4, 2 / 3), "quarter-budget": (0.25, 1)}
 SCORING_SEEDS = (1, 2)
@@ -39,7 +40,7 @@ def mean_loss(model, loss_fn, batches):
 
 @remembered
 def whole_run(task, seed, method, lr, momentum, share):
-    """The loss to choose by, the loss to score by, the CPU seconds, and a constant guess's loss."""
+    """The loss to choose by, the loss to score by, the seconds, and a constant guess's loss."""
     model, loss_fn, batches, steps, *held_out = TASKS[task](seed)
     schedule = Schedule.over(round(share * steps))
     if method == "adamw":  # The yardstick gets torch's fastest step.
@@ -51,14 +52,14 @@ def whole_run(task, seed, method, lr, momentum, share):
         optimizer = recipe.optimizer(parameters, METHODS[method], lr, momentum)
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule)
     torch.manual_seed(seed)
-    began = time.process_time()
+    began = clock(time.process_time)
     for step in range(schedule.steps):
         inputs, targets = batches[step % len(batches)]
         optimizer.zero_grad()
         loss_fn(model(inputs), targets).backward()
         optimizer.step()
         scheduler.step()
-    seconds = time.process_time() - began
+    seconds = clock(time.process_time) - began
     model.train(not held_out)
     parts = held_out or [batches, batches]
     guess = tasks.constant_guess(parts[1])
@@ -78,7 +79,8 @@ def scored(task, settings, share=1):
 
 def tuned_adamw(task):
     """Step sizes a factor of 2 apart, widened until the best has a worse one on each side."""
-    losses, waiting = {}, [-1, 0, 1, 2] if "fine_tune_" in task else [1, 2, 3, 4, 5]
+    is_large = "fine_tune_" in task or task in SETS["gpu"]
+    losses, waiting = {}, [-1, 0, 1, 2] if is_large else [1, 2, 3, 4, 5]
     while waiting:
         losses |= {k: whole_run(task, 0, "adamw", 1e-3 * 2.0**k, 0.9, 1)[0] for k in waiting}
         best = min(losses, key=losses.get)
@@ -117,7 +119,7 @@ def main():
     results = {way: [] for way in given.ways}
     for task in given.tasks or SETS[given.set]:
         loss, seconds, _ = scored(task, yardstick := tuned_adamw(task))
-        print(f"{task}: AdamW at {yardstick[1]:g} ends at {loss:.4g} in {seconds:.2g} s")
+        print(f"{task}: AdamW at {yardstick[1]:g} ends at {loss:.4g} in {seconds:.3g} s")
         for way in given.ways:
             settings, cost = chosen(task, *WAYS[way])
             ours, _, failed = scored(task, settings, WAYS[way][1])

@@ -8,8 +8,10 @@ import torch
 from torch.testing._internal import common_optimizers
 
 from ravine.torch import SGD
+from tests.torch.devices import default_device, device, on_each_device  # noqa: F401
 from tests.torch.stepping import assert_same, path, step_together, twins  # noqa: F401
 
+pytestmark = on_each_device
 SHAPES = [(), (0,), (1,), (7,), (64,), (3, 0), (5, 9), (2, 1, 3), (2, 3, 4, 5), (1, 2, 1, 9)]
 REAL = [torch.float32, torch.float64]
 (TORCHS_OWN,) = (info for info in common_optimizers.optim_db if info.optim_cls is torch.optim.SGD)

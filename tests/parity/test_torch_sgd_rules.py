@@ -6,8 +6,10 @@ import torch
 
 import ravine
 from ravine.torch import SGD
+from tests.torch.devices import default_device, device, on_each_device  # noqa: F401
 from tests.torch.stepping import path  # noqa: F401
 
+pytestmark = on_each_device
 METHODS = {
     "gd": {},
     "heavy-ball": {"momentum": 0.9},

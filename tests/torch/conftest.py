@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from tests.torch.devices import default_device, device  # noqa: F401
 from tests.torch.stepping import path  # noqa: F401
 
 

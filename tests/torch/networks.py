@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from tests.torch import devices
+
 mse = nn.functional.mse_loss
 
 
 def data(examples=96, seed=0):
-    x = torch.randn(examples, 4, generator=torch.Generator().manual_seed(seed))
+    x = torch.randn(examples, 4, generator=torch.Generator().manual_seed(seed), device="cpu")
     return x, torch.sin(x[:, :1]) + 0.5 * x[:, 1:2] * x[:, 2:3]
 
 
@@ -19,16 +21,27 @@ def in_batches(x, y, size=16):
 
 
 def network(*middle):
+    """With the same weights on every device."""
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(4, 12), *middle, nn.Tanh(), nn.Linear(12, 1))
+    first, last = nn.Linear(4, 12, device="cpu"), nn.Linear(12, 1, device="cpu")
+    return placed(nn.Sequential(first, *middle, nn.Tanh(), last))
+
+
+def placed(thing):
+    """A module or a tensor, on the device that the test runs on."""
+    return thing.to(devices.current)
+
+
+def loss_on(model, batch, loss_fn=mse):
+    return loss_fn(model(placed(batch[0])), placed(batch[1]))
 
 
 def train(model, optimizer, scheduler, batches, steps, loss_fn=mse):
     """The loop that a user writes."""
     while steps:
-        for inputs, targets in batches:
+        for batch in batches:
             optimizer.zero_grad()
-            loss_fn(model(inputs), targets).backward()
+            loss_on(model, batch, loss_fn).backward()
             optimizer.step()
             scheduler.step()
             if not (steps := steps - 1):
@@ -46,6 +59,7 @@ def everything(model):
         "modes": [module.training for module in model.modules()],
         "hooks": [len(module._forward_hooks) for module in model.modules()],
         "torch": torch.get_rng_state().tolist(),
+        "gpu": [state.tolist() for state in torch.cuda.get_rng_state_all()],
         "python": random.getstate(),
         "numpy": np.random.get_state()[1].tolist(),  # noqa: NPY002
     }
@@ -68,6 +82,6 @@ class Restless(nn.Module):
 def restless_network():
     model = network(nn.BatchNorm1d(12), nn.Dropout(0.1), Restless(), nn.BatchNorm1d(12))
     model[4].eval()
-    mse(model(data()[0]), data()[1]).backward()
+    loss_on(model, data()).backward()
     model[0].bias.grad = None
     return model

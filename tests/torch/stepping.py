@@ -13,14 +13,17 @@ SAMPLES = Path(__file__).parent / "samples"
 NESTEROV = {"lr": 0.1, "momentum": 0.9, "nesterov": True, "weight_decay": 0.01}
 
 
-@pytest.fixture(params=["kernel", "operations"])
-def path(request, monkeypatch):
-    """Sends dense CPU tensors down one path, and fails the test if they take the other."""
-    if request.param == "kernel":
+@pytest.fixture(params=["kernel", "operations", "fused"])
+def path(request, monkeypatch, device):
+    """Sends dense tensors down one path. The CPU takes the last two as a GPU does."""
+    monkeypatch.setattr(operations, "FUSED_ON", (device,) * (request.param == "fused"))
+    if request.param != "kernel":
+        monkeypatch.setattr(native, "locate", lambda *_: None)
+        monkeypatch.setattr(lists, "IN_TURN", ())
+    elif device == "cpu":
         monkeypatch.setattr(operations, "update", lambda *_: pytest.fail("missed the kernel"))
     else:
-        monkeypatch.setattr(native, "locate", lambda *_: None)
-        monkeypatch.setattr(lists, "IN_TURN", ())  # Whole lists at once, as on a GPU.
+        pytest.skip("the kernel is the CPU's")
 
 
 def ones(*shape, dtype=torch.float32):

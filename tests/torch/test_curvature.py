@@ -9,7 +9,18 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 from ravine.torch import sharpness, tune
-from tests.torch.networks import data, everything, in_batches, mse, network, restless_network
+from tests.torch.devices import models_on_each_device
+from tests.torch.networks import (
+    data,
+    everything,
+    in_batches,
+    mse,
+    network,
+    placed,
+    restless_network,
+)
+
+pytestmark = models_on_each_device
 
 
 def dense_top(model, x, y):
@@ -18,10 +29,10 @@ def dense_top(model, x, y):
     def loss(flat):
         parts = flat.split([p.numel() for p in trainable.values()])
         values = {n: part.view_as(p) for (n, p), part in zip(trainable.items(), parts, strict=True)}
-        return mse(torch.func.functional_call(model, values, (x,)), y)
+        return mse(torch.func.functional_call(model, values, (placed(x),)), placed(y))
 
     flat = nn.utils.parameters_to_vector(trainable.values()).detach()
-    with sdpa_kernel(SDPBackend.MATH):
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
         return torch.linalg.eigvalsh(torch.autograd.functional.hessian(loss, flat))[-1].item()
 
 
@@ -64,7 +75,7 @@ def frozen_and_unused():
     ],
 )
 def test_matches_the_dense_hessian(build):
-    model = build()
+    model = placed(build())
     assert sharpness(model, mse, [data()]) == pytest.approx(dense_top(model, *data()), rel=2e-3)
 
 
@@ -87,7 +98,7 @@ def test_dropout_is_off():
 
 
 def test_sparse_embeddings():
-    table = nn.Embedding(3, 1, sparse=True)
+    table = placed(nn.Embedding(3, 1, sparse=True))
     batch = torch.tensor([0, 0, 0, 1]), torch.zeros(4, 1)
     assert sharpness(table, mse, [batch]) == pytest.approx(2 * 3 / 4, rel=1e-3)
     assert table.sparse
@@ -115,7 +126,7 @@ def test_says_when_it_stopped_early():
 def test_an_operation_without_a_second_derivative():
     # The loss is ((a + b) / 2)², whose Hessian has the eigenvalues 1 and 0.
     batch = torch.tensor([[0, 1]]), torch.zeros(1, 1)
-    assert sharpness(nn.EmbeddingBag(3, 1), mse, [batch]) == pytest.approx(1, rel=1e-3)
+    assert sharpness(placed(nn.EmbeddingBag(3, 1)), mse, [batch]) == pytest.approx(1, rel=1e-3)
 
 
 class Cube(torch.autograd.Function):
@@ -183,7 +194,7 @@ def test_a_gradient_that_is_of_no_loss_is_refused():
 
 @pytest.mark.parametrize("scale", [0, 1, 1e4, 1e8, 1e16])
 def test_zero_weights_far_from_the_targets(scale):
-    (x, y), line = data(), nn.Linear(4, 1, bias=False)
+    (x, y), line = data(), placed(nn.Linear(4, 1, bias=False))
     nn.init.zeros_(line.weight)
     expected = torch.linalg.eigvalsh(2 * x.T @ x / len(x))[-1].item()
     assert sharpness(line, mse, [(x, scale * y)]) == pytest.approx(expected, rel=2e-3)
@@ -193,7 +204,7 @@ def test_kinks_and_ties_raise_no_false_alarm():
     model = nn.Sequential(
         nn.Conv2d(1, 6, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(150, 1)
     )
-    nn.init.zeros_(model[0].bias)
+    nn.init.zeros_(placed(model)[0].bias)
     x, y = torch.rand(64, 1, 12, 12).round() * (torch.arange(12) > 6), torch.randn(64, 1)
     assert sharpness(model, mse, [(x, y)]) == pytest.approx(dense_top(model, x, y), rel=2e-3)
 
@@ -213,7 +224,10 @@ def test_a_model_that_cannot_run_in_float64():
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9")
 def test_torchs_global_switches_are_borne_and_kept(request):
     inputs, targets = data()
-    model, batches = Recurrent(), [(inputs, inputs.flatten(1)[:, :1].expand_as(targets).clone())]
+    model, batches = (
+        placed(Recurrent()),
+        [(inputs, inputs.flatten(1)[:, :1].expand_as(targets).clone())],
+    )
     expected = sharpness(model, mse, batches)
     conv = torch.backends.cudnn.conv
     request.addfinalizer(functools.partial(setattr, conv, "fp32_precision", conv.fp32_precision))

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.tensorboard import SummaryWriter
@@ -14,11 +15,21 @@ from torch.utils.tensorboard import SummaryWriter
 from ravine.torch import Monitor, tune
 from ravine.torch.integrations import lightning as for_lightning
 from ravine.torch.integrations import transformers as for_trainer
+from tests.torch import devices
+from tests.torch.devices import models_on_each_device
 from tests.torch.monitor.loops import BATCHES, OPTIMIZERS, watched
-from tests.torch.networks import data, mse, network
+from tests.torch.networks import data, loss_on, mse, network, placed
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(num_workers|pin_memory|LeafSpec)")
+pytestmark = [
+    models_on_each_device,
+    pytest.mark.filterwarnings("ignore:.*(num_workers|pin_memory|LeafSpec)"),
+]
 LOADER = DataLoader(TensorDataset(*data()), batch_size=8)
+
+
+@pytest.fixture(autouse=True)
+def _accelerate_forgets_its_device():
+    AcceleratorState._reset_state(reset_partial_state=True)
 
 
 def means(values, size):
@@ -27,7 +38,7 @@ def means(values, size):
 
 def assert_trained_as_planned(model, plan, predict=lambda model: model(TOKENS).logits):
     """By predictions, since Adam moves a weight that has no effect by its rounding errors."""
-    trained = predict(model)
+    trained = predict(model.cpu())
     model.load_state_dict(plan.weights)
     torch.testing.assert_close(trained, predict(model), rtol=1e-3, atol=1e-3)
 
@@ -46,14 +57,14 @@ def test_tensorboard_gets_every_step_and_the_verdict_as_the_run_goes(tmp_path):
     assert b"not being trained" in text.tensor_proto.string_val[0]
 
 
-def test_accelerates_wrapper_counts_only_real_steps():
-    accelerator, losses = Accelerator(gradient_accumulation_steps=3, cpu=True), []
+def test_accelerates_wrapper_counts_only_real_steps(device):
+    accelerator, losses = Accelerator(gradient_accumulation_steps=3, cpu=device == "cpu"), []
     model = network()
     model, optimizer = accelerator.prepare(model, OPTIMIZERS["adamw"](model))
     monitor = Monitor(optimizer, model)
-    for x, y in BATCHES:
+    for batch in BATCHES:
         with accelerator.accumulate(model):
-            accelerator.backward(loss := mse(model(x), y))
+            accelerator.backward(loss := loss_on(model, batch))
             monitor.record(loss)
             optimizer.step()
             optimizer.zero_grad()
@@ -81,7 +92,9 @@ class Regression(lightning.LightningModule):
 
 def fit(module, folder, checkpoint=None, **arguments):
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    trainer = lightning.Trainer(accelerator="cpu", default_root_dir=folder, **quiet, **arguments)
+    trainer = lightning.Trainer(
+        accelerator=devices.current, default_root_dir=folder, **quiet, **arguments
+    )
     held_out = DataLoader(TensorDataset(*data(seed=1)), batch_size=96)
     trainer.fit(module, LOADER, held_out, ckpt_path=checkpoint)
     return trainer
@@ -149,11 +162,13 @@ def language_model():
     torch.manual_seed(0)
     sizes = {"vocab_size": 16, "n_positions": 12, "n_embd": 8, "n_layer": 1, "n_head": 1}
     plain = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop", "bos_token_id"], 0)
-    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, **plain, eos_token_id=0))
+    config = transformers.GPT2Config(**sizes, **plain, eos_token_id=0)
+    return placed(transformers.GPT2LMHeadModel(config))
 
 
 def make_trainer(model, folder, arguments, **options):
-    quiet = {"report_to": "none", "disable_tqdm": True, "use_cpu": True, "logging_steps": 1}
+    quiet = {"report_to": "none", "disable_tqdm": True, "logging_steps": 1}
+    quiet["use_cpu"] = devices.current == "cpu"
     arguments = {
         "per_device_train_batch_size": 4,
         "train_sampling_strategy": "sequential",

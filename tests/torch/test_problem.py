@@ -9,8 +9,10 @@ from torch.utils.data import TensorDataset
 from ravine.torch.curvature import sharpness
 from ravine.torch.problem import Problem
 from ravine.torch.tuning import tune
+from tests.torch.devices import models_on_each_device
 from tests.torch.networks import data, mse, network
 
+pytestmark = models_on_each_device
 X, Y = data(8)
 both = pytest.mark.parametrize(
     "function", [sharpness, lambda *given: tune(*given, 20, progress=False)]

@@ -8,8 +8,10 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from ravine.torch import sharpness, tune
-from tests.torch.networks import data, everything, in_batches, mse, network, train
+from tests.torch.devices import models_on_each_device
+from tests.torch.networks import data, everything, in_batches, loss_on, mse, network, placed, train
 
+pytestmark = models_on_each_device
 X, Y = data(40)
 GLOBAL_TEACHER, GLOBAL_RANDOM = nn.BatchNorm1d(1), np.random.default_rng(0)
 
@@ -24,7 +26,7 @@ both = pytest.mark.parametrize("measure", [sharpness, short_tune])
 def assert_the_users_run_is_the_plans(model, batches):
     plan = short_tune(model, mse, batches)
     train(model, *plan.build(model.parameters()), batches, plan.steps)
-    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0, check_device=False)
 
 
 class Noisy(Dataset):
@@ -114,7 +116,7 @@ def test_a_data_sets_own_randomness_is_rewound(make):
 @both
 @pytest.mark.parametrize("held", ["closure", "global", "partial"])
 def test_what_the_loss_only_refers_to_is_handed_back(measure, held):
-    teacher = GLOBAL_TEACHER if held == "global" else nn.BatchNorm1d(1)
+    teacher = placed(GLOBAL_TEACHER if held == "global" else nn.BatchNorm1d(1))
     scale = torch.ones((), requires_grad=True)
     loss_fn = {
         "closure": lambda a, b: scale * mse(a, teacher(b)),
@@ -134,7 +136,7 @@ def test_what_the_loss_only_refers_to_is_handed_back(measure, held):
 def test_torchscript_is_handed_back(measure, whole):
     norm = nn.BatchNorm1d(12)
     model = torch.jit.script(network(norm)) if whole else network(torch.jit.script(norm))
-    mse(model.eval()(X), Y).backward()
+    loss_on(model.eval(), (X, Y)).backward()
     before = everything(model)
     measure(model, mse, in_batches(X, Y))
     assert everything(model) == before

@@ -68,7 +68,7 @@ class Snapshot:
 
 def _equal(tensor: Tensor, value: Tensor) -> bool:
     alike = tensor.layout == torch.strided and tensor.dtype == value.dtype
-    return alike and torch.equal(tensor.detach().cpu(), value)
+    return alike and torch.equal(tensor.detach(), value.to(tensor.device))
 
 
 def _write(target: Tensor, value: Tensor) -> None:

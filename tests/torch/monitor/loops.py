@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ravine.torch import SGD, Monitor, Muon
-from tests.torch.networks import data, in_batches, mse, network
+from tests.torch.networks import data, in_batches, loss_on, network
 
 BATCHES = in_batches(*data())
 both = pytest.mark.parametrize("sgd", [SGD, functools.partial(torch.optim.SGD, foreach=True)])
@@ -34,9 +34,8 @@ def run(
 ):
     losses = []
     for step in range(first, steps + 1):
-        x, y = batches[step % len(batches)]
         (zero_grad or optimizer.zero_grad)()
-        loss = mse(model(x), y)
+        loss = loss_on(model, batches[step % len(batches)])
         loss.backward()
         before_step(step)
         optimizer.step()

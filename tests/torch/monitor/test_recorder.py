@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from ravine.torch import SGD, Monitor
+from tests.torch.devices import on_each_device
 from tests.torch.monitor.loops import OPTIMIZERS, both, every, run, watched
 from tests.torch.networks import network
 
+pytestmark = on_each_device
 SAMPLE = Path(__file__).parents[1] / "samples" / "monitor-1.json"
 
 
@@ -25,10 +27,10 @@ def test_memory_is_bounded_and_the_rows_stay_real():
 
 
 @both
-def test_a_step_that_the_scaler_skips_is_routine(sgd):
+def test_a_step_that_the_scaler_skips_is_routine(sgd, device):
     p = torch.ones(2, requires_grad=True)
     optimizer = (getattr(sgd, "func", sgd))([p], 0.1, 0.9, fused=True)
-    monitor, scaler = Monitor(optimizer), torch.amp.GradScaler("cpu")
+    monitor, scaler = Monitor(optimizer), torch.amp.GradScaler(device)
     for slope in (3.0, math.inf, 3.0):
         optimizer.zero_grad()
         scaler.scale(slope * p[0]).backward()
@@ -40,9 +42,9 @@ def test_a_step_that_the_scaler_skips_is_routine(sgd):
 
 @both
 @pytest.mark.parametrize("order", ["before", "after"])
-def test_losses_stay_with_their_steps_when_the_scaler_skips_the_first(sgd, order):
+def test_losses_stay_with_their_steps_when_the_scaler_skips_the_first(sgd, order, device):
     p = torch.ones(1, requires_grad=True)
-    monitor, scaler = Monitor(optimizer := sgd([p], 0.1)), torch.amp.GradScaler("cpu")
+    monitor, scaler = Monitor(optimizer := sgd([p], 0.1)), torch.amp.GradScaler(device)
     for loss, slope in (1, math.inf), (2, 1), (3, 1):
         optimizer.zero_grad()
         scaler.scale(slope * p[0]).backward()

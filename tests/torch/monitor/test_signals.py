@@ -7,8 +7,11 @@ from torch import nn
 
 from ravine.torch import SGD, Monitor, Muon
 from ravine.torch.monitor import recorder
+from tests.torch.devices import on_each_device
 from tests.torch.monitor.loops import BATCHES, both, run
-from tests.torch.networks import mse, network
+from tests.torch.networks import loss_on, mse, network
+
+pytestmark = on_each_device
 
 
 def flat(tensors):
@@ -137,7 +140,7 @@ def test_any_optimizers_velocity_is_its_move_and_no_result_changes(kind):
 
         def closure():
             optimizer.zero_grad()
-            (loss := mse(model(BATCHES[0][0]), BATCHES[0][1])).backward()
+            (loss := loss_on(model, BATCHES[0])).backward()
             return loss
 
         for _ in range(2):

@@ -7,8 +7,12 @@ from torch import nn
 from torch.optim import lr_scheduler as schedulers
 
 from ravine.torch import SGD, Monitor
+from tests.torch.devices import on_each_device
+from tests.torch.monitor import loops
 from tests.torch.monitor.loops import BATCHES, OPTIMIZERS, every, run, watched
-from tests.torch.networks import data, mse, network
+from tests.torch.networks import data, loss_on, mse, network
+
+pytestmark = on_each_device
 
 
 def of_losses(losses, held_out=()):
@@ -30,7 +34,9 @@ def line(*corners, steps=100):
 
 
 @every
-def test_a_healthy_run_gets_no_verdict_and_no_promise(make, caplog):
+@pytest.mark.parametrize("constant", [0, 1e4])
+def test_a_healthy_run_gets_no_verdict_and_no_promise(make, constant, caplog, monkeypatch):
+    monkeypatch.setattr(loops, "loss_on", lambda *given: loss_on(*given) + constant)
     report = watched(make, 210).report()
     assert not report.verdicts
     assert not caplog.records
@@ -72,6 +78,9 @@ def test_high_momentum_is_right_for_a_long_run():
         (line(2.3, 0.5, 2.3), {"lost-progress"}),
         (line(2.3, 2.5, 2.55, steps=60), {"worse-than-untrained"}),
         (line(2.3, 2.3, 2.3), {"not-learning"}),
+        ([1e3 + x for x in line(2.3, 0.5, 0.4)], set()),
+        ([x - 1e6 for x in line(2.3, 0.5, 0.4)], set()),
+        ([1e3 + x for x in line(2.3, 2.3, 2.3)], {"not-learning"}),
         ([2.3, *[0.5] * 250], set()),
         ([*line(2.3, 0.5), 1e6], set()),
         ([2.3, 2, 1e4, 1e6, 1e8], {"diverged"}),
@@ -126,10 +135,10 @@ def test_gradients_that_are_cleared_in_place_late_or_after_accumulating_are_fine
 
     def clear():
         # As a GAN's other loss does, and a penalty on the gradient.
-        model(BATCHES[0][0]).sum().backward()
-        torch.autograd.grad(model(BATCHES[0][0]).sum(), model[2].bias)
+        loss_on(model, BATCHES[1]).backward()
+        torch.autograd.grad(loss_on(model, BATCHES[1]), model[2].bias)
         optimizer.zero_grad(set_to_none=False)
-        mse(model(BATCHES[0][0]), BATCHES[0][1]).backward()
+        loss_on(model, BATCHES[0]).backward()
 
     run(model, optimizer, monitor, 30, zero_grad=clear)
     assert not monitor.report().verdicts
@@ -270,6 +279,18 @@ def test_a_schedule_too_long_for_any_run_is_named_at_once():
 def test_a_warm_up_that_is_never_stepped_is_pointed_out():
     report = scheduled(lambda o: schedulers.LinearLR(o, 0.01), math.inf, 20).report()
     assert "has stayed at 0.001, where its full one is 0.1" in report.not_judged[0]
+
+
+@pytest.mark.parametrize(
+    ("course", "kinds"), [(lambda k: 1 / k, set()), (lambda k: -k / 1e3, {"too-small"})]
+)
+def test_a_constant_in_the_loss_does_not_hide_a_fast_start(course, kinds):
+    p = torch.zeros(3, requires_grad=True)
+    monitor, p.grad = Monitor(optimizer := SGD([p])), torch.ones(3)
+    for step in range(1, 100):
+        optimizer.step()
+        monitor.record(1e3 + course(step))
+    assert monitor.report().kinds == kinds
 
 
 def test_a_long_glide_at_a_good_step_size_is_not_too_small():

@@ -6,9 +6,13 @@ import pytest
 import torch
 
 from ravine.torch import SGD
+from tests.torch.devices import on_each_device
 from tests.torch.stepping import NESTEROV, ones, step, step_together
 
-pytestmark = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+pytestmark = [
+    on_each_device,
+    pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str),
+]
 
 
 def test_every_value_moves(path, dtype):

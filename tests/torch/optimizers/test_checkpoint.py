@@ -9,6 +9,7 @@ from torch.distributed.checkpoint.state_dict import (
 from torch.optim import lr_scheduler
 
 from ravine.torch import SGD
+from tests.torch.devices import on_each_device
 from tests.torch.stepping import (
     NESTEROV,
     SAMPLES,
@@ -20,6 +21,8 @@ from tests.torch.stepping import (
     step_together,
     through_a_file,
 )
+
+pytestmark = on_each_device
 
 
 def resumed(make, optimizer, **options):

@@ -34,12 +34,12 @@ def test_temporaries_are_bounded_however_large_the_model(count, length):
     params = meta_parameters(count, (length,), torch.bfloat16)
     work = counted(SGD(params, track_statistics=True, **NESTEROV))
     assert work.peak_bytes < 8.1 * lists.CHUNK < 1.1 * count * length
-    assert work.waits == 1
+    assert work.waits == 0
 
 
 def test_several_groups_and_types_wait_once():
     groups = [{"params": meta_parameters(2, (3,), t)} for t in (torch.float32, torch.float16)]
-    assert counted(SGD(groups, track_statistics=True, **NESTEROV)).waits == 1
+    assert counted(SGD(groups, restart=True, **NESTEROV)).waits == 1
 
 
 @pytest.mark.parametrize("fused", [False, True])

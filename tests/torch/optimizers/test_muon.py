@@ -12,6 +12,7 @@ from torch.optim import lr_scheduler
 from ravine.torch import SGD, Muon
 from ravine.torch.optimizers import lists
 from ravine.torch.optimizers.muon import orthogonal
+from tests.torch.devices import cpu_only, on_each_device
 from tests.torch.stepping import (
     SAMPLES,
     assert_identical,
@@ -23,6 +24,8 @@ from tests.torch.stepping import (
     through_a_file,
     twins,
 )
+
+pytestmark = on_each_device
 
 
 def network(dtype=torch.float32):
@@ -102,9 +105,9 @@ def test_a_zero_gradient_and_an_empty_matrix_move_nothing():
     assert update_for(torch.zeros(0, 9)).shape == (0, 9)
 
 
-def test_autocast_changes_nothing():
+def test_autocast_changes_nothing(device):
     gradient = torch.randn(8, 40)
-    with torch.autocast("cpu"):
+    with torch.autocast(device):
         inside = update_for(gradient)
     assert torch.equal(inside, update_for(gradient))
 
@@ -229,9 +232,9 @@ def test_a_compiled_step_with_hooks_that_fire_once():
     assert calls == [1, 1]
 
 
-def test_grad_scaler_skips_an_overflow_and_unscales():
+def test_grad_scaler_skips_an_overflow_and_unscales(device):
     scaled, plain = Muon(network()), Muon(network())
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(device)
     for gradient in (math.inf, 1.0, math.nan, 0.5):
         scaled.zero_grad()
         scaler.scale(gradient * sum(p.sum() for p in params_of(scaled))).backward()
@@ -285,6 +288,7 @@ def test_what_is_not_a_model_or_not_a_matrix_is_refused():
         (lambda p, state: p.grad.untyped_storage().resize_(0), r"'8\.bias'.*has been freed"),
     ],
 )
+@cpu_only
 def test_what_does_not_fit_is_named_before_anything_moves(damage, message):
     optimizer = Muon(network())
     step(optimizer)
@@ -352,12 +356,3 @@ def test_the_stored_sample_of_format_1():
     assert hidden["momentum_buffer"].unique().tolist() == [0.75]
     assert (model[1].weight.unique().tolist(), head["step"].item()) == ([0.75], 2)
     assert optimizer.state_dict()["param_groups"][0]["ravine_format"] == 1
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_a_gpu_agrees_with_the_cpu(dtype):
-    gpu, cpu = (Muon(network(dtype).to(d), ns_precision="full") for d in ("cuda", "cpu"))
-    step_together(gpu, cpu, times=10)
-    for p, q in zip(params_of(gpu), params_of(cpu), strict=True):
-        torch.testing.assert_close(p.cpu(), q)

@@ -11,6 +11,7 @@ import torch
 from ravine.torch import SGD
 from ravine.torch.optimizers import batches
 from ravine.torch.optimizers.sgd import kernel, native, threads
+from tests.torch.devices import cpu_only, on_each_device
 from tests.torch.stepping import (
     NESTEROV,
     assert_identical,
@@ -21,6 +22,7 @@ from tests.torch.stepping import (
     twins,
 )
 
+pytestmark = on_each_device
 LARGE = 3 * kernel.PIECE + 5
 
 
@@ -88,6 +90,7 @@ def test_the_state_follows_a_change_of_type(path, dtype):
 
 @pytest.mark.parametrize("earlier_steps", [0, 3])
 @pytest.mark.parametrize("bytes_left", [0, 16, 399])
+@cpu_only
 def test_a_view_of_a_freed_or_shortened_buffer_is_refused(bytes_left, earlier_steps):
     """Sharding libraries free a flat buffer while its views live on, at addresses that aren't 0."""
     a, b, flat = ones(3), ones(50), torch.ones(100)
@@ -118,6 +121,7 @@ def test_a_copy_on_write_clone_keeps_its_values():
     ],
     ids=["lazy", "functional", "sparse"],
 )
+@cpu_only
 def test_a_gradient_with_no_memory_of_its_own_stays_out_of_the_kernel(zeros):
     a, b = ones(4), ones(4)
     optimizer = SGD([a, b], lr=0.25, momentum=0.5)
@@ -128,6 +132,7 @@ def test_a_gradient_with_no_memory_of_its_own_stays_out_of_the_kernel(zeros):
         assert native.locate(batch) is None
 
 
+@cpu_only
 def test_one_odd_tensor_leaves_the_others_in_one_pass(thread_counts):
     pair = warmed_up(*torch.randn(9, 4, 4))
     for optimizer in pair:
@@ -177,6 +182,7 @@ def test_cleared_state_starts_again(clear):
         (lambda p, state: p.grad.untyped_storage().resize_(0), "'b'.*has been freed"),
     ],
 )
+@cpu_only
 def test_what_does_not_fit_is_named_before_anything_moves(damage, message):
     a, b = ones(4), ones(4)
     optimizer = SGD([{"params": [("a", a)]}, {"params": [("b", b)]}], **NESTEROV)
@@ -204,6 +210,7 @@ def thread_counts(monkeypatch):
 
 
 @pytest.mark.parametrize("openmp", [True, False])
+@cpu_only
 def test_threads_follow_torch_and_change_no_bit(thread_counts, monkeypatch, openmp):
     if not openmp:
         monkeypatch.setattr(threads, "_openmp_parallel", None)
@@ -218,6 +225,7 @@ def test_threads_follow_torch_and_change_no_bit(thread_counts, monkeypatch, open
     assert thread_counts == [1, 1, 3, 3, 2, 2]
 
 
+@cpu_only
 def test_parameters_that_share_memory_are_updated_in_turn(thread_counts):
     torch.set_num_threads(2)
     x, y = torch.ones(2, LARGE)
@@ -227,6 +235,7 @@ def test_parameters_that_share_memory_are_updated_in_turn(thread_counts):
     assert thread_counts == [1, 1, 1]
 
 
+@cpu_only
 def test_parameters_with_gaps_that_share_memory_are_updated_in_turn():
     x, y = torch.ones(2, 20)
     options = {**NESTEROV, "weight_decay": 0.5}
@@ -235,6 +244,7 @@ def test_parameters_with_gaps_that_share_memory_are_updated_in_turn():
     assert_same(*pair)
 
 
+@cpu_only
 def test_parameters_that_come_to_share_memory_leave_the_threads(thread_counts):
     torch.set_num_threads(2)
     a, b = ones(LARGE), ones(LARGE)
@@ -245,6 +255,7 @@ def test_parameters_that_come_to_share_memory_leave_the_threads(thread_counts):
     assert thread_counts == [2, 2, 2, 1]
 
 
+@cpu_only
 def test_optimizers_in_several_python_threads():
     def train(_):
         p = ones(LARGE)
@@ -281,6 +292,7 @@ print(stepped(0))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@cpu_only
 def test_a_new_process_writes_no_cache_and_survives_forks(tmp_path):
     folders = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path))
     output = subprocess.check_output(

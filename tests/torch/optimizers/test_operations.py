@@ -1,10 +1,13 @@
-"""What only torch's operations can update: sparse, differentiable and GPU tensors."""
+"""What only torch's operations can update: sparse and differentiable tensors."""
 
 import pytest
 import torch
 
 from ravine.torch import SGD
+from tests.torch.devices import on_each_device
 from tests.torch.stepping import NESTEROV, assert_same, ones, step, step_together
+
+pytestmark = on_each_device
 
 
 def step_on_rows(sparse, dense, count=8):
@@ -140,19 +143,3 @@ def test_a_device_with_no_memory_stays_out_of_the_kernel():
     optimizer = SGD([p], **NESTEROV)
     step_together(optimizer, times=3)
     assert optimizer.state[p]["momentum_buffer"].is_meta
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.complex64])
-def test_a_gpu_agrees_with_the_cpu(dtype):
-    def build(device):
-        params = [torch.ones(300, 7, dtype=dtype, device=device), torch.ones(5)]
-        return SGD(params, restart=True, track_statistics=True, **NESTEROV)
-
-    gpu, cpu = build("cuda"), build("cpu")
-    step_together(gpu, cpu, times=10)
-    gpu.load_state_dict(cpu.state_dict())
-    step_together(gpu, cpu, times=10)
-    assert gpu.statistics == pytest.approx(cpu.statistics, rel=1e-4)
-    with gpu.at_position(), cpu.at_position():
-        assert_same(gpu, cpu, check_device=False, rtol=torch.finfo(dtype).eps, atol=1e-5)

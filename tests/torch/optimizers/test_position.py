@@ -2,7 +2,10 @@ import pytest
 import torch
 
 from ravine.torch import SGD
+from tests.torch.devices import on_each_device
 from tests.torch.stepping import NESTEROV, assert_identical, ones, step, step_together
+
+pytestmark = on_each_device
 
 
 def worked_example(**options):
@@ -60,12 +63,12 @@ def test_parameters_that_share_memory_come_back():
     assert x.tolist() == [0.625, 0.625, 0.25, 0.25, 0.625, 0.625]
 
 
-def test_autocast_does_not_reuse_its_casts():
+def test_autocast_does_not_reuse_its_casts(device):
     layer = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.ones_(layer.weight)
     optimizer = SGD(layer.parameters(), lr=0.25, momentum=0.5, nesterov=True)
     step(optimizer)
-    with torch.autocast("cpu"):
+    with torch.autocast(device):
         seen = [layer(torch.ones(1, 1)).item()]
         with optimizer.at_position():
             seen.append(layer(torch.ones(1, 1)).item())

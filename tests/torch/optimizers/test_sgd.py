@@ -16,6 +16,7 @@ from torch.optim.optimizer import (
 )
 
 from ravine.torch import SGD
+from tests.torch.devices import cpu_only, on_each_device
 from tests.torch.stepping import (
     NESTEROV,
     assert_identical,
@@ -27,6 +28,7 @@ from tests.torch.stepping import (
     twins,
 )
 
+pytestmark = on_each_device
 FLAGS = pytest.mark.parametrize("flags", [{}, {"foreach": True}, {"fused": True}], ids=str)
 
 
@@ -39,6 +41,7 @@ def test_the_constructor_starts_as_torchs_does():
     assert SGD([ones()]).defaults.items() >= torch.optim.SGD([ones()]).defaults.items()
 
 
+@cpu_only
 def test_without_torch_the_import_says_how_to_install_it():
     code = "import sys; sys.modules['torch'] = None; import ravine.torch"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -98,10 +101,10 @@ def test_autograd_refuses_a_graph_built_before_the_step(path, dtype, saved):
 
 
 @FLAGS
-def test_grad_scaler_skips_an_overflow_and_unscales(path, flags):
+def test_grad_scaler_skips_an_overflow_and_unscales(path, flags, device):
     p = ones()
     optimizer = SGD([p], lr=0.1, momentum=0.9, **flags)
-    scaler = torch.amp.GradScaler("cpu")
+    scaler = torch.amp.GradScaler(device)
     seen = []
     for gradient in (float("inf"), 1.0, float("nan"), 1.0):
         optimizer.zero_grad()
@@ -114,9 +117,9 @@ def test_grad_scaler_skips_an_overflow_and_unscales(path, flags):
 
 
 @FLAGS
-def test_gradients_unscaled_for_clipping_are_not_unscaled_twice(flags):
+def test_gradients_unscaled_for_clipping_are_not_unscaled_twice(flags, device):
     p = ones()
-    optimizer, scaler = SGD([p], lr=0.1, **flags), torch.amp.GradScaler("cpu")
+    optimizer, scaler = SGD([p], lr=0.1, **flags), torch.amp.GradScaler(device)
     scaler.scale(p * 1).backward()
     scaler.unscale_(optimizer)
     scaler.step(optimizer)

@@ -1,37 +1,15 @@
 """Two processes on loopback, with gloo."""
 
-import os
-import socket
-import subprocess
-import sys
-
-import pytest
 import torch
 
 from tests.torch.optimizers import two_ranks
+from tests.torch.processes import needs_ranks, on_two_ranks
 
 
-def torchrun(folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += ["--master-addr=127.0.0.1", f"--master-port={port}", two_ranks.__file__, folder]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    subprocess.run(
-        command, env={**os.environ, "GLOO_SOCKET_IFNAME": loopback}, check=True, timeout=240
-    )
-    return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
-
-
-pytestmark = pytest.mark.skipif(
-    not torch.distributed.is_available(), reason="needs torch.distributed"
-)
-
-
+@needs_ranks
 def test_two_processes(tmp_path):
     """One test, since starting the processes is most of its time."""
-    first, second = torchrun(tmp_path)
+    first, second = on_two_ranks(two_ranks.main, tmp_path)
     for results in (first, second):
         check_refusals(results.pop("hidden"))
     torch.testing.assert_close(first, second, rtol=0, atol=0)

@@ -4,7 +4,10 @@ import pytest
 import torch
 
 from ravine.torch import SGD
+from tests.torch.devices import on_each_device
 from tests.torch.stepping import NESTEROV, assert_identical, ones, step, step_together
+
+pytestmark = on_each_device
 
 
 def flat(tensors):

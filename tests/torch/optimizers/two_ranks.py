@@ -1,7 +1,4 @@
-"""Run by test_shards.py under torchrun. Each rank saves what it saw, for the test to judge."""
-
-import sys
-from pathlib import Path
+"""What each rank does for test_shards.py, which judges what they saw."""
 
 import torch
 import torch.distributed as dist
@@ -12,7 +9,7 @@ from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
 from ravine.torch import SGD, Monitor, Muon
 
-STEPS, SAVED_AT = 30, 11
+STEPS, SAVED_AT = 12, 5
 
 
 def build(wrap=lambda model: model, dtype=torch.float64, muon=False):
@@ -36,7 +33,7 @@ def train(model, optimizer, steps, rows=slice(None)):
     x = x.to(next(model.parameters()).dtype)
     seen = {"statistics": [], "at_position": []}
     for step in steps:
-        optimizer.param_groups[0]["lr"] = 0.1 / (1 + step / 40)
+        optimizer.param_groups[0]["lr"] = 0.2 / (1 + step / 40)
         optimizer.zero_grad()
         (model(x[rows]) - x[rows, :1].sin()).square().mean().backward()
         optimizer.step()
@@ -107,7 +104,6 @@ def hidden_shards(wrapper):
 
 
 def main(folder):
-    dist.init_process_group("gloo")
     rows = slice(dist.get_rank(), None, 2)
     results = {}
     for muon, prefix in ((False, ""), (True, "muon ")):
@@ -118,9 +114,4 @@ def main(folder):
             results[f"{name} resumed"] = interrupted(dtype, rows, folder / name, muon)
     results["monitor"] = monitored(sharded, rows)
     results["hidden"] = [hidden_shards(wrapper) for wrapper in ("zero", "flat", "views")]
-    torch.save(results, folder / f"rank{dist.get_rank()}.pt")
-    dist.destroy_process_group()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    return results

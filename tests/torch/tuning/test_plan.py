@@ -8,8 +8,10 @@ import torch
 
 from ravine.torch import Muon, tune
 from ravine.torch.tuning.recipe import Schedule
+from tests.torch.devices import cpu_only, models_on_each_device
 from tests.torch.networks import data, in_batches, mse, network, train
 
+pytestmark = models_on_each_device
 BATCHES = in_batches(*data())
 
 
@@ -51,7 +53,9 @@ def test_the_code_trains_to_the_winners_weights(grouped, method, kind):
     exec(plan.code(), names)
     assert type(names["optimizer"]) is kind
     train(model, names["optimizer"], names["scheduler"], BATCHES, 30)
-    torch.testing.assert_close(model.state_dict(), plan.weights, rtol=1e-4, atol=1e-5)
+    torch.testing.assert_close(
+        model.state_dict(), plan.weights, rtol=1e-4, atol=1e-5, check_device=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,7 @@ def test_groups_keep_their_ratio_and_decay_on_a_new_copy_of_the_model(given, met
     assert (head["initial_lr"], head["weight_decay"]) == (plan.lr, 0)
     assert (body["initial_lr"], body["weight_decay"]) == (pytest.approx(plan.lr / 10), 0.01)
     assert body["params"][0] is fresh[0].weight
-    assert torch.equal(plan.weights["0.bias"], fresh[0].bias)
+    assert torch.equal(plan.weights["0.bias"], fresh[0].bias.cpu())
 
 
 def test_other_parameters_are_refused():
@@ -85,7 +89,7 @@ def test_the_plan_pickles_and_its_scheduler_resumes():
     for part, state in zip(resumed, torch.load(saved), strict=True):
         part.load_state_dict(state)
     train(model, *resumed, BATCHES[2:] + BATCHES[:2], 10)
-    torch.testing.assert_close(model.state_dict(), plan.weights, rtol=0, atol=0)
+    torch.testing.assert_close(model.state_dict(), plan.weights, rtol=0, atol=0, check_device=False)
 
 
 def test_the_figure_draws_every_trial_and_marks_the_choice(tmp_path):
@@ -97,6 +101,7 @@ def test_the_figure_draws_every_trial_and_marks_the_choice(tmp_path):
     assert (tmp_path / "plan.svg").stat().st_size
 
 
+@cpu_only
 def test_the_figures_import_without_torch():
     code = "import sys, ravine.render.plan_figure, ravine.render.monitor_figure"
     code += "; sys.exit('torch' in sys.modules)"

@@ -11,13 +11,25 @@ from ravine import theory
 from ravine.torch.snapshot import Snapshot
 from ravine.torch.tuning import search, tune
 from ravine.torch.tuning.trainer import Trainer
-from tests.torch.networks import data, everything, in_batches, mse, network, restless_network, train
+from tests.torch.devices import models_on_each_device
+from tests.torch.networks import (
+    data,
+    everything,
+    in_batches,
+    loss_on,
+    mse,
+    network,
+    placed,
+    restless_network,
+    train,
+)
 
+pytestmark = models_on_each_device
 BATCHES = in_batches(*data())
 
 
 def quiet(model, loss_fn, batches, steps, **options):
-    return tune(model, loss_fn, batches, steps, progress=False, **options)
+    return tune(placed(model), loss_fn, batches, steps, progress=False, **options)
 
 
 def final_loss(plan, lr=None):
@@ -25,7 +37,7 @@ def final_loss(plan, lr=None):
     optimizer, scheduler = plan.build(model.parameters())
     scheduler.base_lrs = [lr or plan.lr]
     train(model, optimizer, scheduler, BATCHES, plan.steps)
-    return mse(model(data()[0]), data()[1]).nan_to_num(math.inf).item()
+    return loss_on(model, data()).nan_to_num(math.inf).item()
 
 
 def test_the_plan_is_about_as_good_as_the_best_of_a_grid():
@@ -49,7 +61,7 @@ def test_a_quarter_run_finds_a_stable_step_on_a_quadratic_of_any_scale(method, s
 
 
 def test_an_ill_conditioned_problem_gets_more_momentum():
-    curvatures = torch.logspace(-4, 0, 20)
+    curvatures = placed(torch.logspace(-4, 0, 20))
 
     def loss(model, batch):
         return (curvatures * (model.weight - 10) ** 2).sum()
@@ -99,7 +111,7 @@ def test_the_winners_weights_are_those_of_the_users_own_run(batches, method):
     plan = quiet(model, mse, batches, 40, weight_decay=0.01, method=method)
     assert everything(model) == before
     train(model, *plan.build(model.parameters()), batches, 40)
-    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0, check_device=False)
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, RuntimeError])
@@ -144,12 +156,12 @@ def test_clipping_and_accumulation_are_those_of_the_usual_loop(method):
     optimizer, scheduler = plan.build(model)
     for _ in range(plan.steps):
         optimizer.zero_grad()
-        for x, y in itertools.islice(stream, plan.accumulate):
-            (mse(model(x), y) / plan.accumulate).backward()
+        for batch in itertools.islice(stream, plan.accumulate):
+            (loss_on(model, batch) / plan.accumulate).backward()
         nn.utils.clip_grad_norm_(model.parameters(), plan.max_grad_norm)
         optimizer.step()
         scheduler.step()
-    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(plan.weights, model.state_dict(), rtol=0, atol=0, check_device=False)
     assert "clip_grad_norm_(model.parameters(), 0.2)" in plan.code()
     assert "(loss / 4).backward()" in plan.code()
 
@@ -166,8 +178,7 @@ def test_validation_chooses_by_held_out_loss():
     plan = quiet(model, mse, BATCHES, 60, validation=held_out)
     trained = copy.deepcopy(model).eval()
     trained.load_state_dict(plan.weights)
-    x, y = data(32, seed=1)
-    assert plan.loss == pytest.approx(mse(trained(x), y).item(), rel=1e-5)
+    assert plan.loss == pytest.approx(loss_on(trained, data(32, seed=1)).item(), rel=1e-5)
     assert plan.loss == min(t.score for t in plan.trials if t.steps == 60)
     assert "held-out" in str(plan)
 

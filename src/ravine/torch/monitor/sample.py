@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -11,6 +11,8 @@ from ravine.torch.optimizers import shards
 
 # A model with up to so many numbers is copied whole. A larger one gives about _SAMPLED of them.
 _MOST_WHOLE, _SAMPLED, _FEWEST_OF_A_TENSOR = 1 << 16, 1 << 13, 32
+# Tensors are joined up to so many numbers, where copying them costs less than a call for each.
+_JOINED_ON_CPU, _JOINED = 1 << 12, 1 << 22
 # At most so many steps are held, in columns of about so many numbers.
 MOST_STEPS, _MOST_HELD = 64, 1 << 19
 
@@ -31,9 +33,11 @@ class Sample:
         if sum(map(Tensor.numel, parts)) > _MOST_WHOLE:
             quota = max(_SAMPLED // len(parts), _FEWEST_OF_A_TENSOR)
         random = torch.Generator().manual_seed(0)
-        self._picks = [_picks(part, quota, random) for part in parts]
-        shapes = [(p if i is None else i).shape for p, i in zip(parts, self._picks, strict=True)]
-        self.sizes = [shape.numel() for shape in shapes]
+        picks = [_picks(part, quota, random) for part in parts]
+        self.sizes = list(map(len, picks))
+        self._runs = [] if self.is_whole else list(_runs(parts, picks, self._is_plain))
+        shapes = [x.shape for x in (parts if self.is_whole else (i for _, i in self._runs))]
+        lengths = [shape.numel() for shape in shapes]
 
         size = sum(self.sizes)
         self.capacity = min(max(_MOST_HELD // max(size, 1), 1), MOST_STEPS)
@@ -42,11 +46,9 @@ class Sample:
             (), dtype=torch.float64 if wide else torch.float32, device=parts[0].device
         )
         self.values = like.new_zeros(self.capacity, columns, size)
-        self._zeros = [like.expand(shape) for shape in shapes]
+        self._zeros = [part.new_zeros(()).expand(part.shape) for part in parts]
         self._targets = [
-            list(
-                map(Tensor.view, torch.split(step.view(-1), self.sizes * columns), shapes * columns)
-            )
+            list(map(Tensor.view, torch.split(step.view(-1), lengths * columns), shapes * columns))
             for step in self.values
         ]
         self.spans, first = [], 0
@@ -65,14 +67,14 @@ class Sample:
     def copy(self, step: int, column: int, tensors: list[Tensor | None]) -> None:
         """Fill one column or several in a row, with a tensor for each parameter. None is zero."""
         count = len(self._zeros)
-        if not self.is_whole:
-            tensors = list(map(_picked, tensors, itertools.cycle(self._picks)))
-        sources = [
-            self._zeros[i % count] if x is None else x.detach() if x.requires_grad else x
-            for i, x in enumerate(tensors)
-        ]
-        first = column * count
-        torch._foreach_copy_(self._targets[step][first : first + len(sources)], sources)
+        sources = [self._zeros[i % count] if x is None else x for i, x in enumerate(tensors)]
+        with torch.no_grad():
+            if not self.is_whole:
+                sources = sources if self._is_plain else list(map(real, sources))
+                columns = [sources[i : i + count] for i in range(0, len(sources), count)]
+                sources = [_picked(xs[run], picks) for xs in columns for run, picks in self._runs]
+            first = column * (len(self._runs) or count)
+            torch._foreach_copy_(self._targets[step][first : first + len(sources)], sources)
 
 
 def real(tensor: Tensor) -> Tensor:
@@ -86,20 +88,31 @@ def _is_plain(parameter: Tensor) -> bool:
     return not (is_sparse or parameter.is_complex() or shards.sharding(parameter))
 
 
-def _picks(part: Tensor, quota: int, random: torch.Generator) -> Tensor | None:
-    """A place at random in each of `quota` equal stretches, or None to take them all."""
+def _picks(part: Tensor, quota: int, random: torch.Generator) -> Tensor:
+    """A place at random in each of `quota` equal stretches, or every place if there are no more."""
     if (size := part.numel()) <= quota:
-        return None
+        return torch.arange(size, device="cpu")
     offsets = torch.randint(size, (quota,), generator=random, device="cpu")
-    return ((torch.arange(quota, device="cpu") * size + offsets) // quota).to(part.device)
+    return (torch.arange(quota, device="cpu") * size + offsets) // quota
 
 
-def _picked(tensor: Tensor | None, picks: Tensor | None) -> Tensor | None:
-    if tensor is None:
-        return None
-    tensor = real(tensor.detach())
-    if picks is None:
-        return tensor.to_dense()
+def _runs(parts: list[Tensor], picks: list[Tensor], join: bool) -> Iterator[tuple[slice, Tensor]]:
+    """Neighbours that are sampled as one tensor, and the places in that."""
+    places: list[Tensor] = []
+    size = 0
+    for i, (part, following) in enumerate(itertools.zip_longest(parts, parts[1:]), 1):
+        places.append(picks[i - 1] + size)
+        size += part.numel()
+        alike = join and following is not None and following.device == part.device
+        if not alike or size + following.numel() > (_JOINED_ON_CPU if part.is_cpu else _JOINED):
+            yield slice(i - len(places), i), torch.cat(places).to(part.device)
+            places, size = [], 0
+
+
+def _picked(run: list[Tensor], picks: Tensor) -> Tensor:
+    tensor = run[0] if len(run) == 1 else torch.cat(list(map(Tensor.flatten, run)))
+    if picks.numel() == tensor.numel():
+        return tensor.to_dense().flatten()
     if tensor.is_sparse:
         width = tensor.numel() // len(tensor)
         rows = tensor.index_select(0, picks // width).to_dense().reshape(len(picks), width)

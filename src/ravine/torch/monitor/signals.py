@@ -5,7 +5,7 @@ step, and for any other optimizer the change in the weights.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ class _Step:
     squares: Tensor | None = None
     """Of each of their gradients, where the sample is not whole."""
     descended: Sequence[tuple[Settings, list[Tensor], list[Tensor]]] = ()
-    exact: Statistics | Tensor | None = None
+    exact: Callable[[], Statistics] | Tensor | None = None
     """SGD's own, or the velocity's square and its product with downhill."""
 
 
@@ -101,7 +101,7 @@ class Signals:
                 if (gradient := p.grad) is not None:
                     parameters.append(p)
                     gradients.append(gradient)
-                    layout += id(p), gradient.shape, gradient.is_sparse
+                    layout += id(p), gradient.shape, gradient.is_sparse, gradient.device
             layout.append(None)
         if layout != self._layout:
             self._fit(layout)
@@ -153,7 +153,9 @@ class Signals:
         self._layout, groups = layout, self._optimizer.param_groups
         covered = [
             {
-                p: self._covered_as(index, p) if p.grad is None else (i, p.shape, p.grad.is_sparse)
+                p: self._covered_as(index, p)
+                if p.grad is None
+                else (i, p.shape, p.grad.is_sparse, p.device)
                 for i, p in enumerate(group["params"])
                 if p.grad is not None or self._covered_as(index, p)
             }
@@ -200,15 +202,16 @@ class Signals:
                 for settings, group in zip(self._settings(step), step.groups, strict=True)
                 if (own := [p for p in group["params"] if p.grad is not None])
             ]
-            step.squares = torch.cat([whole.squares(each) for *_, each in step.descended])
+            step.squares = whole.squares([g for *_, each in step.descended for g in each])
         else:
             step.squares = whole.squares(whole.gradients(step.parameters)) / step.grad_scale**2
 
     @torch.no_grad()
     def _sum_velocities(self, step: _Step) -> None:
         if isinstance(self._optimizer, SGD) and not step.descended:
-            step.exact = self._optimizer.statistics
-            if step.exact and not math.isfinite(step.exact.gradient_norm):
+            step.exact = exact = self._optimizer.measured
+            # Only to name a gradient that is not finite. To ask a GPU first would be to wait.
+            if exact and not (step.parameters[0].is_cpu and math.isfinite(exact().gradient_norm)):
                 step.squares = whole.squares(whole.gradients(step.parameters))
             return
         sums = []
@@ -217,9 +220,9 @@ class Signals:
                 buffer if momentum and buffer is not None else gradient
                 for buffer, gradient in zip(self._buffers(parameters), gradients, strict=True)
             ]
-            square, across = whole.squares(buffers).sum(), whole.dots(gradients, buffers).sum()
+            square, across = whole.products(buffers, gradients)
             sums.append(torch.stack([lr * lr * square, lr * across]))
-        step.exact, step.descended = torch.stack(sums).sum(0), ()
+        step.exact, step.descended = whole.stacked(sums).sum(0), ()
 
     @torch.no_grad()
     def _work_out(self) -> None:
@@ -297,8 +300,8 @@ def _reading(
     seen = Sums(gg, vv, downhill).statistics(restarted=False)
     lengths = math.sqrt(gg * vv_before)
     alignment = downhill_before / lengths if lengths else math.nan
-    if isinstance(step.exact, Statistics):
-        seen = step.exact
+    if callable(step.exact):
+        seen = step.exact()
     elif step.squares is not None:
         exact = step.squares.sum().item()
         seen = seen._replace(gradient_norm=math.sqrt(exact))

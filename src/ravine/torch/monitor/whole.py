@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ravine.torch.monitor.sample import real
-from ravine.torch.optimizers import shards
+from ravine.torch.optimizers import lists, shards
 
 Group = dict[str, Any]
 
@@ -38,8 +38,19 @@ def descended(group: Group, parameters: list[Tensor], scale: float) -> list[Tens
     return taken
 
 
-def dots(firsts: Sequence[Tensor], seconds: Sequence[Tensor]) -> Tensor:
-    return _across_ranks(firsts, list(map(_dot, firsts, seconds)), power=1)
+def products(xs: list[Tensor], ys: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """x·x and x·y, each list being one vector."""
+    kinds = {(type(x), x.device, x.dtype, x.layout) for x in xs + ys}
+    if kinds == {(Tensor, xs[0].device, torch.float32, torch.strided)} and not xs[0].is_cpu:
+        square, _, across = lists.products(xs, ys, torch.float32)
+        return square, across
+    return squares(xs).sum(), _across_ranks(xs, list(map(_dot, xs, ys)), power=1).sum()
+
+
+def stacked(tensors: Sequence[Tensor]) -> Tensor:
+    """On the first one's device, since a model may lie on several."""
+    device = tensors[0].device
+    return torch.stack([x if x.device == device else x.to(device) for x in tensors])
 
 
 def is_finite(tensor: Tensor) -> bool:
@@ -60,7 +71,7 @@ def _dot(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _across_ranks(tensors: Sequence[Tensor], numbers: Sequence[Tensor], power: int) -> Tensor:
-    totals = torch.stack([number.to(numbers[0].device) for number in numbers]) ** power
+    totals = stacked(numbers) ** power
     shardings = list(map(shards.sharding, tensors))
     for key in filter(None, dict.fromkeys(shardings)):
         places = [i for i, other in enumerate(shardings) if other == key]

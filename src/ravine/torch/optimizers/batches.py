@@ -63,6 +63,12 @@ class Batch(NamedTuple):
     lengths: Sequence[int] = ()
     """The bytes of each of `tensors.flat()`, if they are dense and found in the CPU's memory."""
 
+    @property
+    def is_fusable(self) -> bool:
+        """Whether torch's fused optimizers can take it. They compare empty tensors' strides."""
+        kind = self.kind
+        return kind.dense and not kind.dtype.is_complex and all(map(Tensor.numel, self.tensors[0]))
+
 
 def sort(group: Group, index: int, needs: Needs, state: State, new_state: State) -> list[Batch]:
     """Changes nothing: state that has to be made or refitted goes into `new_state`."""

@@ -4,7 +4,7 @@ A multi-tensor operation is one launch on a GPU only if its lists have one type.
 exception, so it does all the converting here.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -52,6 +52,26 @@ def copy(targets: list[Tensor], sources: list[Tensor]) -> None:
             target.copy_(source)
     else:
         torch._foreach_copy_(targets, sources)
+
+
+def products(xs: list[Tensor], ys: list[Tensor], dtype: torch.dtype) -> Tensor:
+    """x·x, y·y and x·y, each list being one real vector, summed in `dtype`."""
+
+    def norms(tensors: Sequence[Tensor], order: int) -> Tensor:
+        each = torch.stack(torch._foreach_norm(list(tensors), order, dtype=dtype))
+        total: Tensor = torch.linalg.vector_norm(each, order)
+        return total
+
+    # There is no multi-tensor dot product: Σz = 2Σ|max(z, 0)| − Σ|z|. With x scaled to length 1,
+    # no product overflows.
+    length = norms(xs, 2)
+    unit = length.clamp(1e-30, 1e30).to(torch.promote_types(xs[0].dtype, torch.float32))
+    terms = torch._foreach_div(xs, unit)
+    torch._foreach_mul_(terms, ys)
+    magnitude = norms(terms, 1)
+    torch._foreach_clamp_min_(terms, 0)
+    dot = (2 * norms(terms, 1) - magnitude) * unit
+    return torch.stack([length.square(), norms(ys, 2).square(), dot])
 
 
 @contextmanager

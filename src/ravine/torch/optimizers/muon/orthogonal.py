@@ -23,11 +23,17 @@ _BFLOAT16_FROM = 1 << 22
 def fastest_type(like: Tensor, shape: tuple[int, int, int]) -> torch.dtype:
     """For a stack. By shape and hardware, never by timing, so that a run repeats exactly."""
     if like.is_cuda:
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = _gpu_has_bfloat16(like.device)
     else:
         large = like.is_cpu and math.prod(shape) * min(shape[1:]) >= _BFLOAT16_FROM
         native = large and _processor_has_bfloat16() and private.onednn_allows_bfloat16()
     return torch.bfloat16 if native and like.dtype == torch.float32 else like.dtype
+
+
+@cache
+def _gpu_has_bfloat16(device: torch.device) -> bool:
+    with torch.cuda.device(device):
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 @cache

@@ -87,11 +87,12 @@ def _without_autocast(device: str) -> AbstractContextManager[object]:
 def adamw(batch: Batch, entries: list[dict[str, Any]], now: Settings) -> None:
     """torch's own arithmetic. Its fused form trusts the layouts, which here have been checked."""
     kind, tensors = batch.kind, batch.tensors
-    fused = kind.dense and kind.device.type in ("cpu", "cuda") and not kind.dtype.is_complex
+    fused = kind.device.type in ("cpu", "cuda") and batch.is_fusable
     # Where the step reads its count without waiting for a device.
     where = kind.device if fused else "cpu"
     for entry in entries:
-        entry["step"] = torch.as_tensor(entry.get("step", 0), dtype=torch.float32, device=where)
+        count = entry["step"] if "step" in entry else torch.zeros((), device=where)
+        entry["step"] = torch.as_tensor(count, dtype=torch.float32, device=where)
     counts = [entry["step"] for entry in entries]
     for rows in lists.runs(tensors):
         part = tensors.rows(rows)

@@ -1,13 +1,15 @@
 """The path for whatever the kernel does not take, in torch's multi-tensor operations.
 
 That is other devices, sparse gradients, tensor subclasses, tensors with gaps and differentiable
-steps. The arithmetic is the kernel's, in the same order.
+steps. The arithmetic is the kernel's, in the same order. On a GPU, dense tensors get torch's fused
+pass, which trusts the layouts that here have been checked.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.optim.sgd import sgd as torch_sgd
 
 from ravine.torch.optimizers import lists
 from ravine.torch.optimizers.batches import Batch
@@ -15,13 +17,16 @@ from ravine.torch.optimizers.settings import Scalar
 from ravine.torch.optimizers.sgd.coefficients import Coefficients
 from ravine.torch.optimizers.state import Tensors
 
+FUSED_ON = ("cuda",)
+
 
 def update(batch: Batch, coefficients: Coefficients, measure: bool) -> Tensor | None:
     """If measured, returns g·g, b·b and g·b, on the device, so that nothing waits for it."""
-    sums = None
-    for tensors in _parts(batch):
+    sums, fused = None, _is_fusable(batch, coefficients)
+    needs_room = measure or batch.tensors.compensations or abs(coefficients.scale) != 1
+    for tensors in [batch.tensors] if fused and not needs_room else _parts(batch):
         with lists.widened(tensors) as (values, grads):
-            part = _update(tensors, values, grads, coefficients, measure)
+            part = (_fused if fused else _update)(tensors, values, grads, coefficients, measure)
         del values, grads  # Before the next part's are made.
         sums = part if sums is None or part is None else sums + part
     return sums
@@ -35,14 +40,44 @@ def _parts(batch: Batch) -> Iterable[Tensors]:
     return lists.chunks(tensors)
 
 
-def _update(
-    tensors: Tensors,
-    values: list[Tensor],
-    grads: list[Tensor],
-    coefficients: Coefficients,
-    measure: bool,
+def _is_fusable(batch: Batch, step: Coefficients) -> bool:
+    """torch's form cannot coast at a step size of 0, or keep a buffer at a momentum of 0."""
+    if batch.kind.device.type not in FUSED_ON or torch.is_grad_enabled():
+        return False
+    return step.direct == 1 and (step.keep > 0 or not batch.tensors.buffers) and batch.is_fusable
+
+
+def _fused(
+    tensors: Tensors, values: list[Tensor], grads: list[Tensor], step: Coefficients, measure: bool
 ) -> Tensor | None:
-    scale, decay, keep, gain, direct, lookahead, lr = coefficients
+    scale, decay, keep, gain, _, lookahead, lr = step
+    buffers, momentum = tensors.buffers, lookahead or keep
+    # torch's `grad_scale` would write to the gradients.
+    if scale != -1 or measure:
+        grads, scale = _scaled(grads, scale), 1
+    descended = _plus(grads, values, decay) if measure and decay else grads
+    if buffers and keep != momentum:
+        torch._foreach_mul_(buffers, keep / momentum)
+    torch_sgd(
+        values,
+        grads,
+        list(buffers) or [None] * len(values),
+        fused=True,
+        weight_decay=decay,
+        momentum=momentum if buffers else 0,
+        lr=lr,
+        dampening=1 - gain,
+        nesterov=bool(lookahead),
+        maximize=scale == -1,
+    )
+    torch.autograd.graph.increment_version(values + buffers)
+    return _sums(descended, buffers or descended) if measure else None
+
+
+def _update(
+    tensors: Tensors, values: list[Tensor], grads: list[Tensor], step: Coefficients, measure: bool
+) -> Tensor | None:
+    scale, decay, keep, gain, direct, lookahead, lr = step
 
     def combined(xs: list[Tensor], factor: Scalar, ys: list[Tensor], alpha: Scalar) -> list[Tensor]:
         """factor·x + alpha·y, written over x unless x is the user's or autograd needs it."""
@@ -127,21 +162,7 @@ def _sums(grads: list[Tensor], buffers: list[Tensor]) -> Tensor:
         grads, buffers = (
             [torch.view_as_real(x.resolve_conj()) for x in xs] for xs in (grads, buffers)
         )
-
-    def norm(xs: list[Tensor], order: int) -> Tensor:
-        norms = torch.stack(torch._foreach_norm(xs, order, dtype=wide))
-        return norms.square().sum().sqrt() if order == 2 else norms.sum()
-
-    # There is no multi-tensor dot product: Σx = 2Σ|max(x, 0)| − Σ|x|. With g scaled to length 1,
-    # no product overflows.
-    length = norm(grads, 2)
-    unit = length.clamp(1e-30, 1e30).to(grads[0].dtype)
-    products = torch._foreach_div(grads, unit)
-    torch._foreach_mul_(products, buffers)
-    magnitude = norm(list(products), 1)
-    torch._foreach_clamp_min_(products, 0)
-    dot = (2 * norm(list(products), 1) - magnitude) * unit
-    return torch.stack([length.square(), norm(buffers, 2).square(), dot])
+    return lists.products(grads, buffers, wide)
 
 
 def _dot(x: Tensor, y: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ from ravine.torch.optimizers.settings import Group, describe, number, plain
 from ravine.torch.optimizers.sgd import coefficients, last_step, native, operations, position
 from ravine.torch.optimizers.sgd.coefficients import Coefficients, Settings
 from ravine.torch.optimizers.state import BUFFER, State
-from ravine.torch.optimizers.statistics import Statistics, Sums
+from ravine.torch.optimizers.statistics import Statistics, Sums, total
 
 
 class _Move(NamedTuple):
@@ -31,7 +32,7 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
         b ← μb + g,   p ← p − ηb   (heavy ball)   or   p ← p − η(g + μb)   (Nesterov)
 
     The arguments up to `fused` are torch's. `foreach` and `fused` choose nothing here: dense CPU
-    tensors always take one compiled pass, and all others torch's multi-tensor operations.
+    tensors always take one compiled pass, and dense GPU tensors torch's fused one.
 
     Args:
         convention: "paper" keeps the step size inside the velocity, v ← μv − ηg, as textbooks
@@ -53,8 +54,8 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
     0.65625
     """
 
-    statistics: Statistics | None = None
-    """Of the last step, if it was tracked and moved anything."""
+    measured: Callable[[], Statistics] | None = None
+    """Gives the last step's `statistics`, also after later steps, and only then waits for a GPU."""
     track_statistics = False
     _at_position = False
     _sees_one_part = False
@@ -100,6 +101,11 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
             fused=fused,
         )
 
+    @property
+    def statistics(self) -> Statistics | None:
+        """Of the last step, if it was tracked and moved anything."""
+        return self.measured() if self.measured else None
+
     def add_param_group(self, param_group: Group) -> None:
         self.defaults.update(self.__dict__.pop("_own_defaults", {}))
         super().add_param_group(param_group)
@@ -133,7 +139,7 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
     def _step(self, closure: Callable[[], Any] | None) -> Any:
         self._need_lookahead("taking a step")
         loss = evaluate(closure)
-        self.statistics = None
+        self.measured = None
         with torch.set_grad_enabled(self.defaults["differentiable"]):
             overflowed, scale = self._ask_scaler()
             if not overflowed:
@@ -201,20 +207,22 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
     def _conclude(self, measured: list[tuple[_Move, Sums | Tensor]]) -> None:
         """What needs sums over all the parameters: the restart and the statistics."""
         moves, sums = zip(*measured, strict=True)
-        parts = [
-            (move.batch.kind.sharding, part.scaled(plain(move.coefficients.lr)))
-            for move, part in zip(moves, _fetched(sums), strict=True)
-        ]
-        candidates = [part for part, move in zip(parts, moves, strict=True) if move.may_restart]
-        whole = shards.whole(candidates)
-        # The velocity is −lr·b, so g·v > 0 where this sum is negative.
-        restarted = whole.gb < 0
-        for move in moves if restarted else ():
-            if move.may_restart:
-                operations.restart(move.batch, move.coefficients)
+        lrs = [plain(move.coefficients.lr) for move in moves]
+        shardings = [move.batch.kind.sharding for move in moves]
+        candidates = [i for i, move in enumerate(moves) if move.may_restart]
+        restarted = False
+        if candidates or any(shardings):  # Neither a decision nor the other ranks can wait.
+            parts = list(zip(shardings, _fetched(sums, lrs), strict=True))
+            whole = shards.whole(parts[i] for i in candidates)
+            # The velocity is −lr·b, so g·v > 0 where this sum is negative.
+            restarted = whole.gb < 0
+            for i in candidates if restarted else ():
+                operations.restart(moves[i].batch, moves[i].coefficients)
+            if self.track_statistics and len(candidates) < len(parts):
+                whole = shards.whole(parts)
+            sums, lrs = (whole,), [1.0]
         if self.track_statistics:
-            whole = whole if len(candidates) == len(parts) else shards.whole(parts)
-            self.statistics = whole.statistics(restarted)
+            self.measured = partial(_statistics, sums, lrs, restarted)
 
     def _unscale(self, scale: float) -> None:
         for group in self.param_groups:
@@ -285,11 +293,16 @@ class SGD(CheckedOptimizer, torch.optim.SGD):
         return {**super().__getstate__(), **own}
 
 
-def _fetched(sums: Sequence[Sums | Tensor]) -> list[Sums]:
-    """With one wait for each device, however many batches there were."""
+def _statistics(sums: Sequence[Sums | Tensor], lrs: list[float], restarted: bool) -> Statistics:
+    return total(_fetched(sums, lrs)).statistics(restarted)
+
+
+def _fetched(sums: Sequence[Sums | Tensor], lrs: list[float]) -> list[Sums]:
+    """Scaled to velocities, with one wait for each device, however many batches there were."""
     pending: dict[torch.device, list[Tensor]] = {}
     for part in sums:
         if isinstance(part, Tensor):
             pending.setdefault(part.device, []).append(part)
     rows = {device: iter(torch.stack(parts).tolist()) for device, parts in pending.items()}
-    return [Sums(*next(rows[part.device])) if isinstance(part, Tensor) else part for part in sums]
+    here = (Sums(*next(rows[part.device])) if isinstance(part, Tensor) else part for part in sums)
+    return list(map(Sums.scaled, here, lrs))
