@@ -29,8 +29,7 @@ def in_webassembly(scans):
     kernels, jobs = [], []
     for number, (program, table, inputs) in enumerate(scans):
         kernel = wasm.Kernel(program.expanded, len(table), 1 + number % 4)
-        padded = np.pad(table, [(0, 0), (0, -table.shape[1] % kernel.lanes)])
-        memory, places = kernel.laid_out(padded, inputs)
+        memory, places = kernel.laid_out(table, inputs)
         kernels.append(kernel)
         jobs.append((kernel.module().hex(), memory.tobytes().hex(), places))
     command = [Path(sys.executable).with_name("deno"), "eval", RUN_ALL]
@@ -43,7 +42,12 @@ def in_webassembly(scans):
 
 def test_every_rule_sweeps_to_the_same_bits(monkeypatch):
     scans = []
-    monkeypatch.setattr(cells, "scan", lambda *job: scans.append(job) or scan(*job))
+
+    def recorded(program, table, inputs):
+        scans.append((program, table.copy(), inputs))
+        return scan(program, table, inputs)
+
+    monkeypatch.setattr(cells, "scan", recorded)
     for method in ravine.rules.RULES:
         ravine.sweep("beale", method=method, size=5, steps=40, noise=0.1)
     ravine.sweep("exp(x) + sin(3x)^2 - tanh(y) + abs(y)^1.5", size=5, steps=20)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ravine.checks import Number
+from ravine.program.branches import stretches
 from ravine.program.expression import Node, in_order, lift
 from ravine.program.functions import EXPANSIONS
 from ravine.program.symbols import Symbol, Value, apply, nodes_of, total
@@ -47,6 +48,10 @@ _ON_FLOATS = {name: getattr(math, name) for name in (*_LIBRARY, "sqrt")} | {"pow
 _ON_ARRAYS = vars(np) | {"sum": total}
 # Whole powers up to this are multiplied out: faster than pow, and the same bits everywhere.
 _SMALL_POWER = 32
+
+OnlyIf = Callable[[list[tuple[Any, bool]], Callable[[], list[Any]]], list[Any]]
+"""Writes a job's code so that it is skipped unless each value is true or false as paired. It gives
+the job's results, which are not used where it was skipped."""
 
 
 class Instruction(NamedTuple):
@@ -126,13 +131,29 @@ class Program:
         operate: Callable[..., Any],
         constant: Callable[[Number], Any],
         wanted: Sequence[int] | None = None,
+        only_if: OnlyIf | None = None,
     ) -> list[Any]:
         """The outputs, or the slots `wanted`, in any arithmetic. They are added to `known`."""
-        wanted = self.outputs if wanted is None else wanted
+        wanted, operations = self.outputs if wanted is None else wanted, {}
         for slot in self.needed(wanted, known):
             if slot not in known:
                 op, args, value = self.instructions[slot]
-                known[slot] = operate(op, *(known[a] for a in args)) if args else constant(value)
+                if args:
+                    operations[slot] = op, args
+                else:
+                    known[slot] = constant(value)
+
+        def work(slots: Iterable[int], kept: Sequence[int]) -> list[Any]:
+            for slot in slots:
+                op, args = operations[slot]
+                known[slot] = operate(op, *(known[arg] for arg in args))
+            return [known[slot] for slot in kept]
+
+        if not only_if:
+            return work(operations, wanted)
+        for conditions, slots, kept in stretches(operations, wanted):
+            tests, job = [(known[slot], on) for slot, on in conditions], partial(work, slots, kept)
+            known.update(zip(kept, only_if(tests, job) if tests else job(), strict=True))
         return [known[slot] for slot in wanted]
 
     def rewritten(
@@ -160,7 +181,7 @@ class Program:
         lacking = {op for op, _, _ in self.instructions} & (EXPANSIONS.keys() - _ON_ARRAYS.keys())
         program = self.rewritten(None, partial(_expand, lacking)) if lacking else self
         rare = {f"{name}_where": partial(_mended, name) for name in _ON_FLOATS}
-        return program._define(_ARRAY_SYNTAX, _ON_ARRAYS | rare)
+        return program._define(_ARRAY_SYNTAX, _ON_ARRAYS | rare, lazy=False)
 
     @cached_property
     def on_floats(self) -> Callable[..., Sequence[float]]:
@@ -185,16 +206,24 @@ class Program:
         return self.expanded._define(syntax, functions)
 
     def _define(
-        self, syntax: dict[str, str], names: dict[str, Any]
+        self, syntax: dict[str, str], names: dict[str, Any], lazy: bool = True
     ) -> Callable[..., Sequence[Any]]:
-        lines = [f"def program({', '.join(f't{slot}' for slot in range(self.input_count))}):"]
-        for slot in self.needed(self.outputs):
-            op, args, value = self.instructions[slot]
-            texts = [f"t{arg}" for arg in args]
+        known, lines = {slot: f"t{slot}" for slot in range(self.input_count)}, list[str]()
+        head = f"def program({', '.join(known.values())}):"
+
+        def operate(op: str, *texts: str) -> str:
             call = syntax[op].format(*texts) if op in syntax else f"{op}({', '.join(texts)})"
-            if op != "variable":
-                lines.append(f"    t{slot} = {call if args else repr(float(value))}")
-        lines.append(f"    return ({''.join(f't{slot}, ' for slot in self.outputs)})")
+            lines.append(f"{(name := f'r{len(lines)}')} = {call}")
+            return name
+
+        def only_if(tests: list[tuple[str, bool]], job: Callable[[], list[str]]) -> list[str]:
+            lines.append(f"if {' and '.join('not ' * (not on) + name for name, on in tests)}:")
+            first, results = len(lines), job()
+            lines[first:] = [f" {line}" for line in lines[first:]]
+            return results
+
+        outputs = self.interpret(known, operate, _literal, only_if=only_if if lazy else None)
+        lines.append(f"return ({''.join(f'{name}, ' for name in outputs)})")
         namespace = {
             "inf": math.inf,
             "nan": math.nan,
@@ -202,9 +231,13 @@ class Program:
             "divide": np.divide,
             **names,
         }
-        exec("\n".join(lines), namespace)
+        exec("\n ".join([head, *lines]), namespace)
         function: Callable[..., Sequence[Any]] = namespace["program"]
         return function
+
+
+def _literal(value: Number) -> str:
+    return f"({float(value)!r})"
 
 
 def _symbol(value: Number) -> Symbol:

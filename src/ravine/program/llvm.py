@@ -7,8 +7,9 @@ no fastmath and no fused multiply-add in a program, so it gives the bits that fl
 import ctypes
 import struct
 import threading
+import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from importlib.util import find_spec
 from itertools import count
 from typing import Any, NamedTuple
@@ -204,30 +205,54 @@ class Function:
         return self.load(self.vector, buffers[0], 0)
 
     def _rarely(self, name: str, condition: Register, args: Registers, usual: Register) -> Register:
-        some = condition
-        if condition.type == self.mask:
-            some = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", condition)
-        before, (rare, after) = self._block, self._labels(2)
-        self._start(rare, f"br {some}, label %{rare}, label %{after}, !prof !0")
-        result = self._library(name, *args)
-        mended, source = self.operate("where", condition, result, usual), self._block
+        def mend() -> Registers:
+            return [self.operate("where", condition, self._library(name, *args), usual)]
+
+        return self._when(condition, mend, [usual], ", !prof !0")[0]
+
+    def only_if(
+        self, tests: list[tuple[Register, bool]], job: Callable[[], Registers]
+    ) -> list[Register]:
+        """The job is done for all lanes, if any lane passes the tests."""
+        truths = [self._truth(value) if on else self._falsity(value) for value, on in tests]
+        return self._when(reduce(partial(self.operate, "logical_and"), truths), job)
+
+    def _falsity(self, value: Register) -> Register:
+        truth = self._truth(value)
+        return self.emit(truth.type, f"icmp eq {truth}, zeroinitializer")
+
+    def _when(
+        self, some: Register, job: Callable[[], Registers], usual: Registers = (), hint: str = ""
+    ) -> list[Register]:
+        if some.type == self.mask:
+            some = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", some)
+        before, (inside, after) = self._block, self._labels(2)
+        self._start(inside, f"br {some}, label %{inside}, label %{after}{hint}")
+        results, source = job(), self._block
         self._start(after, f"br label %{after}")
-        choices = f"[{usual.name}, %{before}], [{mended.name}, %{source}]"
-        return self.emit(usual.type, f"phi {usual.type} {choices}")
+        otherwise = [value.name for value in usual] or ["zeroinitializer"] * len(results)
+        return [
+            self.emit(new.type, f"phi {new.type} [{old}, %{before}], [{new.name}, %{source}]")
+            for old, new in zip(otherwise, results, strict=True)
+        ]
 
     def compile(self) -> Callable[..., None]:
         """It takes contiguous arrays, and lets go of the interpreter's lock while it runs."""
         head = f"define void @run({', '.join(map(str, self.arguments))}) nounwind {{"
         rare = '!0 = !{!"branch_weights", i32 1, i32 10000}'
         text = "\n".join([*self._declarations, head, *self._lines, "ret void", "}", rare])
-        address, engine = machine_code(text, "run")
+        address, owner = machine_code(text, "run")
         kinds = (ctypes.c_void_p if a.type == "ptr" else ctypes.c_int64 for a in self.arguments)
         function = ctypes.CFUNCTYPE(None, *kinds)(address)
 
-        def run(*args: Any, _owner: object = engine) -> None:
+        def run(*args: Any, _owner: object = owner) -> None:
             function(*(a.ctypes.data if isinstance(a, np.ndarray) else a for a in args))
 
         return run
+
+
+class _Owner:
+    """Keeps machine code in memory."""
 
 
 def machine_code(text: str, name: str) -> tuple[int, object]:
@@ -239,6 +264,8 @@ def machine_code(text: str, name: str) -> tuple[int, object]:
         target = binding.Target.from_default_triple()
         machine = target.create_target_machine(cpu, features, opt=1, jit=True)
         # A context of its own, so that all its memory goes when the function does.
-        module = binding.parse_assembly(text, binding.create_context())
-        engine = binding.create_mcjit_compiler(module, machine)
-        return engine.get_function_address(name), engine
+        context, owner = binding.create_context(), _Owner()
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(text, context), machine)
+        # The collector of cycles would free the two in any order, and the wrong one crashes.
+        weakref.finalize(owner, lambda: (engine.close(), context.close())).atexit = False
+        return engine.get_function_address(name), owner

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,54 +16,66 @@ Table = NDArray[np.float64]
 # Compile time grows with the number of machine instructions, and faster than it.
 _MOST_COMPILED = 12_000
 _MOST_INTERLEAVED = 2_400
+# A sweep's threads all ask for the same kernel at once, and one compiles it.
+_looking_up = Lock()
 
 
 def scan(program: Program, table: Table, inputs: Table) -> Table:
     """Once for each row of `inputs`, the program takes a column of `table` and then that row, and
-    its outputs replace the column's first entries."""
+    its outputs replace the column's first entries. Gives those rows, and leaves `table` as it is."""
     program = program.expanded
     if (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= _MOST_COMPILED:
-        kernel, lanes = _compiled(program, len(table))
-        cells = table.shape[1]
-        padded = np.empty((len(table), cells + -cells % lanes))
-        padded[:, :cells], padded[:, cells:] = table, table[:, -1:]
-        kernel(padded, np.ascontiguousarray(inputs), padded.shape[1], len(inputs))
-        return padded[:, :cells]
-    rows = list(table)
+        with _looking_up:
+            kernel = _compiled(program, len(table))
+        return kernel(table, inputs)
+    rows, changing = list(table), len(program.outputs)
     for shared in inputs:
-        rows[: len(program.outputs)] = program(*rows, *shared)
-    return np.array(np.broadcast_arrays(*rows))
+        rows[:changing] = program(*rows, *shared)
+    return np.array(np.broadcast_arrays(*rows)[:changing])
 
 
 @lru_cache(maxsize=32)
-def _compiled(program: Program, height: int) -> tuple[Callable[..., None], int]:
+def _compiled(program: Program, height: int) -> Callable[[Table, Table], Table]:
     """Time is the inner loop, so the columns stay in registers. Several vectors go side by side,
-    so that one's arithmetic fills the waits of another's."""
-    vectors = min(4, max(1, _MOST_INTERLEAVED // len(program.instructions)))
+    so that one's arithmetic fills the waits of another's. LLVM splits only powers of two well."""
+    size = len(program.instructions)
+    vectors = next((count for count in (4, 2) if count * size <= _MOST_INTERLEAVED), 1)
     if wasm.AVAILABLE:
-        return wasm.Kernel(program, height, vectors), 2 * vectors
-    f = llvm.Function(2, 2, vectors * llvm.native_lanes())
-    table, inputs, cells, steps = f.arguments
+        return wasm.Kernel(program, height, vectors)
+    lanes = vectors * llvm.native_lanes()
+    kernel = _function(program, height, lanes).compile()
+
+    def run(table: Table, inputs: Table) -> Table:
+        if (cells := table.shape[1]) < lanes:
+            table = table[:, np.arange(lanes) % cells]
+        after = np.empty((len(program.outputs), table.shape[1]))
+        kernel(*map(np.ascontiguousarray, (table, inputs)), after, after.shape[1], len(inputs))
+        return after[:, :cells]
+
+    return run
+
+
+def _function(program: Program, height: int, lanes: int) -> llvm.Function:
+    f = llvm.Function(3, 2, lanes)
+    table, inputs, after, cells, steps = f.arguments
     changing, width = len(program.outputs), program.input_count - height
 
     def block(first: Register) -> None:
+        # The last block overlaps the one before, so that no lane is past the end.
+        first = f.call("i64", "llvm.smin.i64", first, f.integer("sub", cells, lanes))
         places = [f.integer("add", first, f.integer("mul", cells, row)) for row in range(height)]
         columns = [f.load(f.vector, table, place) for place in places]
 
         def step(index: Register, *carried: Register) -> Registers:
             row = f.address(inputs, f.integer("mul", index, width))
-            known = [
-                *carried,
-                *columns[changing:],
-                *(f.load("double", row, k) for k in range(width)),
-            ]
-            outputs = program.interpret(dict(enumerate(known)), f.operate, f.constant)
+            shared = (f.load("double", row, k) for k in range(width))
+            known = dict(enumerate([*carried, *columns[changing:], *shared]))
+            outputs = program.interpret(known, f.operate, f.constant, only_if=f.only_if)
             return [f.spread(f.number(output)) for output in outputs]
 
-        for value, place in zip(
-            f.loop((0, steps, 1), step, columns[:changing]), places, strict=False
-        ):
-            f.store(value, table, place)
+        results = f.loop((0, steps, 1), step, columns[:changing])
+        for value, place in zip(results, places, strict=False):
+            f.store(value, after, place)
 
-    f.loop((0, cells, f.lanes), block)
-    return f.compile(), f.lanes
+    f.loop((0, cells, lanes), block)
+    return f

@@ -6,7 +6,7 @@ WebAssembly's arithmetic is IEEE's, with nothing fused, so it gives the bits tha
 import struct
 import sys
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -43,7 +43,8 @@ _LOOP, _IF, _ELSE, _END = b"\x03\x40", b"\x04\x40", b"\x05", b"\x0b"
 _BRANCH_IF, _CALL = b"\x0d\x00", b"\x10"
 _I32, _F64, _V128 = b"\x7f", b"\x7c", b"\x7b"
 _LOAD, _LOAD_TO_BOTH, _STORE, _SPLAT, _EXTRACT, _REPLACE = 0, 10, 11, 20, 33, 34
-_UNEQUAL, _AND, _OR, _SELECT, _ANY, _SHIFT_LEFT, _SHIFT_RIGHT = 72, 78, 80, 82, 83, 203, 205
+_UNEQUAL, _NOT, _AND, _OR, _SELECT, _ANY = 72, 77, 78, 80, 82, 83
+_SHIFT_LEFT, _SHIFT_RIGHT = 203, 205
 _COMPARISONS = {"equal": 71, "greater": 74, "greater_equal": 76}
 _ARITHMETIC = {"floor": 117, "abs": 236, "negate": 237, "sqrt": 239}
 _ARITHMETIC |= {"add": 240, "subtract": 241, "multiply": 242, "divide": 243}
@@ -113,21 +114,19 @@ class Kernel:
     """Memory holds the constants, the inputs, and then the table in blocks of a few columns."""
 
     def __init__(self, program: Program, height: int, vectors: int) -> None:
-        self.height, self.lanes = height, 2 * vectors
+        self.height, self.changing, self.lanes = height, len(program.outputs), 2 * vectors
         self._locals = count(_ROW + 1)
         self._code: list[bytes] = []
         self._constants: dict[bytes, int] = {}
         self._imports: dict[tuple[str, int], int] = {}
         self._write(program, vectors)
 
-    def __call__(self, table: Table, inputs: Table, cells: int, steps: int) -> None:
-        """In place, as LLVM's kernel. The number of cells must be a multiple of `lanes`."""
+    def __call__(self, table: Table, inputs: Table) -> Table:
         from pyodide.ffi import to_js
 
-        if cells and steps:
-            memory, places = self.laid_out(table, inputs)
-            self._run(to_js(memory), *places).assign_to(memory)
-            table[:] = self.table_in(memory, places)
+        memory, places = self.laid_out(table, inputs)
+        self._run(to_js(memory), *places).assign_to(memory)
+        return self.table_in(memory, places)[:, : table.shape[1]]
 
     @cached_property
     def _run(self) -> Callable[..., Any]:
@@ -138,6 +137,7 @@ class Kernel:
     def laid_out(self, table: Table, inputs: Table) -> tuple[Table, list[int]]:
         """The memory to run on, and the function's arguments."""
         constants = np.frombuffer(b"".join(bits * 2 for bits in self._constants), "<f8")
+        table = np.pad(table, [(0, 0), (0, -table.shape[1] % self.lanes)], "edge")
         blocks = table.reshape(self.height, -1, self.lanes).swapaxes(0, 1)
         memory = np.concatenate([constants, inputs.ravel(), blocks.ravel()])
         first = memory.nbytes - table.nbytes
@@ -145,7 +145,7 @@ class Kernel:
 
     def table_in(self, memory: Table, places: list[int]) -> Table:
         blocks = memory[places[_BLOCK] // 8 :].reshape(-1, self.height, self.lanes)
-        return blocks.swapaxes(0, 1).reshape(self.height, -1)
+        return blocks[:, : self.changing].swapaxes(0, 1).reshape(self.changing, -1)
 
     def module(self) -> bytes:
         def signature(taken: list[bytes], given: list[bytes]) -> bytes:
@@ -168,17 +168,19 @@ class Kernel:
         return b"\0asm\1\0\0\0" + b"".join(body)
 
     def _write(self, program: Program, vectors: int) -> None:
-        changing, width = len(program.outputs), program.input_count - self.height
+        width = program.input_count - self.height
         offsets = range(0, 16 * vectors * self.height, 16)
         loads = [_get(_BLOCK) + _at(_LOAD, offset) for offset in offsets]
-        carried = [next(self._locals) for _ in range(changing * vectors)]
+        carried = [next(self._locals) for _ in range(self.changing * vectors)]
         reads = [*map(_get, carried), *loads[len(carried) :]]
 
         self._code += [_LOOP, *(load + _set(k) for load, k in zip(loads, carried, strict=False))]
         self._code += [_get(_INPUTS), _set(_ROW), _LOOP]
         known = [_Value(reads[first : first + vectors]) for first in range(0, len(reads), vectors)]
         known += [_Value([_get(_ROW) + _at(_LOAD_TO_BOTH, 8 * k)]) for k in range(width)]
-        outputs = program.interpret(dict(enumerate(known)), self._operate, self._constant)
+        outputs = program.interpret(
+            dict(enumerate(known)), self._operate, self._constant, only_if=self._only_if
+        )
         # All are read before any is set, since an output may be another row's input.
         for output in map(self._number, outputs):
             self._code += output.reads * (vectors // len(output.reads))
@@ -208,6 +210,16 @@ class Kernel:
         places = [next(self._locals) for _ in result.reads]
         self._code += [read + _set(k) for read, k in zip(result.reads, places, strict=True)]
         return _Value([*map(_get, places)], result.is_mask)
+
+    def _only_if(
+        self, tests: list[tuple[_Value, bool]], job: Callable[[], list[_Value]]
+    ) -> list[_Value]:
+        truths = (self._truth(value).then(b"" if on else _vector(_NOT)) for value, on in tests)
+        first, *others = reduce(lambda a, b: _together(a, b).then(_vector(_AND)), truths).reads
+        self._code += [first, *(read + _vector(_OR) for read in others), _vector(_ANY), _IF]
+        results = job()
+        self._code.append(_END)
+        return results
 
     def _expression(self, op: str, args: list[_Value]) -> _Value:
         if op in _ARITHMETIC:

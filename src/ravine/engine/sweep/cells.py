@@ -45,15 +45,21 @@ def _step(
 ) -> list[Value]:
     """The rows that change, on arrays or on symbols.
 
-    With care, a cell that fails keeps its last state. Without, it only spoils its TAKEN.
+    With care, a cell that fails keeps its last state. Without, it spoils its TAKEN or its x.
     """
     x, *state, x_then, v_then = _vectors(table, d)
     *_, moved, changed = advance(x, state)
     hit, check, motion = loss <= target, loss + total(moved, x), [moved, *changed]
-    reached = np.where(hit & (table[REACHED] > step), step, table[REACHED])
-    books = [reached, np.where(hit, table[SETTLED], step + 1)]
+    earliest = np.where(table[REACHED] < step, table[REACHED], step)
+    books = [np.where(hit, earliest, table[REACHED]), np.where(hit, table[SETTLED], step + 1)]
     if not careful:
-        return [table[TAKEN] + check, *books, table[NEAREST], table[STRIDE], *motion]
+        # Infinity and NaN stay in a position that is only added to.
+        adds = all(
+            new.op in ("add", "subtract") and new.args[0] is old
+            for new, old in zip(moved.nodes, x.nodes, strict=True)
+        )
+        spoilt = table[TAKEN] + (loss if adds else check)
+        return [spoilt, *books, table[NEAREST], table[STRIDE], *motion]
     sound = (table[TAKEN] == step) & np.isfinite(check)
     x, v, *rest = (np.where(sound, new, old) for new, old in zip(motion, [x, *state], strict=True))
     distance = total(abs(x - x_then) + abs(v - v_then), x)
@@ -109,23 +115,23 @@ class Batch:
         problem, table, live = self.problem, self.table, np.arange(self.table.shape[1])
         window = problem.steps - cycle_window(problem.steps)
         may_rest = not (problem.noise or self.rule.counts_steps)
-        motion = slice(MOTION, -2 - 2 * self.d)
+        motion = slice(MOTION, len(table) - 2 - 2 * self.d)
         for first, noise in problem.segments(self._ends(window)):
             if not (live.size and len(noise)):
                 continue
             if first == window:
                 table[NEAREST], table[motion.stop : -2] = np.inf, table[motion][: 2 * self.d]
-            before, end = table, first + len(noise)
             if is_traced(problem, self.rule):
-                table = self._scan(table, first, noise, careful=first == window)
+                after = self._scan(table, first, noise, careful=first == window)
             else:
-                table = self._loop(table.copy(), live, first, noise, report)
-            going = table[TAKEN] == end
+                after = self._loop(table.copy(), live, first, noise, report)
+            going = after[TAKEN] == (end := first + len(noise))
             if may_rest and len(noise) == 1 and first < window:
                 # A cell that an update leaves as it was has come to rest for good.
-                resting = going & (table[motion] == before[motion]).all(axis=0)
-                table[TAKEN, resting], table[NEAREST, resting] = problem.steps, np.inf
-                table[STRIDE, resting], going = 0, going & ~resting
+                resting = going & (after[motion] == table[motion]).all(axis=0)
+                after[TAKEN, resting], after[NEAREST, resting] = problem.steps, np.inf
+                after[STRIDE, resting], going = 0, going & ~resting
+            table[: len(after)] = after
             if not going.all():
                 self.table[:, live[~going]] = table[:, ~going]
                 table, live = table.compress(going, axis=1), live[going]
@@ -156,7 +162,8 @@ class Batch:
         inputs = np.column_stack([steps, np.tile(np.array(shared, float), (len(steps), 1)), noise])
         after = scan(program, table, inputs)
         if not careful:
-            failed = np.flatnonzero(~np.isfinite(after[TAKEN]))
+            sound = np.isfinite(after[TAKEN] + after[MOTION : MOTION + self.d].sum(axis=0))
+            failed = np.flatnonzero(~sound)
             after[TAKEN] = first + len(noise)
             if failed.size:
                 after[:, failed] = self._scan(table[:, failed], first, noise, careful=True)

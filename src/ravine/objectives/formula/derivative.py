@@ -47,8 +47,7 @@ _CHAIN_RULES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "atan": lambda d, out, a: (d / (1 + a * a),),
     "sinh": lambda d, out, a: (d * call("cosh", a),),
     "cosh": lambda d, out, a: (d * call("sinh", a),),
-    # 1 − tanh² would round a plateau's small slope to zero.
-    "tanh": lambda d, out, a: (4 * d * call("sigmoid_slope", a + a),),
+    "tanh": lambda d, out, a: (d * call("tanh_slope", a),),
     "sigmoid": lambda d, out, a: (d * call("sigmoid_slope", a),),
     "softplus": lambda d, out, a: (d * call("sigmoid", a),),
 }

@@ -31,6 +31,7 @@ EXPANSIONS: dict[str, Callable[..., Value]] = {
     "sinh": exponential.sinh,
     "cosh": exponential.cosh,
     "tanh": exponential.tanh,
+    "tanh_slope": exponential.tanh_slope,
     "sigmoid": exponential.sigmoid,
     "sigmoid_slope": exponential.sigmoid_slope,
     "log": partial(logarithmic.logarithm, "log", math.e),

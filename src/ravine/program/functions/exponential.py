@@ -2,6 +2,8 @@
 
 import math
 from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,21 +16,34 @@ BEYOND = 760
 """Past this either way, eˣ is infinite or 0."""
 
 
+@cache
+def _bernoulli(n: int) -> Fraction:
+    """Bₙ/n!"""
+    earlier = (_bernoulli(k) / math.factorial(n + 1 - k) for k in range(n))
+    return Fraction(n == 0) - sum(earlier)
+
+
 def _term(k: int) -> Fraction:
-    return Fraction(1, math.factorial(k + 2))
+    """Of (r·coth(r/2) − 2)/r², in r²."""
+    return 2 * _bernoulli(2 * k + 2)
 
 
-def _reduced(x: Value, tail: Value = None) -> tuple[Value, Value]:
-    """k and p, where e^(x + tail) = 2ᵏ·(1 + p)."""
+class Reduced(NamedTuple):
+    """eˣ = 2ᵏ·(1 + p), where p = 2r/(2 − c). A function that divides anyway saves p's division."""
+
+    k: Value
+    r: Value
+    c: Value
+
+    @property
+    def p(self) -> Value:
+        return self.r + self.r * self.c / (2 - self.c)
+
+
+def _reduced(x: Value, tail: Value = None) -> Reduced:
     k = rounded(x * float(1 / LN2))
     r = (x - k * LN2_HIGH) - (k * LN2_LOW if tail is None else k * LN2_LOW - tail)
-    return k, r + r * r * polynomial(r, economised(_term, -0.347, 0.347, 10))
-
-
-def scaled(value: Value, k: Value) -> Value:
-    """In two steps, since 2ᵏ alone may be out of range."""
-    half = rounded(k * 0.5)
-    return value * apply("power_of_two", half) * apply("power_of_two", k - half)
+    return Reduced(k, r, r - r * r * polynomial(r * r, economised(_term, 0, 0.1202, 5)))
 
 
 def _at_most(limit: float, x: Value) -> Value:
@@ -36,19 +51,23 @@ def _at_most(limit: float, x: Value) -> Value:
 
 
 def exp(x: Value, tail: Value = None) -> Value:
-    x = _at_most(BEYOND, x)
-    k, p = _reduced(np.where(x < -BEYOND, -BEYOND, x), tail)
-    return scaled(1 + p, k)
+    e = _reduced(x, tail)
+    # In two steps where 2ᵏ alone may be out of range.
+    half = rounded(e.k * 0.5)
+    far = (1 + e.p) * apply("power_of_two", half) * apply("power_of_two", e.k - half)
+    far = np.where(x > BEYOND, math.inf, np.where(x < -BEYOND, 0, far))
+    return np.where(abs(x) > 700, far, (1 + e.p) * apply("power_of_two", e.k))
 
 
-def decay(x: Value) -> tuple[Value, Value]:
-    """k and p, where e^−|x| = 2ᵏ·(1 + p)."""
-    return _reduced(-_at_most(BEYOND, abs(x)))
+def decay(x: Value) -> tuple[Value, Reduced]:
+    """e^−|x|, after its 2ᵏ, which may be below the normal numbers."""
+    e = _reduced(-_at_most(BEYOND, abs(x)))
+    return apply("power_of_two", e.k + 100) * 2.0**-100, e
 
 
 def _half_exp(a: Value) -> Value:
-    k, p = _reduced(_at_most(711, a))
-    return (4 + 4 * p) * apply("power_of_two", k - 4) * 2
+    e = _reduced(_at_most(711, a))
+    return (4 + 4 * e.p) * apply("power_of_two", e.k - 4) * 2
 
 
 def cosh(x: Value) -> Value:
@@ -67,29 +86,38 @@ def sinh(x: Value) -> Value:
     return np.where(z < 1, small, np.where(x < 0, -large, large))
 
 
-def _one_plus_decay(x: Value) -> tuple[Value, Value]:
-    """2ᵏ of `decay`, kept in range, and 1 + e^−|x|."""
-    k, p = decay(x)
-    scale = apply("power_of_two", np.where(k < -1000, -1000, k))
-    return scale, (1 + scale) + scale * p
+def _decay_in_parts(x: Value) -> tuple[Value, Value, Value, Value]:
+    """s, t, d and d·(1 + e), where e = e^−|x| = s·(1 + t/d)."""
+    scale, (_, r, c) = decay(x)
+    t, d = r + r, 2 - c
+    return scale, t, d, d + scale * (d + t)
+
+
+def _tanh(x: Value) -> tuple[Value, Value, Value]:
+    """Whether x is near 0, tanh x if so, and 1 − |tanh x| = 2e/(1 + e) if not, for e = e^−|2x|."""
+    (above, below), (scale, t, d, total) = tangent_excess(-(x * x)), _decay_in_parts(x + x)
+    return x * x < 0.6, x + x * above / below, 2 * (scale * (d + t)) / total
 
 
 def tanh(x: Value) -> Value:
-    """a·(1 + excess) near 0 and 1 − 2e/(1 + e) beyond, for e = e⁻²ᵃ, with one division for both."""
-    a, (_, p), (scale, total) = abs(x), decay(x + x), _one_plus_decay(x + x)
-    (above, below), small = tangent_excess(-(x * x)), a < 0.75
-    ratio = np.where(small, a * above, -2 * scale * (1 + p)) / np.where(small, below, total)
-    value = np.where(small, a, 1) + ratio
-    return np.where(x < 0, -value, value)
+    near, value, short = _tanh(x)
+    return np.where(near, value, np.where(x < 0, short - 1, 1 - short))
+
+
+def tanh_slope(x: Value) -> Value:
+    """1 − tanh² alone would round a plateau's small slope to zero."""
+    near, value, short = _tanh(x)
+    return np.where(near, 1 - value * value, short * (2 - short))
 
 
 def sigmoid(x: Value) -> Value:
     """With e = e^−|x|: 1/(1 + e) or e/(1 + e), each as a small change to a power of two."""
-    (k, p), (scale, total), below = decay(x), _one_plus_decay(x), np.where(x < 0, 1, 0)
-    return scaled(1 + (p * (below - scale) - scale) / total, below * k)
+    scale, t, d, total = _decay_in_parts(x)
+    change = np.where(scale < 1, np.where(x < 0, t, 0) - scale * (d + t), x) / total
+    return (np.where(scale < 1, 1, 0.5) + change) * np.where(x < 0, scale, 1)
 
 
 def sigmoid_slope(x: Value) -> Value:
-    """e/(1 + e)², which shares its work with `sigmoid` and `tanh`."""
-    (k, p), (_, total) = decay(x), _one_plus_decay(x)
-    return scaled((1 + p) / (total * total), k)
+    """e/(1 + e)², which shares its work with `sigmoid`."""
+    scale, t, d, total = _decay_in_parts(x)
+    return scale * (d + t) * d / (total * total)

@@ -67,8 +67,8 @@ def log1p(x: Value) -> Value:
 
 def softplus(x: Value) -> Value:
     """max(x, 0) + ln(1 + e), for e = e^−|x|. Above 1½, 1 + e is halved."""
-    k, p = exponential.decay(x)
-    e = exponential.scaled(1 + p, k)
+    scale, reduced = exponential.decay(x)
+    e = (1 + (p := reduced.p)) * scale
     large = e > 0.5
     f = np.where(large, (e - 1) * 0.5, e)
     # About what rounding 1 + p cost the result.
