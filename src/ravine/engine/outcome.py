@@ -199,7 +199,8 @@ def _is_falling(objective: Objective, end: Endings, travel: Floats) -> Mask:
     slope = (objective.gradients(end.x) * direction).sum(axis=0)
     falling = slope < 0
     for distance in (travel, 1e3 * travel, 1e6 * travel):
-        drop = objective.values(end.x + distance * direction) - end.loss
-        falling &= drop < 1.1 * distance * slope
+        if falling.any():
+            drop = objective.values(end.x + distance * direction) - end.loss
+            falling &= drop < 1.1 * distance * slope
     # So far out, the probes themselves overflow.
     return np.asarray(falling | (end.loss < -1e100))

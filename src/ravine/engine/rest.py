@@ -48,7 +48,8 @@ def examine(
     # Neighbouring cells of a sweep mostly rest in one place, which is examined once.
     boxes = np.round(x / max(tolerance.min(), 1e-300))
     is_first = np.append(True, (boxes[:, 1:] != boxes[:, :-1]).any(axis=0))
-    place, places = np.cumsum(is_first) - 1, x[:, is_first]
+    _, firsts, same = np.unique(boxes[:, is_first], return_index=True, return_inverse=True, axis=1)
+    place, places = same[np.cumsum(is_first) - 1], x[:, is_first][:, firsts]
     curvatures, directions = spectra(objective, places)
     top = np.abs(curvatures).max(axis=1)
 
