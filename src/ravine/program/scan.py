@@ -13,8 +13,8 @@ from ravine.program.llvm import Register, Registers
 
 Table = NDArray[np.float64]
 
-# Compile time grows with the number of machine instructions, and faster than it.
-_MOST_COMPILED = 12_000
+# Past this, compiling takes seconds and the kernel's stack nears a megabyte.
+MOST_COMPILED = 50_000
 _MOST_INTERLEAVED = 2_400
 # A sweep's threads all ask for the same kernel at once, and one compiles it.
 _looking_up = Lock()
@@ -24,7 +24,7 @@ def scan(program: Program, table: Table, inputs: Table) -> Table:
     """Once for each row of `inputs`, the program takes a column of `table` and then that row, and
     its outputs replace the column's first entries. Gives those rows, and leaves `table` as it is."""
     program = program.expanded
-    if (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= _MOST_COMPILED:
+    if (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= MOST_COMPILED:
         with _looking_up:
             kernel = _compiled(program, len(table))
         return kernel(table, inputs)

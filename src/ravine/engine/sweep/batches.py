@@ -13,8 +13,8 @@ from ravine.engine.sweep.cells import Batch, is_traced
 from ravine.objectives.objective import Floats
 from ravine.rules import Rule
 
-# Judging a batch may take a Hessian for each of its cells.
-_HESSIAN_ENTRIES = 2**16
+# A batch should stay in the cache, and judging it may take a Hessian for each of its cells.
+_COORDINATES, _HESSIAN_ENTRIES = 2**15, 2**21
 _SMALLEST_BATCH = 32
 
 
@@ -32,7 +32,8 @@ def run_cells(
     count = len(lrs)
     numbers, causes = np.empty((3, count)), np.empty(count, dtype=np.int8)
     workers = threads.count(is_traced(problem, rule))
-    size = min(-(-count // workers), _HESSIAN_ENTRIES // problem.dimension**2)
+    d = problem.dimension
+    size = min(-(-count // workers), _COORDINATES // d, _HESSIAN_ENTRIES // d**2)
     size = -(-max(size, 1) // _SMALLEST_BATCH) * _SMALLEST_BATCH
     batches = [slice(first, min(first + size, count)) for first in range(0, count, size)]
     abandoned, reporting, total_done = Event(), Lock(), 0

@@ -1,6 +1,6 @@
 """Take a batch of cells through all their steps, and keep their books."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -11,13 +11,17 @@ from ravine.engine.problem import Problem
 from ravine.objectives import Formula
 from ravine.objectives.formula import Symbolic
 from ravine.objectives.objective import Floats
+from ravine.program import llvm
 from ravine.program.code import Program
 from ravine.program.scan import scan
 from ravine.program.symbols import Symbol, Value, total
 from ravine.rules import Rule
+from ravine.rules.tracing import X
 
 # Time passes in segments, so that noise takes bounded memory, and progress and Ctrl-C get a turn.
 _FIRST_SEGMENT, _LONGEST_SEGMENT = 24, 2048
+# From this many updates on, a quicker kernel that takes no care repays the time to compile it.
+_WORTH_HASTE = 4_000_000 if llvm.AVAILABLE else 0
 TAKEN, REACHED, SETTLED, NEAREST, STRIDE, MOTION = range(6)
 """A batch is a table with a column for each cell. Its rows are: the steps taken; the first step at
 the target, and the first since the last miss; the least and the first distance from where the cycle
@@ -34,58 +38,50 @@ def _vectors(table: Value, d: int) -> list[Value]:
     return [table[first : first + d] for first in range(MOTION, len(table) - 2, d)]
 
 
-def _step(
-    table: Value,
-    d: int,
-    advance: Callable[..., Value],
-    loss: Value,
-    step: Value,
-    target: Value,
-    careful: bool,
-) -> list[Value]:
-    """The rows that change, on arrays or on symbols.
+def _books(table: Value, loss: Value, step: Value, target: Value) -> list[Value]:
+    """REACHED and SETTLED, on arrays or on symbols."""
+    hit, earliest = loss <= target, np.where(table[REACHED] < step, table[REACHED], step)
+    return [np.where(hit, earliest, table[REACHED]), np.where(hit, table[SETTLED], step + 1)]
 
-    With care, a cell that fails keeps its last state. Without, it spoils its TAKEN or its x.
-    """
-    x, *state, x_then, v_then = _vectors(table, d)
-    *_, moved, changed = advance(x, state)
-    hit, check, motion = loss <= target, loss + total(moved, x), [moved, *changed]
-    earliest = np.where(table[REACHED] < step, table[REACHED], step)
-    books = [np.where(hit, earliest, table[REACHED]), np.where(hit, table[SETTLED], step + 1)]
-    if not careful:
-        # Infinity and NaN stay in a position that is only added to.
-        adds = all(
-            new.op in ("add", "subtract") and new.args[0] is old
-            for new, old in zip(moved.nodes, x.nodes, strict=True)
-        )
-        spoilt = table[TAKEN] + (loss if adds else check)
-        return [spoilt, *books, table[NEAREST], table[STRIDE], *motion]
-    sound = (table[TAKEN] == step) & np.isfinite(check)
-    x, v, *rest = (np.where(sound, new, old) for new, old in zip(motion, [x, *state], strict=True))
+
+def _with_care(table: Value, d: int, motion: list[Value], loss: Value, step: Value) -> list[Value]:
+    """TAKEN, and the rows from NEAREST to the state. A cell that fails keeps its last state."""
+    *before, x_then, v_then = _vectors(table, d)
+    sound = (table[TAKEN] == step) & np.isfinite(loss + total(motion[0], x_then))
+    x, v, *rest = (np.where(sound, new, old) for new, old in zip(motion, before, strict=True))
     distance = total(abs(x - x_then) + abs(v - v_then), x)
     nearest = np.where(distance < table[NEAREST], distance, table[NEAREST])
     stride = np.where(table[NEAREST] == np.inf, distance, table[STRIDE])
-    return [np.where(sound, step + 1, table[TAKEN]), *books, nearest, stride, x, v, *rest]
+    return [np.where(sound, step + 1, table[TAKEN]), nearest, stride, x, v, *rest]
 
 
 @lru_cache(maxsize=64)
 def _program(
     formula: Symbolic, rule: Program, names: tuple[str, ...], noisy: bool, careful: bool
 ) -> Program:
-    """One step of one cell, for a rule whose settings have these names."""
+    """One step of one cell, for a rule whose settings have these names.
+
+    Without care, a cell that fails only spoils its TAKEN or its x.
+    """
     d, vectors = len(formula.coordinates), rule.input_count - len(names)
     table, noise = Symbol.unknown(MOTION + vectors * d + 2), Symbol.unknown(d)
     step, target, *shared = Symbol.unknown(2 + len(names) + len(formula.parameters))
     own, parameters = dict(zip(names, shared, strict=False)), shared[len(names) :]
     values = [(own | {"lr": table[-2], "momentum": table[-1]})[name] for name in names]
-
-    def advance(x: Value, state: Sequence[Value]) -> Value:
-        g = formula.gradient_of(rule(x, x, step, *state, *values)[0], parameters)
-        after = rule(x, g + noise if noisy else g, step, *state, *values)
-        return after[1].for_each(d), [part.for_each(d) for part in after[2:]]
-
-    (loss,) = formula.value_program(*_vectors(table, d)[0], *parameters)
-    outputs = _step(table, d, advance, loss, step, target, careful)
+    x, *state, _, _ = _vectors(table, d)
+    (loss,) = formula.value_program(*x, *parameters)
+    g = formula.gradient_of(rule(x, x, step, *state, *values)[0], parameters)
+    after = rule(x, g + noise if noisy else g, step, *state, *values)
+    motion = [part.for_each(d) for part in after[1:]]
+    if careful:
+        taken, *rows = _with_care(table, d, motion, loss, step)
+    else:
+        taken, rows = table[TAKEN] + loss, [table[NEAREST], table[STRIDE], *motion]
+        # Infinity and NaN stay in a position that is only added to.
+        op, args, _ = rule.instructions[rule.outputs[1]]
+        if op not in ("add", "subtract") or args[0] != X:
+            taken = taken + total(motion[0], x)
+    outputs = [taken, *_books(table, loss, step, target), *rows]
     return Program.of([table, step, target, *shared, noise], outputs)
 
 
@@ -116,15 +112,16 @@ class Batch:
         window = problem.steps - cycle_window(problem.steps)
         may_rest = not (problem.noise or self.rule.counts_steps)
         motion = slice(MOTION, len(table) - 2 - 2 * self.d)
+        hasty = live.size * problem.steps >= _WORTH_HASTE
         for first, noise in problem.segments(self._ends(window)):
             if not (live.size and len(noise)):
                 continue
             if first == window:
                 table[NEAREST], table[motion.stop : -2] = np.inf, table[motion][: 2 * self.d]
             if is_traced(problem, self.rule):
-                after = self._scan(table, first, noise, careful=first == window)
+                after = self._scan(table, first, noise, careful=first == window or not hasty)
             else:
-                after = self._loop(table.copy(), live, first, noise, report)
+                after = self._loop(table, live, first, noise, first == window, report)
             going = after[TAKEN] == (end := first + len(noise))
             if may_rest and len(noise) == 1 and first < window:
                 # A cell that an update leaves as it was has come to rest for good.
@@ -175,34 +172,41 @@ class Batch:
         cells: Indices,
         first: int,
         noise: Floats,
+        careful: bool,
         report: Callable[[int], None],
     ) -> Floats:
+        now, live, after = table.copy(), np.arange(len(cells)), np.empty_like(table)
         for step, draws in enumerate(noise, first):
-            if not (live := np.flatnonzero(table[TAKEN] == step)).size:
-                break
-            before = table[:, live]
-            advance = partial(self._advance, before, cells[live], step, draws[:, None])
-            loss = self.problem.objective.values(before[MOTION : MOTION + self.d])
-            after = np.vstack(_step(before, self.d, advance, loss, step, self.target, True))
-            table[: len(after), live] = after
+            loss = self.problem.objective.values(now[MOTION : MOTION + self.d])
+            motion = self._advance(now, cells[live], step, draws[:, None])
+            now[REACHED], now[SETTLED] = _books(now, loss, step, self.target)
+            if careful or not np.isfinite(loss + motion[0].sum(axis=0)).all():
+                now[TAKEN], now[NEAREST], now[STRIDE], *motion = _with_care(
+                    now, self.d, motion, loss, step
+                )
+            else:
+                now[TAKEN] = step + 1
+            # A rule may hand one row on to another, as in state.older = state.old.
+            motion = [+new if np.may_share_memory(new, now) else new for new in motion]
+            for old, new in zip(_vectors(now, self.d), motion, strict=False):
+                old[:] = new
+            if (failed := now[TAKEN] <= step).any():
+                after[:, live[failed]] = now[:, failed]
+                now, live = now.compress(~failed, axis=1), live[~failed]
             report(step + 1)
-        return table
+            if not live.size:
+                break
+        after[:, live] = now
+        return after
 
-    def _advance(
-        self,
-        table: Floats,
-        cells: Indices,
-        step: int,
-        noise: Floats,
-        x: Floats,
-        state: list[Floats],
-    ) -> Value:
-        state = [*state, *(memory[cells] for memory in self.memories)]
+    def _advance(self, table: Floats, cells: Indices, step: int, noise: Floats) -> list[Floats]:
+        x, *state, _, _ = _vectors(table, self.d)
+        state += [memory[cells] for memory in self.memories]
         gradient = partial(self.problem.gradients, step, noise)
         *_, x, state = self.rule.advance(x, state, step, self._values(table), gradient)
         for memory in self.memories:
             memory[cells] = np.where(np.isfinite(x).all(axis=0), state.pop(), memory[cells])
-        return x, state
+        return [np.broadcast_to(x, (self.d, len(cells))), *state]
 
     def _values(self, table: Floats) -> list[Value]:
         values = self.rule.values(lr=table[-2], momentum=table[-1])

@@ -1,0 +1,120 @@
+"""`ravine.sweep` on other losses and rules: against JAX where it could run them, else a loop."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import ravine
+from benchmarks.sweep import TARGET, medians, seconds
+
+
+def jax_sweep(loss, start, steps):
+    def cell(lr, momentum):
+        def step(k, carried):
+            x, v, reached = carried
+            v = momentum * v - lr * jax.grad(loss)(x + momentum * v)
+            return x + v, v, jnp.minimum(reached, jnp.where(loss(x + v) <= TARGET, k + 1, jnp.inf))
+
+        x, _, reached = jax.lax.fori_loop(0, steps, step, (start, 0 * start, jnp.inf))
+        return loss(x), reached
+
+    grid = jax.jit(jax.vmap(jax.vmap(cell, (0, None)), (None, 0)))
+    return lambda lrs, momenta: jax.block_until_ready(grid(lrs, momenta))[0]
+
+
+def looped_sweep(value, gradient, rule, start, steps):
+    def cell(lr, momentum):
+        x, state, reached = start, type("State", (), {"v": 0 * start})(), math.inf
+        for k in range(steps):
+            x = rule(x, gradient, state, lr, momentum)
+            reached = min(reached, k + 1 if value(x) <= TARGET else math.inf)
+        return value(x)
+
+    return lambda lrs, momenta: [[cell(lr, momentum) for lr in lrs] for momentum in momenta]
+
+
+def chain(term, coordinates):
+    return " + ".join(term.format(a=f"x{k}", b=f"x{k + 1}") for k in range(1, coordinates))
+
+
+def table(rows, columns, logistic):
+    """Ravine's loss, and JAX's. For least squares JAX too is spared the rows."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, columns))
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    y = x @ random.normal(size=columns) + columns**0.5 * random.normal(size=rows)
+    y = 1.0 * (y > 0) if logistic else y
+    loss = ravine.table({f"c{k}": column for k, column in enumerate(x.T)} | {"y": y}, target="y")
+    x = np.column_stack([np.ones(rows), x])
+    if logistic:
+        return loss, lambda w: jax.nn.softplus((1 - 2 * y) * (x @ w)).mean()
+    root = np.linalg.qr(np.column_stack([x, y]), mode="r") / rows**0.5
+    return loss, lambda w: ((root[:, :-1] @ w - root[:, -1]) ** 2).sum()
+
+
+def nesterov(x, gradient, state, lr, momentum):
+    state.v = momentum * state.v - lr * gradient(x + momentum * state.v)
+    return x + state.v
+
+
+def sorting(x, gradient, state, lr, momentum):
+    g = gradient(x)
+    state.v = momentum * state.v - lr * np.where(abs(g) < np.sort(abs(g))[-1], g / 2, g)
+    return x + state.v
+
+
+def compare(label, loss, peer, start, top, size, steps, method="nesterov"):
+    lrs, momenta = np.geomspace(top / 100, top, size), np.linspace(0, 0.9, size)
+    options = {"lr": lrs, "momentum": momenta, "start": start, "steps": steps, "target": TARGET}
+    ours = partial(ravine.sweep, loss, method=method, **options)
+    theirs = partial(peer(start, steps), lrs, momenta)
+    first = [seconds(ours), seconds(theirs)]
+    agree = np.isclose(ours().losses, theirs(), rtol=1e-6, atol=1e-9).mean()
+    mine, others = medians(ours, theirs, rounds=3)
+    print(
+        f"{label:38} {size:3}² × {steps:<5} {mine:6.2f} s {others:6.2f} s {others / mine:5.1f}×"
+        f" {agree:6.0%}   first {first[0]:.2f} s, {first[1]:.2f} s",
+        flush=True,
+    )
+
+
+def formulas():
+    terms = {
+        "100({b} - {a}^2)^2 + (1 - {a})^2": lambda a, b: 100 * (b - a**2) ** 2 + (1 - a) ** 2,
+        "tanh({b} - {a})^2 + {a}^2": lambda a, b: jnp.tanh(b - a) ** 2 + a**2,
+    }
+    for (term, function), top in zip(terms.items(), (2e-4, 0.05), strict=True):
+        peer = partial(jax_sweep, lambda x, function=function: function(x[:-1], x[1:]).sum())
+        label = f"50 coordinates, {term.format(a='a', b='b'):.20}"
+        compare(label, chain(term, 50), peer, np.cos(np.arange(50)), top, 64, 500)
+
+
+def tables():
+    cases = [(1000, 10, False, 64, 500), (1000, 200, False, 32, 200)]
+    for rows, columns, logistic, size, steps in [
+        *cases,
+        *[(1000, 10, True, 32, 100), (20_000, 30, True, 8, 100)],
+    ]:
+        loss, function = table(rows, columns, logistic)
+        label = f"{'logistic' if logistic else 'least squares'}, {rows:,} × {columns}"
+        compare(label, loss, partial(jax_sweep, function), np.zeros(1 + columns), 0.2, size, steps)
+
+
+def python_functions():
+    curvatures, start = np.array([1.0, 30.0]), np.ones(2)
+    functions = (lambda x: x @ (curvatures * x) / 2, lambda x: curvatures * x)
+    loop = partial(looped_sweep, *functions)
+    own = ravine.Objective(*functions)
+    compare("a Python objective", own, partial(loop, nesterov), start, 0.02, 16, 200)
+    rule, bowl = ravine.rule(sorting), "x^2/2 + 15y^2"
+    compare("a rule with no trace", bowl, partial(loop, sorting), start, 0.02, 16, 200, rule)
+
+
+if __name__ == "__main__":
+    print(f"{'':50} {'Ravine':>8} {'peer':>8} {'ratio':>6} {'agree':>6}")
+    formulas()
+    tables()
+    python_functions()
