@@ -1,17 +1,23 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from scipy.optimize import rosen, rosen_der
 
 import ravine
+from ravine.engine.sweep import cells
 from ravine.program import llvm
 from ravine.rules import RULES
 
 
 def assert_cells_match_runs(loss, lr, momentum=(0, 0.44, 0.9), rtol=0, **settings):
     grid = ravine.sweep(loss, lr=lr, momentum=momentum, **settings)
+    with patch.object(cells, "_WORTH_HASTE", 0):
+        hasty = ravine.sweep(loss, lr=lr, momentum=momentum, **settings)
+    for name in ("losses", "steps_to_target", "steps_to_settle", "causes"):
+        np.testing.assert_array_equal(getattr(hasty, name), getattr(grid, name))
     runs = [[ravine.run(loss, lr=a, momentum=m, **settings) for a in lr] for m in momentum]
     np.testing.assert_allclose(grid.losses, [[r.losses[-1] for r in row] for row in runs], rtol)
     assert grid.outcomes.tolist() == [[run.outcome for run in row] for row in runs]
@@ -58,6 +64,18 @@ def test_a_cell_that_stops_changing_is_skipped_without_changing_the_result():
 def test_python_functions(method):
     own, settings = ravine.Objective(rosen, rosen_der), {"start": (0, 0), "steps": 60, "noise": 0.1}
     assert_cells_match_runs(own, [1e-4, 1e-3, 1], method=method, target=0.5, **settings)
+
+
+@pytest.mark.parametrize("loss", ["tanh(x)^2 + tanh(y)", ravine.quadratic([1, 3])], ids=str)
+def test_state_that_is_handed_on_and_a_position_that_is_replaced(loss):
+    @ravine.rule
+    def delayed(x, gradient, state, lr, momentum):
+        state.older, state.old = state.old, gradient(x)
+        moved = x - lr * (state.old + momentum * state.older) * 1e300 * 1e-300
+        return np.where(np.isfinite(x), moved, 0)
+
+    outcomes = assert_cells_match_runs(loss, [0.1, 1e10], rtol=1e-12, method=delayed, steps=30)
+    assert "diverged" in outcomes or "undefined" in outcomes
 
 
 def test_a_hundred_coordinates():

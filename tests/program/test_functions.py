@@ -1,5 +1,6 @@
 """Every function against mpmath's, and every back end against the others."""
 
+import gc
 import itertools
 import math
 
@@ -64,3 +65,36 @@ def test_zeros_infinities_and_the_ends_of_the_range(name, monkeypatch):
     np.testing.assert_allclose(
         on_every_back_end(name, points, monkeypatch), expected, 1e-15, 1e-322
     )
+
+
+@pytest.mark.parametrize(("name", "stretch"), [("tanh_slope", 1), ("sigmoid_slope", 2)])
+def test_a_slope_keeps_its_digits_far_out_on_the_plateau(name, stretch, monkeypatch):
+    points = np.linspace(-1, 1, 401)[None] ** 5 * 350 * stretch
+    exact = [float((mpmath.sech(at / stretch) / stretch) ** 2) for at in points[0]]
+    np.testing.assert_allclose(on_every_back_end(name, points, monkeypatch), exact, rtol=1e-15)
+
+
+@pytest.mark.parametrize("spread", [0.01, 3])
+def test_branches_within_branches_whether_or_not_the_lanes_agree(spread):
+    def choice(x, y):
+        inner = np.where(y > 0, np.tanh(x * y), np.exp(y) + np.sinh(x))
+        return np.where(x > 0, inner, np.cosh(y) * np.tanh(x * y))
+
+    corners = np.repeat([[1, 1, -1, -1], [2, -2, 0.1, -2]], 70, axis=1)
+    points = corners + spread * np.random.default_rng(0).normal(size=corners.shape)
+    inputs = [Symbol.unknown(), Symbol.unknown()]
+    program = Program.of(inputs, [choice(*inputs)])
+    compiled = scan(program, points, np.zeros((1, 0)))[0]
+    np.testing.assert_allclose(compiled, choice(*points), rtol=1e-14, atol=1e-14)
+    assert [program.on_floats(*at)[0] for at in points.T.tolist()] == compiled.tolist()
+
+
+def test_machine_code_may_be_freed_by_the_collector_of_cycles():
+    for value in range(20):
+        f, result = llvm.Function(1, 0, 2), np.zeros(1)
+        f.store(f.constant(value), f.arguments[0], 0)
+        cycle = [f.compile()]
+        cycle.append(cycle)
+        cycle[0](result)
+        assert result[0] == value
+    gc.collect()

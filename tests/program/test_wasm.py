@@ -48,6 +48,7 @@ def test_every_rule_sweeps_to_the_same_bits(monkeypatch):
         return scan(program, table, inputs)
 
     monkeypatch.setattr(cells, "scan", recorded)
+    monkeypatch.setattr(cells, "_WORTH_HASTE", 0)
     for method in ravine.rules.RULES:
         ravine.sweep("beale", method=method, size=5, steps=40, noise=0.1)
     ravine.sweep("exp(x) + sin(3x)^2 - tanh(y) + abs(y)^1.5", size=5, steps=20)

@@ -4,6 +4,7 @@ import inspect
 import math
 import random
 from fractions import Fraction
+from math import cos
 
 import numpy as np
 import pytest
@@ -64,7 +65,15 @@ def one_by_one(x, gradient, state, step, lr, momentum=0.5, rounds=2):
     return x + state.v / math.sqrt(step + 1)
 
 
-TRACED = [mine, course, own_adam, clipped, signs]
+@ravine.rule
+def with_math(x, gradient, state, step, lr, momentum=0.5):
+    g = gradient(x)
+    size = math.sqrt(float(g @ g) / len(x)) + cos(step / x.size) ** 2
+    state.v = momentum * state.v - np.full_like(x, lr * math.exp(-step / 50)) * g / (1 + size)
+    return x + state.v
+
+
+TRACED = [mine, course, own_adam, clipped, signs, with_math]
 EVERY = pytest.mark.parametrize("rule", [*TRACED, one_by_one], ids=lambda rule: rule.name)
 
 
@@ -242,7 +251,7 @@ def test_an_adam_with_no_trace_is_judged_as_adam():
         g = gradient(x)
         state.t += 1
         state.m, state.v = 0.9 * state.m + 0.1 * g, 0.999 * state.v + 0.001 * g * g
-        root = np.sqrt(state.v) / math.sqrt(1 - 0.999**state.t)
+        root = np.sqrt(state.v) / math.sqrt(1 - 0.999 ** int(state.t))
         return x - lr * state.m / (1 - 0.9**state.t) / (root + 1e-8)
 
     ours = ravine.run("x^2 + 5y^2", method=adam, lr=0.1, steps=500)

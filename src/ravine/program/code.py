@@ -45,7 +45,11 @@ _ARRAY_SYNTAX = _OPERATORS | {
     "exponent": "where(({0} > 1e-307) & ({0} < inf), frexp({0})[1] - 1.0, 1022.0)",
 }
 _ON_FLOATS = {name: getattr(math, name) for name in (*_LIBRARY, "sqrt")} | {"power": math.pow}
-_ON_ARRAYS = vars(np) | {"sum": total}
+_ON_ARRAYS = vars(np) | {
+    "sum": total,
+    "tanh_slope": lambda a: np.square(1 / np.cosh(a)),
+    "sigmoid_slope": lambda a: np.square(0.5 / np.cosh(a / 2)),
+}
 # Whole powers up to this are multiplied out: faster than pow, and the same bits everywhere.
 _SMALL_POWER = 32
 
@@ -181,7 +185,7 @@ class Program:
         lacking = {op for op, _, _ in self.instructions} & (EXPANSIONS.keys() - _ON_ARRAYS.keys())
         program = self.rewritten(None, partial(_expand, lacking)) if lacking else self
         rare = {f"{name}_where": partial(_mended, name) for name in _ON_FLOATS}
-        return program._define(_ARRAY_SYNTAX, _ON_ARRAYS | rare, lazy=False)
+        return program._define(_ARRAY_SYNTAX, _ON_ARRAYS | rare, scalar=False)
 
     @cached_property
     def on_floats(self) -> Callable[..., Sequence[float]]:
@@ -206,13 +210,16 @@ class Program:
         return self.expanded._define(syntax, functions)
 
     def _define(
-        self, syntax: dict[str, str], names: dict[str, Any], lazy: bool = True
+        self, syntax: dict[str, str], names: dict[str, Any], scalar: bool = True
     ) -> Callable[..., Sequence[Any]]:
         known, lines = {slot: f"t{slot}" for slot in range(self.input_count)}, list[str]()
         head = f"def program({', '.join(known.values())}):"
 
+        last_read: dict[str, int] = {}
+
         def operate(op: str, *texts: str) -> str:
             call = syntax[op].format(*texts) if op in syntax else f"{op}({', '.join(texts)})"
+            last_read.update(dict.fromkeys(texts, len(lines)))
             lines.append(f"{(name := f'r{len(lines)}')} = {call}")
             return name
 
@@ -222,7 +229,10 @@ class Program:
             lines[first:] = [f" {line}" for line in lines[first:]]
             return results
 
-        outputs = self.interpret(known, operate, _literal, only_if=only_if if lazy else None)
+        outputs = self.interpret(known, operate, _literal, only_if=only_if if scalar else None)
+        # Arrays are let go at once, so that the next one takes memory that is in the cache.
+        for name in () if scalar else last_read.keys() - outputs:
+            lines[last_read[name]] += f"; del {name}" * name.startswith("r")
         lines.append(f"return ({''.join(f'{name}, ' for name in outputs)})")
         namespace = {
             "inf": math.inf,

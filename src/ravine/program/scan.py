@@ -16,17 +16,18 @@ Table = NDArray[np.float64]
 # Past this, compiling takes seconds and the kernel's stack nears a megabyte.
 MOST_COMPILED = 50_000
 _MOST_INTERLEAVED = 2_400
-# A sweep's threads all ask for the same kernel at once, and one compiles it.
-_looking_up = Lock()
+preparing = Lock()
+"""A sweep's threads all ask for the same program and kernel at once, and one makes them."""
 
 
 def scan(program: Program, table: Table, inputs: Table) -> Table:
     """Once for each row of `inputs`, the program takes a column of `table` and then that row, and
     its outputs replace the column's first entries. Gives those rows, and leaves `table` as it is."""
-    program = program.expanded
-    if (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= MOST_COMPILED:
-        with _looking_up:
-            kernel = _compiled(program, len(table))
+    with preparing:
+        program = program.expanded
+        fits = (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= MOST_COMPILED
+        kernel = _compiled(program, len(table)) if fits else None
+    if kernel:
         return kernel(table, inputs)
     rows, changing = list(table), len(program.outputs)
     for shared in inputs:

@@ -40,6 +40,11 @@ class Symbol(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return len(self.nodes)
 
+    @property
+    def size(self) -> "Symbol":
+        """Of a rule's vectors, which all have an entry for each coordinate."""
+        return _over_coordinates("sum", 1)
+
     def __getitem__(self, index: int | slice) -> "Symbol":
         return Symbol(self.nodes[index])
 
@@ -98,7 +103,8 @@ def total(values: Value, like: Value) -> Value:
     """The sum over each cell's coordinates, in the same order for any number of cells."""
     if isinstance(like, Symbol):
         return apply("sum", values, like)
-    return np.add.accumulate(np.broadcast_to(values, like.shape), dtype=float)[-1]
+    rows = np.broadcast_to(np.asarray(values, dtype=float), like.shape)
+    return reduce(np.add, rows) if rows[0].size > 64 else np.add.accumulate(rows)[-1]
 
 
 def _over_coordinates(op: str, a: Value) -> Symbol:
@@ -146,8 +152,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "zeros_like": lambda _: Symbol(lift(0)),
     "ones_like": lambda _: Symbol(lift(1)),
+    "full_like": lambda _, value: Symbol(nodes_of(value)),
+    "size": lambda a: a.size,
     "sum": partial(_over_coordinates, "sum"),
-    "mean": lambda a: a.sum() / _over_coordinates("sum", 1),
+    "mean": lambda a: a.sum() / a.size,
     "max": partial(_over_coordinates, "largest"),
     "min": lambda a: -(-a).max(),
     "any": lambda a: (a != 0).sum() > 0,

@@ -88,6 +88,8 @@ def call_on_arrays(
     """For one position, of shape (d,). `kept` is left as it is."""
 
     def position(verb: str, value: Value) -> Value:
+        if isinstance(value, np.ndarray) and value.shape == x.shape and value.dtype == float:
+            return np.array(value)
         shape = None if isinstance(value, tuple | None) else np.shape(value)
         if shape != x.shape and (shape, x.size) != ((), 1):
             got = f"shape {shape}" if shape is not None else "None" if value is None else "a tuple"

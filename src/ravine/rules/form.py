@@ -86,11 +86,17 @@ class Rule:
         return [given.get(name, self.settings[name]) for name in self.numeric]
 
     def _bind(self, step: Value, values: Iterable[Value]) -> Step:
-        counted = {"step": step} if self.takes_step else {}
-        given = dict(zip(self.numeric, values, strict=True))
-        if not isinstance(step, Symbol):  # Whole numbers stay whole, for the likes of `range`.
-            given |= {k: v for k, v in self.own_settings.items() if isinstance(v, int)}
-        return partial(self.function, **{**self.settings, **given, **counted})
+        given = {**self.settings, **dict(zip(self.numeric, values, strict=True))}
+        if self.takes_step:
+            given["step"] = step
+        if isinstance(step, Symbol):
+            return partial(tracing.for_symbols(self.function), **given)
+        return partial(self.function, **given | self._whole_settings)
+
+    @cached_property
+    def _whole_settings(self) -> dict[str, int]:
+        """Whole numbers stay whole, for the likes of `range`."""
+        return {k: v for k, v in self.own_settings.items() if isinstance(v, int)}
 
     @cached_property
     def takes_step(self) -> bool:
@@ -184,13 +190,11 @@ class Rule:
         def of_one(probe: Value) -> Value:
             return gradient(probe[:, None])[:, 0]
 
-        probes, gradients, moved, kept = *np.empty((3, *x.shape)), state[1].copy()
-        for k in range(x.shape[1]):
-            if not np.isfinite(x[:, k]).all():  # Its run is over, and math.sin(inf) would raise.
-                probes[:, k] = gradients[:, k] = moved[:, k] = np.nan
-                continue
-            count, *own = (value[k] if np.ndim(value) else value for value in (step, *values))
-            function = self._bind(int(count), own)
+        probes, gradients, moved, kept = *np.full((3, *x.shape), np.nan), state[1].copy()
+        counts, *settings = (np.broadcast_to(value, len(kept)) for value in (step, *values))
+        # The other runs are over, and math.sin(inf) would raise.
+        for k in np.flatnonzero(np.isfinite(x).all(axis=0)).tolist():
+            function = self._bind(int(counts[k]), [values[k] for values in settings])
             update = call_on_arrays(self.name, function, x[:, k], of_one, kept[k])
             probes[:, k], gradients[:, k], moved[:, k], kept[k] = update
         return Update(probes, gradients, moved, [moved - x, kept])

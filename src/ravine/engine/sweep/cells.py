@@ -13,7 +13,7 @@ from ravine.objectives.formula import Symbolic
 from ravine.objectives.objective import Floats
 from ravine.program import llvm
 from ravine.program.code import Program
-from ravine.program.scan import scan
+from ravine.program.scan import preparing, scan
 from ravine.program.symbols import Symbol, Value, total
 from ravine.rules import Rule
 from ravine.rules.tracing import X
@@ -153,7 +153,8 @@ class Batch:
         assert isinstance(formula, Formula)
         assert rule.trace
         noisy = bool(self.problem.noise)
-        program = _program(formula.symbolic, rule.trace.program, rule.numeric, noisy, careful)
+        with preparing:
+            program = _program(formula.symbolic, rule.trace.program, rule.numeric, noisy, careful)
         shared = [self.target, *rule.values(lr=0, momentum=0), *formula.parameter_values]
         steps = np.arange(first, first + len(noise))
         inputs = np.column_stack([steps, np.tile(np.array(shared, float), (len(steps), 1)), noise])

@@ -21,8 +21,8 @@ __all__ = ["Formula", "FormulaError", "Symbolic", "constant"]
 
 # Operations that have poles or a limited domain.
 _PARTIAL = {"divide", "power", "sqrt", "log", "log2", "log10", "log1p", "asin", "acos"}
-# Points are evaluated in batches whose intermediate results hold about this many numbers.
-_BATCH_NUMBERS = 2**19
+# Enough points at once to repay a call of NumPy, and few enough to stay in the cache.
+_FEWEST_POINTS, _BATCH_NUMBERS = 1024, 2**20
 
 
 class Symbolic:
@@ -98,7 +98,7 @@ class Formula(Vectorised):
 
     def _evaluate(self, program: Program, points: Floats) -> Floats:
         results = np.empty((len(program.outputs), points.shape[1]))
-        size = max(256, _BATCH_NUMBERS // len(program.instructions))
+        size = max(_FEWEST_POINTS, _BATCH_NUMBERS // len(program.instructions))
         with np.errstate(all="ignore"):
             for first in range(0, points.shape[1], size):
                 batch = slice(first, first + size)
