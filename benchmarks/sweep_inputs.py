@@ -10,6 +10,14 @@ import numpy as np
 import ravine
 from benchmarks.sweep import TARGET, medians, seconds
 
+# Rows, columns, whether the target is yes/no, and the sweep's size and steps.
+TABLES = [
+    (1000, 10, False, 64, 500),
+    (1000, 200, False, 24, 200),
+    (1000, 10, True, 24, 100),
+    (20_000, 30, True, 6, 50),
+]
+
 
 def jax_sweep(loss, start, steps):
     def cell(lr, momentum):
@@ -93,11 +101,7 @@ def formulas():
 
 
 def tables():
-    cases = [(1000, 10, False, 64, 500), (1000, 200, False, 32, 200)]
-    for rows, columns, logistic, size, steps in [
-        *cases,
-        *[(1000, 10, True, 32, 100), (20_000, 30, True, 8, 100)],
-    ]:
+    for rows, columns, logistic, size, steps in TABLES:
         loss, function = table(rows, columns, logistic)
         label = f"{'logistic' if logistic else 'least squares'}, {rows:,} × {columns}"
         compare(label, loss, partial(jax_sweep, function), np.zeros(1 + columns), 0.2, size, steps)

@@ -10,6 +10,7 @@ import ravine
 from ravine.engine.sweep import cells
 from ravine.program import llvm
 from ravine.rules import RULES
+from tests.objectives.table.samples import HOUSES
 
 
 def assert_cells_match_runs(loss, lr, momentum=(0, 0.44, 0.9), rtol=0, **settings):
@@ -66,7 +67,7 @@ def test_python_functions(method):
     assert_cells_match_runs(own, [1e-4, 1e-3, 1], method=method, target=0.5, **settings)
 
 
-@pytest.mark.parametrize("loss", ["tanh(x)^2 + tanh(y)", ravine.quadratic([1, 3])], ids=str)
+@pytest.mark.parametrize("loss", ["tanh(x)^2 + tanh(y)", ravine.quadratic([1, 3] * 20)], ids=str)
 def test_state_that_is_handed_on_and_a_position_that_is_replaced(loss):
     @ravine.rule
     def delayed(x, gradient, state, lr, momentum):
@@ -76,6 +77,15 @@ def test_state_that_is_handed_on_and_a_position_that_is_replaced(loss):
 
     outcomes = assert_cells_match_runs(loss, [0.1, 1e10], rtol=1e-12, method=delayed, steps=30)
     assert "diverged" in outcomes or "undefined" in outcomes
+
+
+@pytest.mark.parametrize(
+    "loss", [ravine.quadratic([[2, 1], [1, 9]]), ravine.table(HOUSES, "price")]
+)
+def test_a_compiled_quadratic_is_its_matrix(loss):
+    assert loss.traced
+    outcomes = assert_cells_match_runs(loss, [0.003, 0.1, 3], rtol=1e-9, steps=200)
+    assert outcomes == {"unfinished", "converged", "diverged"}
 
 
 def test_a_hundred_coordinates():

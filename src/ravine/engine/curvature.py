@@ -33,6 +33,9 @@ def spectra(objective: Objective, points: Floats, glance: bool = False) -> tuple
     k is d, except in high dimensions. Curvatures are NaN where the Hessian is not finite.
     A `glance` is sure only of the largest.
     """
+    if objective.is_quadratic and points.shape[1] > 1:
+        curvatures, directions = spectra(objective, points[:, :1])
+        return curvatures.repeat(points.shape[1], 0), directions.repeat(points.shape[1], 0)
     glance = glance and is_dear(objective, len(points))
     if len(points) <= _MAX_DENSE and not glance:
         return _eigen(_hessians(objective, points))

@@ -69,7 +69,9 @@ class Recorder:
             )
             known = [f.load("double", record, k) for k in range(size - self._carried, size)]
             known += [f.load("double", row, k) for k in range(width)]
-            outputs = program.interpret(dict(enumerate(known)), f.operate, f.constant)
+            outputs = program.interpret(
+                dict(enumerate(known)), f.operate, f.constant, only_if=f.only_if
+            )
             for place, output in enumerate(outputs, size):
                 f.store(f.number(output), record, place)
             return ()

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ravine.checks import Number
+from ravine.program.code import Program
+from ravine.program.expression import variable
 from ravine.rules import Rule
 from ravine.wording import counted
 
@@ -15,6 +18,8 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 ADAPTIVE_LR = 0.01
+# With more coordinates, a product of matrices is quicker than compiling its terms.
+_MOST_TRACED = 32
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Preset:
 NO_PRESET = Preset()
 
 
+class Traced(NamedTuple):
+    """Each program takes the coordinates, and then the parameters."""
+
+    value: Program
+    gradient: Program
+    parameters: Sequence[float] = ()
+
+
 class Objective:
     """A loss from two functions of a position, which is a NumPy array of shape (d,).
 
@@ -46,6 +59,8 @@ class Objective:
 
     typical_move: float = 1.0
     """How far a coordinate has to go. It scales the default steps of the adaptive methods."""
+    is_quadratic: bool = False
+    """Whether its Hessian is the same everywhere."""
     matrices: Sequence[NDArray[np.intp]] | None = None
     """The places of its weight matrices among the coordinates, if it has such a thing."""
 
@@ -75,6 +90,11 @@ class Objective:
         """Whether each gradient is a call of its own, so that few should be spent off the path."""
         return type(self) is Objective
 
+    @property
+    def traced(self) -> Traced | None:
+        """The loss as programs, if a sweep should compile it."""
+        return None
+
     def step_size(self, rule: Rule, batch_size: int | None = None) -> Number | None:
         """The default for this rule. None leaves it to the curvature."""
         own: Number | None = rule.settings["lr"]
@@ -101,12 +121,14 @@ class Objective:
 
     def values(self, points: Floats) -> Floats:
         """The loss at each column of `points`, which has shape (d, n). NaN where undefined."""
-        return np.array([_or_non_finite(self.value, x) for x in points.T], dtype=float)
+        with np.errstate(all="ignore"):
+            return np.array([_or_non_finite(self.value, x) for x in points.T], dtype=float)
 
     def gradients(self, points: Floats) -> Floats:
         gradients = np.empty(points.shape)
-        for column, x in enumerate(points.T):
-            gradients[:, column] = _or_non_finite(self.gradient, x)
+        with np.errstate(all="ignore"):
+            for column, x in enumerate(points.T):
+                gradients[:, column] = _or_non_finite(self.gradient, x)
         return gradients
 
     def hessian(self, x: ArrayLike) -> Floats:
@@ -150,6 +172,16 @@ class Vectorised(Objective):
             self.value, self.gradient, name=name, coordinates=coordinates, preset=preset
         )
 
+    @cached_property
+    def traced(self) -> Traced | None:
+        if not self.is_quadratic or len(self.coordinates) > _MOST_TRACED:
+            return None
+        nodes = [variable() for _ in self.coordinates]
+        point: Any = np.array(nodes)[:, None]
+        value: Any = self.values(point)
+        gradient: Any = self.gradients(point)
+        return Traced(Program(nodes, [*value]), Program(nodes, [*gradient[:, 0]]))
+
     def column(self, x: ArrayLike) -> Floats:
         if len(column := np.array(x, dtype=float).reshape(-1, 1)) != len(self.coordinates):
             have = counted(len(self.coordinates), "coordinate")
@@ -179,8 +211,7 @@ def _real(what: str, result: Any) -> Floats:
 def _or_non_finite(function: Callable[[Floats], Any], x: Floats) -> Any:
     """`math.exp` and `math.log` raise where NumPy returns infinity and NaN."""
     try:
-        with np.errstate(all="ignore"):
-            return function(x)
+        return function(x)
     except _ShapeError:
         raise
     except OverflowError:

@@ -14,6 +14,8 @@ _ROUNDING = 1e-12
 class Quadratic(Vectorised):
     """Its start is 1 away from the origin along each eigenvector."""
 
+    is_quadratic = True
+
     def __init__(self, given: Floats) -> None:
         self._matrix = self._vectors = None
         self.eigenvalues = given

@@ -26,7 +26,7 @@ class Stretch(NamedTuple):
 def stretches(
     operations: dict[int, tuple[str, tuple[int, ...]]], outputs: Sequence[int]
 ) -> list[Stretch]:
-    """The slots of `operations` in their order, grouped by the conditions that they are needed on."""
+    """The slots of `operations` in order, grouped by the conditions on which they are needed."""
     guards = dict.fromkeys(outputs, frozenset[Condition]())
     last_read = dict.fromkeys(outputs, max(operations, default=0) + 1)
     for slot, (op, args) in reversed(operations.items()):

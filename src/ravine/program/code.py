@@ -45,7 +45,7 @@ _ARRAY_SYNTAX = _OPERATORS | {
     "exponent": "where(({0} > 1e-307) & ({0} < inf), frexp({0})[1] - 1.0, 1022.0)",
 }
 _ON_FLOATS = {name: getattr(math, name) for name in (*_LIBRARY, "sqrt")} | {"power": math.pow}
-_ON_ARRAYS = vars(np) | {
+_ON_ARRAYS: dict[str, Any] = vars(np) | {
     "sum": total,
     "tanh_slope": lambda a: np.square(1 / np.cosh(a)),
     "sigmoid_slope": lambda a: np.square(0.5 / np.cosh(a / 2)),

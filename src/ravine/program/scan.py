@@ -22,7 +22,7 @@ preparing = Lock()
 
 def scan(program: Program, table: Table, inputs: Table) -> Table:
     """Once for each row of `inputs`, the program takes a column of `table` and then that row, and
-    its outputs replace the column's first entries. Gives those rows, and leaves `table` as it is."""
+    its outputs replace the column's first entries. Gives those rows, as a new array."""
     with preparing:
         program = program.expanded
         fits = (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= MOST_COMPILED

@@ -1,7 +1,7 @@
 """Stand-ins for NumPy arrays, which record what is done to them. What they cannot record raises."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import lru_cache, partial, reduce
@@ -32,6 +32,10 @@ class Symbol(NDArrayOperatorsMixin):
     @classmethod
     def unknown(cls, length: int | None = None) -> "Symbol":
         return cls(variable() if length is None else np.array([variable() for _ in range(length)]))
+
+    @classmethod
+    def joined(cls, coordinates: Iterable["Symbol"]) -> "Symbol":
+        return cls(np.array([coordinate.nodes for coordinate in coordinates]))
 
     def for_each(self, length: int) -> "Symbol":
         """With a node for each coordinate, even where all have the same."""

@@ -8,8 +8,6 @@ import numpy as np
 
 from ravine.engine.outcome import Endings, Indices, cycle_window
 from ravine.engine.problem import Problem
-from ravine.objectives import Formula
-from ravine.objectives.formula import Symbolic
 from ravine.objectives.objective import Floats
 from ravine.program import llvm
 from ravine.program.code import Program
@@ -57,20 +55,25 @@ def _with_care(table: Value, d: int, motion: list[Value], loss: Value, step: Val
 
 @lru_cache(maxsize=64)
 def _program(
-    formula: Symbolic, rule: Program, names: tuple[str, ...], noisy: bool, careful: bool
+    value: Program,
+    gradient: Program,
+    rule: Program,
+    names: tuple[str, ...],
+    noisy: bool,
+    careful: bool,
 ) -> Program:
     """One step of one cell, for a rule whose settings have these names.
 
     Without care, a cell that fails only spoils its TAKEN or its x.
     """
-    d, vectors = len(formula.coordinates), rule.input_count - len(names)
+    d, vectors = len(gradient.outputs), rule.input_count - len(names)
     table, noise = Symbol.unknown(MOTION + vectors * d + 2), Symbol.unknown(d)
-    step, target, *shared = Symbol.unknown(2 + len(names) + len(formula.parameters))
+    step, target, *shared = Symbol.unknown(2 + len(names) + gradient.input_count - d)
     own, parameters = dict(zip(names, shared, strict=False)), shared[len(names) :]
     values = [(own | {"lr": table[-2], "momentum": table[-1]})[name] for name in names]
     x, *state, _, _ = _vectors(table, d)
-    (loss,) = formula.value_program(*x, *parameters)
-    g = formula.gradient_of(rule(x, x, step, *state, *values)[0], parameters)
+    (loss,) = value(*x, *parameters)
+    g = Symbol.joined(gradient(*rule(x, x, step, *state, *values)[0].for_each(d), *parameters))
     after = rule(x, g + noise if noisy else g, step, *state, *values)
     motion = [part.for_each(d) for part in after[1:]]
     if careful:
@@ -149,13 +152,15 @@ class Batch:
         yield from (window, self.problem.steps)
 
     def _scan(self, table: Floats, first: int, noise: Floats, careful: bool) -> Floats:
-        formula, rule = self.problem.objective, self.rule
-        assert isinstance(formula, Formula)
+        loss, rule = self.problem.objective.traced, self.rule
+        assert loss
         assert rule.trace
         noisy = bool(self.problem.noise)
         with preparing:
-            program = _program(formula.symbolic, rule.trace.program, rule.numeric, noisy, careful)
-        shared = [self.target, *rule.values(lr=0, momentum=0), *formula.parameter_values]
+            program = _program(
+                loss.value, loss.gradient, rule.trace.program, rule.numeric, noisy, careful
+            )
+        shared = [self.target, *rule.values(lr=0, momentum=0), *loss.parameters]
         steps = np.arange(first, first + len(noise))
         inputs = np.column_stack([steps, np.tile(np.array(shared, float), (len(steps), 1)), noise])
         after = scan(program, table, inputs)
@@ -233,4 +238,4 @@ class Batch:
 
 def is_traced(problem: Problem, rule: Rule) -> bool:
     """Whether a whole step is one program, which calls none of the user's functions."""
-    return isinstance(problem.objective, Formula) and rule.trace is not None
+    return bool(rule.trace and problem.objective.traced)

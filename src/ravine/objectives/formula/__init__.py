@@ -12,7 +12,7 @@ from ravine.objectives.formula import derivative
 from ravine.objectives.formula.errors import FormulaError
 from ravine.objectives.formula.parser import parse
 from ravine.objectives.formula.vocabulary import canonical
-from ravine.objectives.objective import NO_PRESET, Floats, Mask, Preset, Vectorised
+from ravine.objectives.objective import NO_PRESET, Floats, Mask, Preset, Traced, Vectorised
 from ravine.program.code import Program
 from ravine.program.expression import Node, in_order
 from ravine.program.symbols import Symbol
@@ -42,7 +42,7 @@ class Symbolic:
 
     def gradient_of(self, x: Symbol, parameters: list[Symbol]) -> Symbol:
         point = x.for_each(len(self.coordinates))
-        return Symbol(np.array([g.nodes for g in self.gradient_program(*point, *parameters)]))
+        return Symbol.joined(self.gradient_program(*point, *parameters))
 
     @cached_property
     def domain_program(self) -> Program:
@@ -95,6 +95,11 @@ class Formula(Vectorised):
 
     def __reduce__(self) -> tuple[object, ...]:
         return _restored, (self.text, self.parameters, self.name, self.preset)
+
+    @cached_property
+    def traced(self) -> Traced:
+        programs = self.symbolic.value_program, self.symbolic.gradient_program
+        return Traced(*programs, self.parameter_values.tolist())
 
     def _evaluate(self, program: Program, points: Floats) -> Floats:
         results = np.empty((len(program.outputs), points.shape[1]))

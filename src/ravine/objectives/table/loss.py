@@ -47,7 +47,7 @@ class TableLoss(Vectorised):
         self.start[0] = math.log(mean / (1 - mean)) if data.logistic else mean
         self.best = np.linalg.solve(to_standard, data.solution[0]).astype(np.float64)
         """The direct solver's weights."""
-        self.separable = data.solution[1] is not None
+        self.separable, self.is_quadratic = data.solution[1] is not None, not data.logistic
         self.notes = (*data.left_out(), *data.notes)
         self.measure = "log loss" if data.logistic else "MSE"
         self._y_spread, sizes = float(data.y.std()), np.linalg.norm(self.root, axis=0)
@@ -98,7 +98,7 @@ class TableLoss(Vectorised):
     @np.errstate(all="ignore")
     def gradients(self, points: Floats) -> Floats:
         if not self.data.logistic:
-            return 2 * self.root.T @ (self.root @ points - self.data.moments.triangle[:-1, -1:])
+            return 2 * (self.root.T @ (self.root @ points - self.data.moments.triangle[:-1, -1:]))
         total, slopes = np.zeros(points.shape), self._unscale @ points
         for part in algebra.blocks(self.data.rows, max(points.shape), at_least=32):
             misses = sigmoid((rows := self._rows(part)) @ slopes)
