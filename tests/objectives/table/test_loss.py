@@ -108,3 +108,12 @@ def test_a_long_table_is_solved_as_accurately_as_a_short_one(noise):
     assert ravine.table(table, "y").lowest_loss == pytest.approx(lowest_log_loss(x, y) / len(y))
     loss = ravine.table(table | {"y": x @ [2, 3 * noise] + 5}, "y")
     assert loss.coefficients(loss.best)[1:] == pytest.approx([-1, 3], rel=1e-6)
+
+
+def test_the_excess_log_loss_keeps_its_digits_next_to_the_minimum():
+    x, y = classes()
+    loss = ravine.table({"a": x[:, 0], "b": x[:, 1], "y": y}, "y")
+    distances = np.array([1e-4, 1e-6, 1e-9])
+    excess = loss.excess(points := loss.best[:, None] + np.outer([1, -1, 2], distances))
+    assert excess[0] == pytest.approx(loss.value(points[:, 0]) - loss.lowest_loss)
+    assert excess / distances**2 == pytest.approx(excess[0] / 1e-8, rel=1e-3)

@@ -53,16 +53,19 @@ class Contest:
         )
         return trial is not None
 
+    def search(
+        self, rule: Rule, lr: float | None = None, momentum: float | None = None
+    ) -> tuning.Search:
+        conditions = self.steps, self.reduction, self.trial_work
+        return tuning.search(self.workload, rule, lr, momentum, *conditions)
+
     def tune(self, rule: Rule, lr: float | None = None, momentum: float | None = None) -> Settings:
-        return tuning.tune(
-            self.workload,
-            rule,
-            lr=lr,
-            momentum=momentum,
-            steps=self.steps,
-            reduction=self.reduction,
-            work=self.trial_work,
-        )
+        trials = self.search(rule, lr, momentum)
+        try:
+            while True:
+                next(trials)
+        except StopIteration as end:
+            return Settings(*end.value)
 
     def run(
         self,

@@ -1,7 +1,8 @@
 """One rule, stepping through batches of a table's rows: compiled, or else with NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from ravine.objectives.logistic import sigmoid
 from ravine.objectives.objective import Floats
-from ravine.objectives.table import algebra
 from ravine.program import llvm
 from ravine.program.code import Program
 from ravine.program.llvm import Index, Register, Registers
@@ -21,6 +21,7 @@ Steps = NDArray[np.int64]
 # A cache line. The compiled loop pads every vector of weights to a multiple of it.
 _LANES = 8
 _ROWS_AHEAD = 4
+_GATHERED_CELLS = 2**14
 _CENTRE, _INVERSE_SCALE, _PROBE, _ROW, _GRADIENT, _WEIGHTS = range(6)
 """The rows of the compiled loop's workspace. The rule's state follows."""
 
@@ -63,17 +64,22 @@ class Trainer:
 
     @np.errstate(all="ignore")
     def _on_arrays(self, order: Steps, marks: Steps, out: Floats) -> None:
-        rows, taken, inverse_scale = self.rows, 0, self.rows.inverse_scale[:, None]
+        rows, batch, taken = self.rows, self.batch, 0
+
+        def scaled() -> Iterator[tuple[Floats, Floats]]:
+            size = batch * max(1, _GATHERED_CELLS // (batch * len(rows.centre)))
+            for first in range(0, len(order), size):
+                x, y = rows.x[chosen := order[first : first + size]], rows.y[chosen, None]
+                x -= rows.centre
+                x *= rows.inverse_scale
+                yield from ((x[k : k + batch], y[k : k + batch]) for k in range(0, len(y), batch))
+
+        batches = cycle(scaled())
 
         def gradient(at: Floats) -> Floats:
-            first = taken % -(-len(order) // self.batch) * self.batch
-            size, total = min(self.batch, len(order) - first), np.zeros(at.shape)
-            for part in algebra.blocks(size, len(at)):
-                chosen = order[first : first + size][part] if size < len(order) else part
-                x, y = rows.x[chosen] - rows.centre, rows.y[chosen, None]
-                guesses = x @ (at * inverse_scale)
-                total += x.T @ (sigmoid(guesses) - y if rows.logistic else 2 * (guesses - y))
-            return total * inverse_scale / size
+            x, y = next(batches)
+            misses = (sigmoid(x @ at) if rows.logistic else x @ at) - y
+            return x.T @ misses * ((1 if rows.logistic else 2) / len(y))
 
         for record, mark in enumerate(marks):
             while taken < mark:

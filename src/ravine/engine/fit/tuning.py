@@ -1,7 +1,7 @@
 """Settings for each method: a first guess from the curvature, then the same search for all."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 
 import numpy as np
 
@@ -17,6 +17,8 @@ _FEWEST_TRIAL_STEPS = 200
 _WIDEST_MOVE, _FINEST_MOVE = 4.0, 1.02
 
 Merit = tuple[float, float]
+Search = Generator[None, None, Settings]
+"""Pauses after each trial, so that a host with no threads can answer meanwhile."""
 
 
 def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | None:
@@ -33,16 +35,15 @@ def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | No
     return 1 if gain >= 1 else math.ceil(math.log(reduction) / (2 * math.log1p(-gain)))
 
 
-def tune(
+def search(
     workload: Workload,
     rule: Rule,
-    *,
     lr: float | None,
     momentum: float | None,
     steps: int,
     reduction: float,
     work: float,
-) -> Settings:
+) -> Search:
     """Search the settings that are None. Full-batch, the best reach the target loss soonest and
     stay there. With minibatches they have the lowest loss over the last quarter of the run."""
     if not rule.uses_momentum:
@@ -59,6 +60,7 @@ def tune(
     def well_past(_: Floats, excess: Floats) -> Mask:
         return excess <= 1e-8 * target  # Deeper than a passing swing reaches.
 
+    @np.errstate(over="ignore")
     def score(settings: Settings, best: Merit) -> Merit:
         if workload.batches:
             trace = descend(workload, rule, settings, limit, target)
@@ -76,8 +78,7 @@ def tune(
         return settled, float(trace.excess[settled])
 
     trials = int(np.clip(TRIALS * work / (limit * workload.step_cost + 1), 12, TRIALS))
-    with np.errstate(over="ignore"):
-        return _search(score, guess, lr is None, momentum is None, trials)
+    return (yield from _compass(score, guess, lr is None, momentum is None, trials))
 
 
 def trial_workload(
@@ -123,13 +124,13 @@ def _guess(workload: Workload, rule: Rule, lr: float | None, momentum: float | N
     return Settings(float(guess.lr) if lr is None else lr, guess.momentum)
 
 
-def _search(
+def _compass(
     score: Callable[[Settings, Merit], Merit],
     guess: Settings,
     vary_lr: bool,
     vary_momentum: bool,
     trials: int,
-) -> Settings:
+) -> Search:
     """Compass search on log η and log(1 − μ), in ever finer moves."""
     moves = [(1, 0), (-1, 0)] * vary_lr + [(0, 1), (0, -1)] * vary_momentum
     moves += [(1, 1), (-1, -1)] * (vary_lr and vary_momentum)
@@ -146,6 +147,7 @@ def _search(
             if candidate in tried or len(tried) == trials:
                 continue
             tried.add(candidate)
+            yield
             if (candidate_score := score(candidate, best_score)) < best_score:
                 best, best_score = candidate, candidate_score
                 break
