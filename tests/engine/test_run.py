@@ -203,7 +203,8 @@ def test_a_default_target_costs_less_than_the_run():
     [("rastrigin", "nadam", 0.3), ("tan x + |y|^1.5", "nesterov", 0.1), ("beale", "gd", 1)],
 )
 def test_a_long_run_is_compiled_and_keeps_every_bit(loss, method, lr, monkeypatch):
-    settings = {"method": method, "lr": f"cosine({lr})", "noise": 0.1, "steps": 10_000}
+    settings = {"method": method, "lr": f"cosine({lr})", "noise": 0.1, "steps": 2000}
+    ravine.sweep("x^2", size=2)  # Loads the compiler.
     compiled = ravine.run(loss, **settings)
     monkeypatch.setattr("ravine.program.llvm.AVAILABLE", False)
     plain = ravine.run(loss, **settings)

@@ -89,7 +89,7 @@ def test_a_compiled_quadratic_is_its_matrix(loss):
 
 
 def test_a_hundred_coordinates():
-    outcomes = assert_cells_match_runs("rosenbrock", [1e-4, 1], start=[0.5] * 100, steps=30)
+    outcomes = assert_cells_match_runs("rosenbrock", [1e-4, 1], start=[0.5] * 101, steps=30)
     assert outcomes == {"unfinished", "diverged"}
 
 

@@ -42,7 +42,7 @@ def spectra(objective: Objective, points: Floats, glance: bool = False) -> tuple
     count = min(_GLANCE, len(points)) if glance else _KRYLOV_SIZE
     bases, projected = zip(*(_krylov(objective, x, count) for x in points.T), strict=True)
     curvatures, directions = _eigen(np.array(projected))
-    return curvatures, np.array(bases) @ directions
+    return curvatures, (directions.swapaxes(1, 2) @ np.array(bases)).swapaxes(1, 2)
 
 
 def _hessians(objective: Objective, points: Floats) -> Floats:
@@ -68,20 +68,19 @@ def _krylov(objective: Objective, x: Floats, count: int) -> tuple[Floats, Floats
     """The Hessian within the span of the gradient, a random vector and their repeated images."""
     random = np.random.default_rng(0)
     h = 1e-7 * max(1, np.abs(x).max())
-    basis, images = np.zeros((2, len(x), count))
+    basis, images = np.zeros((2, count, len(x)))
     seeds = [objective.gradients(x[:, None])[:, 0], random.standard_normal(len(x))]
+    sides = [1, -1] if count == _KRYLOV_SIZE else [1]
     for k in range(count):
-        vector = seeds[k] if k < 2 else images[:, k - 2]
-        size = np.linalg.norm(vector)
-        vector = vector - basis @ (basis.T @ vector)
-        if not np.linalg.norm(vector) > 1e-8 * size:
+        known, given = basis[:k], seeds[k] if k < 2 else images[k - 2]
+        vector = given - known @ given @ known
+        if not np.linalg.norm(vector) > 1e-8 * np.linalg.norm(given):
             vector = random.standard_normal(len(x))
-        vector = vector - basis @ (basis.T @ vector)
-        basis[:, k] = vector / np.linalg.norm(vector)
-        sides = [1, -1] if count == _KRYLOV_SIZE else [1]
-        ahead, behind, *_ = *objective.gradients(x[:, None] + h * basis[:, [k]] * sides).T, seeds[0]
-        images[:, k] = (ahead - behind) / (len(sides) * h)
-    return basis, basis.T @ images
+        vector -= known @ vector @ known
+        basis[k] = vector / np.linalg.norm(vector)
+        ahead, behind, *_ = *objective.gradients((x + np.outer(sides, h * basis[k])).T).T, seeds[0]
+        images[k] = (ahead - behind) / (len(sides) * h)
+    return basis, basis @ images.T
 
 
 def top_curvature(objective: Objective, x: Floats) -> float | None:

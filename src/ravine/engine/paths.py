@@ -14,6 +14,7 @@ from ravine.engine.recorder import recorder
 from ravine.objectives import Formula
 from ravine.objectives.objective import Floats
 from ravine.program.exact import ExactArithmetic, TooLongError, fraction
+from ravine.program.functions import EXPANSIONS
 from ravine.rules import Rule
 
 Numbers = NDArray[Any]
@@ -130,6 +131,13 @@ class _OnFractions(_OnArrays):
         return np.array(self.seen[: len(positions)], dtype=object)
 
 
+def _suits_floats(rule: Rule, dimension: int) -> bool:
+    """Arrays are quicker on many coordinates, but NumPy's functions lack a sweep's last bit."""
+    if not rule.trace:
+        return False
+    return dimension <= 100 or any(op in EXPANSIONS for op, _, _ in rule.trace.program.instructions)
+
+
 def _tables(problem: Problem, columns: Columns, kind: type, size: int) -> Iterator[Numbers]:
     """The rows of the updates, `size` at a time, and then the row of the one after."""
     steps = problem.steps
@@ -146,8 +154,8 @@ def _tables(problem: Problem, columns: Columns, kind: type, size: int) -> Iterat
 def walk(
     problem: Problem, rule: Rule, columns: Columns, exact: bool, progress: Progress | None
 ) -> Path:
-    traced = isinstance(problem.objective, Formula) and rule.trace
-    walker = (_OnFractions if exact else _OnFloats if traced else _OnArrays)(problem, rule)
+    on_floats = isinstance(problem.objective, Formula) and _suits_floats(rule, problem.dimension)
+    walker = (_OnFractions if exact else _OnFloats if on_floats else _OnArrays)(problem, rule)
     kind, d, steps = object if exact else float, problem.dimension, problem.steps
     size = max(1, min(walker.chunk_values // d, steps // 100 if progress else steps))
     # Row k + 1 holds the record of update k + 1, so that row 0 is left for the start.

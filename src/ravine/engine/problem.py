@@ -67,11 +67,9 @@ class Problem:
     @cached_property
     def minimum(self) -> Minimum | None:
         """The deepest known minimum, the nearest among equals; or else one found from the start."""
-        if isinstance(self.objective, Network):
-            return None  # It has very many, and mostly at infinity.
-        if not self.objective.preset.minima:
-            return nearby_minimum(self.objective, self.start)
-        known = np.array(self.objective.preset.minima, dtype=float)
+        if not (minima := self.objective.preset.minima):
+            return nearby_minimum(self.objective, self.start) if minima is None else None
+        known = np.array(minima, dtype=float)
         losses = self.objective.values(known.T)
         distances = np.abs(known - self.start).sum(axis=1)
         best = np.argmin(np.where(losses <= losses.min() + 1e-12, distances, np.inf))

@@ -114,6 +114,7 @@ def _is_near_minimum(
     return minimum is not None and bool(np.linalg.norm(minimum.position - x[:, 0]) < reach)
 
 
+@np.errstate(all="ignore")
 def doubt(problem: Problem) -> str:
     """A second sentence, if a user's gradient is not the slope of their value at the start."""
     objective, x = problem.objective, problem.start[:, None]

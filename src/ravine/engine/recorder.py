@@ -1,5 +1,6 @@
 """A rule's trace on a formula, applied over and over to one position, with every result kept."""
 
+import sys
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
@@ -12,8 +13,9 @@ from ravine.program.code import Program
 from ravine.program.llvm import Register, Registers
 from ravine.program.symbols import Symbol
 
-# Loading the compiler and compiling take about as long as this many updates in Python.
-_WORTH_COMPILING = 10_000
+# Compiling takes about as long as this many updates in Python, and one more for each operation.
+# Loading the compiler takes as long as this many operations.
+_UPDATES_TO_COMPILE, _OPERATIONS_TO_LOAD = 750, 1_000_000
 _MOST_COMPILED = 12_000
 
 
@@ -38,8 +40,11 @@ class Recorder:
     def is_compiled_for(self, steps: int) -> bool:
         """Counts the steps, so that many short runs, as under a slider, earn it too."""
         self._updates += steps
-        worth = llvm.AVAILABLE and self._updates >= _WORTH_COMPILING
-        return worth and len(self.update.expanded.instructions) <= _MOST_COMPILED
+        size, loaded = len(self.update.expanded.instructions), "llvmlite.binding" in sys.modules
+        worth = self._updates >= _UPDATES_TO_COMPILE + size + _OPERATIONS_TO_LOAD / size * (
+            not loaded
+        )
+        return llvm.AVAILABLE and worth and size <= _MOST_COMPILED
 
     def interpreted(self, carried: Floats, rows: Floats) -> Floats:
         """The update's outputs for each row."""

@@ -103,9 +103,8 @@ def is_bowl(objective: Objective, x: Floats, curvatures: Floats, directions: Flo
 
     Such a minimum may be narrower than any probe. Beside the saddle of x³ the curvature fades.
     """
-    move = np.einsum(
-        "ndk,nk,nek,en->dn", directions, 1 / curvatures, directions, objective.gradients(x)
-    )
+    slopes = np.einsum("ndk,dn->nk", directions, objective.gradients(x))
+    move = np.einsum("ndk,nk->dn", directions, slopes / curvatures)
     beyond = spectra(objective, x - 2 * move)[0][:, 0]
     return np.asarray(
         (curvatures[:, 0] > _FLAT_SHARE * curvatures[:, -1]) & (beyond > 0.75 * curvatures[:, 0])

@@ -1,8 +1,8 @@
 """One method on one loss, with every step kept."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,11 @@ class Run(Charted):
     """Row k, noise included, was taken at `lookaheads[k]` for update k + 1."""
     losses: Numbers
     outcome: Outcome
-    reason: str
+    _explanation: Callable[[], str]
+
+    @cached_property
+    def reason(self) -> str:
+        return self._explanation() + doubt(self.problem)
 
     @property
     def method(self) -> str:
@@ -205,7 +209,7 @@ def solve(
     x, v, lookaheads = (as_floats(rows[-limits.CYCLE_WINDOW - 1 :]) for rows in path[:3])
     end, period = Endings.of_path(final, x, v, lookaheads[-1], losses, len(losses) <= problem.steps)
     cause = Cause(judge(problem, final, end)[0])
-    reason = explain(cause, problem, final, end, losses, period) + doubt(problem)
+    reason = partial(explain, cause, problem, final, end, losses, period)
     return Run(
         problem, rule, entry.key, entry.label, convention, columns, *path, OUTCOMES[cause], reason
     )

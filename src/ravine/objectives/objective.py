@@ -35,6 +35,7 @@ class Preset:
     target: float | None = None
     view: tuple[tuple[float, float], ...] | None = None
     minima: tuple[tuple[float, ...], ...] | None = None
+    """Empty where it is no use searching for one."""
     description: str | None = None
 
 

@@ -30,7 +30,7 @@ class Quadratic(Vectorised):
             self._vectors = vectors * np.sign(vectors[leading, range(len(given))])
             start = self._vectors @ start
         low, high = self.eigenvalues.min(), self.eigenvalues.max()
-        minima = ((0.0,) * len(given),) if low >= 0 else None
+        minima = ((0.0,) * len(given),) if low >= 0 else ()
         preset = Preset(start=tuple(start.tolist()), minima=minima)
         super().__init__("quadratic", default_names(len(given)), preset)
         self.reading = f"quadratic ½·xᵀAx, with curvatures from {number(low)} to {number(high)}"

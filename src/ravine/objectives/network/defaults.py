@@ -33,4 +33,5 @@ def for_batches(lr: float, batch_size: int | None) -> float:
 
 def preset(layers: Layers, start: Floats) -> Preset:
     lr = float(f"{_WITH_MOMENTUM * _STEP_SIZES[layers.activation] * scale(layers):.2g}")
-    return Preset(start=tuple(start.tolist()), lr=lr, steps=STEPS, target=TARGET)
+    # It has very many minima, and mostly at infinity.
+    return Preset(start=tuple(start.tolist()), minima=(), lr=lr, steps=STEPS, target=TARGET)

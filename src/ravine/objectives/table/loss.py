@@ -59,7 +59,7 @@ class TableLoss(Vectorised):
             start=tuple(self.start.tolist()),
             steps=500,
             view=tuple(zip((middle - reach).tolist(), (middle + reach).tolist(), strict=True)),
-            minima=None if self.separable else (tuple(self.best.tolist()),),
+            minima=() if self.separable else (tuple(self.best.tolist()),),
             description=f"{counted(data.rows, 'row')}, {counted(len(data.features), 'feature')}",
         )
         names = ("intercept", *(feature.name for feature in data.features))
