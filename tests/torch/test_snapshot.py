@@ -1,4 +1,5 @@
 import functools
+import multiprocessing
 import random
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from ravine.torch import sharpness, tune
-from tests.torch.devices import models_on_each_device
+from tests.torch.devices import cpu_only, models_on_each_device
 from tests.torch.networks import data, everything, in_batches, loss_on, mse, network, placed, train
 
 pytestmark = models_on_each_device
@@ -91,6 +92,14 @@ def test_persistent_workers_give_the_trials_the_users_batches(started):
     if started:
         list(loader)
     assert_the_users_run_is_the_plans(network(nn.Dropout(0.1)), loader)
+
+
+@cpu_only
+def test_no_worker_is_left_running():
+    before = set(multiprocessing.active_children())
+    loader = DataLoader(TensorDataset(X, Y), 2, num_workers=1)
+    tune(nn.Linear(4, 1), mse, loader, 16, budget=1, method="adamw", progress=False)
+    assert set(multiprocessing.active_children()) <= before
 
 
 def own_torch_generator():

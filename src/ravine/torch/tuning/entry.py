@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
+from contextlib import closing
 from typing import Any
 
 from torch import Tensor, nn
@@ -78,8 +79,9 @@ def tune(
         borrowed(problem.reachable, problem.device) as started,
     ):
         trainer = Trainer(problem, recipe, batches, validation, display.show_spent, started)
-        search = Search(trainer, schedule, limit, methods, momentum, display)
-        choice = search.run()
+        with closing(trainer):
+            search = Search(trainer, schedule, limit, methods, momentum, display)
+            choice = search.run()
         weights = _weights(model, choice.trained) if choice.trained else None
         seconds_per_step = trainer.seconds_per_step()
     return Plan(

@@ -36,8 +36,12 @@ class Feed:
     def place(self) -> Place:
         return Place(self.taken, self._epoch, self.offset, self._epoch_starts, self._randomness())
 
-    def seek(self, place: Place) -> None:
+    def close(self) -> None:
+        """Left to the garbage collector, an open epoch's workers take 5 seconds each to stop."""
         self._stream = iter(())
+
+    def seek(self, place: Place) -> None:
+        self.close()
         dismiss_workers(self._problem.reachable.persistent_loaders)
         place.epoch_starts[0].restore()
         for loader in self._started:

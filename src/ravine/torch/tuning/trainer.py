@@ -86,6 +86,9 @@ class Trainer:
         self._feed = Feed(problem, batches, started)
         self.start = Checkpoint(Snapshot(problem.reachable.modules), self._feed.place())
 
+    def close(self) -> None:
+        self._feed.close()
+
     def park(self, with_optimizer: bool = False) -> Checkpoint:
         saved = None
         if with_optimizer:
