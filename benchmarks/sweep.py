@@ -42,6 +42,12 @@ FUNCTIONS = [
         *(f"{name}(x) + x**2 + y**2" for name in ("abs", "relu")),
         *(f"{name}(x, y) + x**2 + y**2" for name in ("max", "min")),
         *(f"{name}(1 + x/9) + x**2 + y**2" for name in ("sec", "csc", "cot")),
+        # Far out on the plateaus, and with cells on both sides of tanh's two methods.
+        *(
+            "tanh(x + 3) + x**2 + y**2",
+            "tanh(x + 1) + x**2 + y**2",
+            "sigmoid(9*x - 30) + x**2 + y**2",
+        ),
         *("(1 + x**2)**1.3 + y**2", "(2 + x**2)**(y**2)"),
     )
 ]
@@ -96,7 +102,7 @@ def against_jax(formula, start, lr_range):
     grid, (losses, reached) = ours(), map(np.asarray, theirs())
     same_loss = np.isclose(grid.losses, losses, rtol=1e-6, atol=1e-12)
     agree = np.where(grid.failed, ~(losses < 1e6), same_loss) & (grid.steps_to_target == reached)
-    mine, jaxs = medians(ours, theirs, rounds=ROUNDS if formula == BEALE else 3)
+    mine, jaxs = medians(ours, theirs, rounds=ROUNDS)
     print(
         f"{formula.replace('**', '^'):40.40} {mine * 1e3:6.0f} ms {jaxs * 1e3:6.0f} ms"
         f" {jaxs / mine:6.1f}× {agree.mean():7.1%} {grid.failed.mean():7.0%}"

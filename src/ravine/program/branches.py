@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 # Less than this is done sooner than it is decided on.
 _LEAST_SKIPPED = 8
+# More at once would not stay in the registers.
+_MOST_INTERLEAVED = 160
 
 Condition = tuple[int, bool]
 """A slot, and what it must be."""
@@ -26,7 +28,7 @@ class Stretch(NamedTuple):
 def stretches(
     operations: dict[int, tuple[str, tuple[int, ...]]], outputs: Sequence[int]
 ) -> list[Stretch]:
-    """The slots of `operations` in order, grouped by the conditions on which they are needed."""
+    """The slots of `operations`, grouped by the conditions on which they are needed."""
     guards = dict.fromkeys(outputs, frozenset[Condition]())
     last_read = dict.fromkeys(outputs, max(operations, default=0) + 1)
     for slot, (op, args) in reversed(operations.items()):
@@ -41,8 +43,15 @@ def stretches(
     def worthwhile(slot: int) -> list[Condition]:
         return sorted(each for each in guards[slot] if sizes[each] >= _LEAST_SKIPPED)
 
+    def interleaved(slots: list[int]) -> list[int]:
+        """Level by level, so that one chain of arithmetic fills the waits of another."""
+        levels: dict[int, int] = {}
+        for slot in slots:
+            levels[slot] = 1 + max(levels.get(arg, 0) for arg in operations[slot][1])
+        return sorted(slots, key=levels.__getitem__) if len(slots) <= _MOST_INTERLEAVED else slots
+
     groups = ((conditions, [*slots]) for conditions, slots in groupby(operations, worthwhile))
     return [
-        Stretch(conditions, slots, [slot for slot in slots if last_read[slot] > slots[-1]])
+        Stretch(conditions, interleaved(slots), [s for s in slots if last_read[s] > slots[-1]])
         for conditions, slots in groups
     ]

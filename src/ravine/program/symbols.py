@@ -108,7 +108,7 @@ def total(values: Value, like: Value) -> Value:
     if isinstance(like, Symbol):
         return apply("sum", values, like)
     rows = np.broadcast_to(np.asarray(values, dtype=float), like.shape)
-    return reduce(np.add, rows) if rows[0].size > 64 else np.add.accumulate(rows)[-1]
+    return reduce(np.add, rows) if rows[0].size >= 32 else np.add.accumulate(rows)[-1]
 
 
 def _over_coordinates(op: str, a: Value) -> Symbol:

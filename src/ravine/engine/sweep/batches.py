@@ -14,7 +14,7 @@ from ravine.objectives.objective import Floats
 from ravine.rules import Rule
 
 # A batch should stay in the cache, and judging it may take a Hessian for each of its cells.
-_COORDINATES, _HESSIAN_ENTRIES = 2**15, 2**21
+_COORDINATES, _HESSIAN_ENTRIES = 2**16, 2**21
 _SMALLEST_BATCH = 32
 
 
@@ -29,6 +29,9 @@ def run_cells(
     problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None = None
 ) -> Cells:
     """A cell for each pair of `lrs` and `momenta`."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each batch
+    # asks the system for new pages, which takes a fifth of a sweep's time.
+    np.empty(2**21)
     count = len(lrs)
     numbers, causes = np.empty((3, count)), np.empty(count, dtype=np.int8)
     workers = threads.count(is_traced(problem, rule))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ravine.program.functions.series import economised, parts, polynomial, rounded, tangent_excess
-from ravine.program.symbols import Value, apply
+from ravine.program.symbols import Symbol, Value, apply
 
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
 LN2_HIGH, LN2_LOW = parts(LN2, 32)
@@ -40,10 +40,14 @@ class Reduced(NamedTuple):
         return self.r + self.r * self.c / (2 - self.c)
 
 
+def _series(r: Value) -> Value:
+    return r * r * polynomial(r * r, economised(_term, 0, 0.1202, 5))
+
+
 def _reduced(x: Value, tail: Value = None) -> Reduced:
     k = rounded(x * float(1 / LN2))
     r = (x - k * LN2_HIGH) - (k * LN2_LOW if tail is None else k * LN2_LOW - tail)
-    return Reduced(k, r, r - r * r * polynomial(r * r, economised(_term, 0, 0.1202, 5)))
+    return Reduced(k, r, r - _series(r))
 
 
 def _at_most(limit: float, x: Value) -> Value:
@@ -52,6 +56,9 @@ def _at_most(limit: float, x: Value) -> Value:
 
 def exp(x: Value, tail: Value = None) -> Value:
     e = _reduced(x, tail)
+    if x.nodes.op == "negate" and tail is None:  # The same bits, and e⁻ˣ shares eˣ's series.
+        k, r, _ = _reduced(Symbol(x.nodes.args[0]))
+        e = Reduced(-k, -r, -r - _series(r))
     # In two steps where 2ᵏ alone may be out of range.
     half = rounded(e.k * 0.5)
     far = (1 + e.p) * apply("power_of_two", half) * apply("power_of_two", e.k - half)
