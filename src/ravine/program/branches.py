@@ -41,7 +41,8 @@ def stretches(
     sizes = Counter(condition for slot in operations for condition in guards[slot])
 
     def worthwhile(slot: int) -> list[Condition]:
-        return sorted(each for each in guards[slot] if sizes[each] >= _LEAST_SKIPPED)
+        known = (condition for condition in guards[slot] if condition[0] < slot)
+        return sorted(condition for condition in known if sizes[condition] >= _LEAST_SKIPPED)
 
     def interleaved(slots: list[int]) -> list[int]:
         """Level by level, so that one chain of arithmetic fills the waits of another."""
