@@ -107,6 +107,19 @@ def tables():
         compare(label, loss, partial(jax_sweep, function), np.zeros(1 + columns), 0.2, size, steps)
 
 
+def network():
+    net = ravine.network("spirals")
+
+    def loss(weights):
+        signal, layers = net.training.inputs, net.layers.split(weights)
+        for layer in layers:
+            logits = signal @ layer[:, :-1].T + layer[:, -1]
+            signal = jnp.tanh(logits)
+        return jax.nn.softplus((1 - 2 * net.training.labels) * logits[:, 0]).mean()
+
+    compare("a 2-16-16-1 network", net, partial(jax_sweep, loss), net.start, 0.1, 8, 100)
+
+
 def python_functions():
     curvatures, start = np.array([1.0, 30.0]), np.ones(2)
     functions = (lambda x: x @ (curvatures * x) / 2, lambda x: curvatures * x)
@@ -121,4 +134,5 @@ if __name__ == "__main__":
     print(f"{'':50} {'Ravine':>8} {'peer':>8} {'ratio':>6} {'agree':>6}")
     formulas()
     tables()
+    network()
     python_functions()
