@@ -42,13 +42,14 @@ def save_gif(
     with style.laid_out(figure), replacing(path) as draft:
         draw = _painter(figure, [*motions, counter])
         palette = _palette(np.concatenate([draw(0), draw(last)]))
+        nearest = _matcher(palette)
 
         def frames() -> Iterator[Image.Image]:
             before: Pixels | int = 0
             for frame, step in enumerate(steps, 1):
                 pixels = draw(step)
                 changed, indices = pixels != before, np.full(pixels.shape, _UNCHANGED, np.uint8)
-                indices[changed], before = _nearest(palette, pixels[changed]), pixels
+                indices[changed], before = nearest(pixels[changed]), pixels
                 image = Image.fromarray(indices)
                 image.putpalette(palette.tobytes().ljust(3 * 256, b"\0"))
                 yield image
@@ -92,15 +93,26 @@ def _painter(figure: Figure, motions: Sequence[Motion]) -> Callable[[int], Pixel
 
     reveal(False)
     canvas.draw()
-    still = canvas.copy_from_bbox(figure.bbox)
     reveal(True)
+    # Letters are slow to draw, so a name above a changing line joins what stands still.
+    named = [text for text in moving if isinstance(text, Text) and "\n" in text.get_text()]
+    for text in named:
+        text.set(clip_on=True, clip_box=text.get_window_extent().splity(0.5)[1])
+        figure.draw_artist(text)
+        text.set_clip_on(False)
+    still = canvas.copy_from_bbox(figure.bbox)
 
     def draw(step: int) -> Pixels:
         canvas.restore_region(still)
         for motion in motions:
             motion.show(step)
+        wholes = {text: text.get_text() for text in named}
+        for text, whole in wholes.items():
+            text.set_text(whole[whole.index("\n") :])
         for artist in moving:
             figure.draw_artist(artist)
+        for text, whole in wholes.items():
+            text.set_text(whole)
         return np.array(canvas.buffer_rgba()).view(np.uint32)[..., 0]
 
     return draw
@@ -118,10 +130,15 @@ def _palette(pixels: Pixels) -> NDArray[np.uint8]:
     return np.unique(np.vstack([common, np.array(cover.convert("RGB"))[0]]), axis=0)
 
 
-def _nearest(palette: NDArray[np.uint8], pixels: Pixels) -> NDArray[np.intp]:
+def _matcher(palette: NDArray[np.uint8]) -> Callable[[Pixels], NDArray[np.uint8]]:
     """Pillow's own match drops two bits of each channel, which merges the bands of contours."""
-    colours = np.unique(pixels)
-    known = palette.astype(np.float32)
-    distances = (known**2).sum(axis=1) - 2 * _channels(colours).astype(np.float32) @ known.T
-    nearest: NDArray[np.intp] = distances.argmin(axis=1)[np.searchsorted(colours, pixels)]
+    known, places = palette.astype(np.float32), np.full(2**24, _UNCHANGED, np.uint8)
+
+    def nearest(pixels: Pixels) -> NDArray[np.uint8]:
+        colours = pixels & 0xFFFFFF
+        new = np.unique(colours[places[colours] == _UNCHANGED])
+        distances = (known**2).sum(axis=1) - 2 * _channels(new).astype(np.float32) @ known.T
+        places[new] = distances.argmin(axis=1)
+        return places.take(colours)
+
     return nearest

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -13,11 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ravine import wording
 from ravine.engine.compare import Comparison
 from ravine.engine.network_geometry import Plane, curvature_limit, frames, top_curvature
 from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
+from ravine.objectives.logistic import sigmoid
 from ravine.objectives.network import Network
 from ravine.objectives.network.data import REACH
 from ravine.objectives.objective import Floats
@@ -40,27 +41,22 @@ def _line(axes: Axes, steps: Sequence[int], points: Floats, colour: str, **look:
 def _boundary(axes: Axes, net: Network, run: Run, colour: str) -> Motion:
     box = (-REACH, REACH, -REACH, REACH)
     image = axes.imshow([[0]], _CLASSES, vmin=0, vmax=1, alpha=0.4, origin="lower", extent=box)
-    edge = LineCollection([], colors=style.INK, linewidths=0.8)
+    image.set(interpolation="bilinear", interpolation_stage="data")
+    edge = LineCollection([], colors=style.INK, linewidths=0.8, zorder=1.5)
     moving: list[Artist] = [image, axes.add_collection(edge), axes.xaxis.label]
     for label, marker in enumerate("os"):
         x, y = net.training.inputs[net.training.labels == label].T
-        fill = CLASS_COLOURS[label]
-        moving.append(axes.scatter(x, y, s=13, c=fill, marker=marker, ec="white", lw=0.4))
+        moving += axes.plot(x, y, marker, color=CLASS_COLOURS[label], ms=3.6, mec="white", mew=0.4)
     axes.set(xticks=[], yticks=[], xlim=box[:2], ylim=box[2:])
     axes.spines[:].set_visible(False)
     axes.set_title(style.literal(run.label, 26), color=colour, weight="bold", size=12)
 
     def show(step: int) -> None:
         step = min(step, run.steps)
-        chances = 1 / (1 + np.exp(-net.logit_map(run.positions[step], _GRID)))
-        image.set_data(chances)
-        edge.set_segments([])
-        if np.nanmin(chances) < 0.5 < np.nanmax(chances):
-            contour = axes.contour(chances, [0.5], extent=box)
-            edge.set_segments(contour.allsegs[0])
-            contour.remove()
-        right = f"{run.held_out_accuracies[step]:.1%} of held-out right"
-        axes.set_xlabel(f"loss {wording.typeset_number(run.losses[step], 3)}\n{right}", size=11)
+        logits, across = net.logit_map(run.positions[step], _GRID), np.linspace(*box[:2], _GRID)
+        edge.set_segments(contour_generator(across, across, logits).lines(0))  # type: ignore[arg-type]
+        image.set_data(sigmoid(logits))
+        axes.set_xlabel(f"{run.held_out_accuracies[step]:.1%} of held-out right", size=11)
 
     show(run.steps)
     return Motion(moving, show)
