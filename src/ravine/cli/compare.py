@@ -117,4 +117,4 @@ def compare(
     elif csv:
         print(data.runs_csv(runs), end="")
     else:
-        Console(highlight=False).print(terminal.runs_report(runs, every_step, digits))
+        Console(highlight=False).print(terminal.runs_report(runs, every_step, digits), crop=False)

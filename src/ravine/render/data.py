@@ -2,53 +2,49 @@
 
 import csv
 import io
-import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
+from ravine.engine.paths import Numbers
 from ravine.engine.run import Run
 from ravine.engine.sweep import Sweep
 from ravine.objectives.network import Network
 from ravine.objectives.objective import Floats
 
 _MOTION = ("positions", "velocities", "lookaheads", "gradients", "losses")
+_CELLS_AT_ONCE = 2**12
 _SCORES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
 SCORE_COLUMNS = ("method", "step", "loss", "accuracy", "held_out_loss", "held_out_accuracy")
 
 
-def fraction_text(number: Fraction) -> str:
+def _fraction_text(number: object) -> object:
+    if not isinstance(number, Fraction):
+        return number
     # By way of Decimal, since Python will not print an int of over 4,300 digits.
     return f"{Decimal(number.numerator)}/{Decimal(number.denominator)}".removesuffix("/1")
 
 
-def plain(value: Any) -> Any:
-    """What JSON can hold: null for a number that is not finite, "15/16" for a fraction."""
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype == float and np.isfinite(value).all():
-            return value.tolist()
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, Fraction):
-        return fraction_text(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _listed(value: Any) -> Any:
+    """NumPy's values as Python's, with "15/16" for a fraction."""
+    return (np.frompyfunc(_fraction_text, 1, 1)(value) if value.dtype == object else value).tolist()
 
 
 def json_text(value: Any) -> str:
-    return json.dumps(plain(value), allow_nan=False)
+    """null stands for a number that is not finite. `json` writes floats ten times as slowly."""
+    return to_json(value, inf_nan_mode="null", ensure_ascii=True, fallback=_listed).decode()
 
 
 def _csv_cell(value: object) -> object:
     if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@"):
         return f"'{value}"  # A spreadsheet would run it as a formula.
-    return fraction_text(value) if isinstance(value, Fraction) else value
+    return value
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -100,26 +96,27 @@ def runs_json(runs: Sequence[Run]) -> str:
     return json_text({**_problem_record(runs[0]), "runs": [*map(_run_record, runs)]})
 
 
+def _number_lines(table: Numbers) -> Iterator[str]:
+    for first in range(0, len(table), rows := 1 + _CELLS_AT_ONCE // table.shape[1]):
+        text = to_json(_listed(table[first : first + rows])).decode()[2:-2].replace('"', "")
+        yield from text.replace("Infinity", "inf").replace("NaN", "nan").split("],[")
+
+
 def runs_csv(runs: Sequence[Run]) -> str:
     """A row for each method and step. Its gradient is the one that led to it."""
-    names = runs[0].coordinates
+    names, on_network = runs[0].coordinates, isinstance(runs[0].objective, Network)
     quantities = ("position", "velocity", "lookahead", "gradient")
-
-    def rows() -> Iterator[list[object]]:
-        yield ["method", "step", "loss", *(f"{q}_{name}" for q in quantities for name in names)]
-        for run in runs:
-            gradients = [[None] * len(names), *run.gradients.tolist()]
-            motion = np.hstack([run.positions, run.velocities, run.lookaheads]).tolist()
-            for step, loss in enumerate(run.losses.tolist()):
-                yield [run.key, step, loss, *motion[step], *gradients[step]]
-
-    def scores() -> Iterator[Sequence[object]]:
-        yield SCORE_COLUMNS
-        for run in runs:
-            table = np.column_stack([getattr(run, name) for name in _SCORES]).tolist()
-            yield from ([run.key, step, *row] for step, row in enumerate(table))
-
-    return csv_text(scores() if isinstance(runs[0].objective, Network) else rows())
+    motion = ["method", "step", "loss", *(f"{q}_{name}" for q in quantities for name in names)]
+    lines = [csv_text([SCORE_COLUMNS if on_network else motion])]
+    for run in runs:
+        key = csv_text([[run.key]])[:-1]
+        shown = _SCORES if on_network else ("losses", *_MOTION[:3])
+        parts = [_number_lines(np.column_stack([getattr(run, name) for name in shown]))]
+        if not on_network:
+            parts.append(chain(["," * (len(names) - 1)], _number_lines(run.gradients)))
+        rows = map(",".join, zip(*parts, strict=True))
+        lines += (f"{key},{step},{row}\n" for step, row in enumerate(rows))
+    return "".join(lines)
 
 
 def _counts(steps: Floats) -> list[list[int | None]]:

@@ -1,14 +1,15 @@
 """Runs as step tables, side by side where the terminal is wide enough."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.segment import Segment
+from rich.style import Style
 from rich.text import Text
 
 from ravine import wording
@@ -33,7 +34,7 @@ Column = tuple[str, list[str]]
 def as_text(report: RenderableType) -> str:
     console = Console(width=100, color_system=None, force_jupyter=False)
     with console.capture() as captured:
-        console.print(report)
+        console.print(report, crop=False)
     return captured.get().rstrip()
 
 
@@ -68,6 +69,8 @@ class _StepTables:
     steps: list[int | None]
     coordinates: list[int]
     digits: int
+    _cells: dict[tuple[Run, str, int], list[str]] = field(default_factory=dict)
+    """Kept, since several layouts are tried."""
 
     def _columns(self, run: Run, quantities: Sequence[str]) -> list[Column]:
         arrays = {
@@ -88,12 +91,13 @@ class _StepTables:
             array, lag = arrays[quantity], int(quantity == "gradient")
             for k in self.coordinates if several else [0]:
                 name = run.coordinates[k] if several else ""
-                cells = [
+                cells = self._cells.get(key := (run, quantity, k)) or [
                     wording.number(array[step - lag, k], self.digits)
                     if step is not None and 0 <= step - lag < len(array)
                     else ""
                     for step in self.steps
                 ]
+                self._cells[key] = cells
                 title = name if several and quantity == "position" else f"{quantity} {name}"
                 columns.append((wording.printable(title.strip()), cells))
         return columns
@@ -111,41 +115,44 @@ class _StepTables:
             )
         ]
 
-    def _table(self, run: Run, quantities: Sequence[str], numbered: bool) -> tuple[Table, int]:
+    def _table(self, run: Run, quantities: Sequence[str], numbered: bool) -> list[str]:
+        """Lines of one width. Rich's own table takes a millisecond or two for each row."""
         columns = self._columns(run, quantities)
         if numbered:
             columns.insert(0, ("step", ["⋮" if s is None else str(s) for s in self.steps]))
-        label = _label(run, self.runs)
-        width = sum(max(map(len, [title, *cells])) + 2 for title, cells in columns) - 2
-        width = max(width, len(label))
-        table = Table(
-            title=label,
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-            padding=(0, 0, 0, 1),
-            min_width=width,
-        )
-        for title, _ in columns:
-            table.add_column(Text(title), justify="right", overflow="fold")
-        for row in zip(*(cells for _, cells in columns), strict=True):
-            table.add_row(*row)
-        return table, width
+        aligned = []
+        for title, cells in columns:
+            width = max(cell_len(title), *map(len, cells))
+            aligned.append([_to_right(title, width), *(cell.rjust(width) for cell in cells)])
+        header, *rows = map("  ".join, zip(*aligned, strict=True))
+        width = max(cell_len(header), cell_len(label := wording.printable(run.label)))
+        centred = _to_right(label + " " * -((cell_len(label) - width) // 2), width)
+        return [centred, _to_right(header, width), "─" * width, *(r.rjust(width) for r in rows)]
 
-    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+    def _side_by_side(self, runs: Sequence[Run], tables: list[list[str]]) -> Iterator[Segment]:
+        colours, gap = dict(coloured(self.runs)), " " * _GAP
+        for place, (run, (label, *_)) in enumerate(zip(runs, tables, strict=True)):
+            yield Segment(gap * bool(place) + label, Style(color=colours[run], bold=True))
+        _, header, *rows = map(gap.join, zip(*tables, strict=True))
+        yield from (Segment.line(), Segment(header, Style(bold=True)), Segment.line())
+        yield from (Segment(row + "\n") for row in (*rows, ""))
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Segment]:
         for quantities in _DETAILS:
             tables = [self._table(run, quantities, run is self.runs[0]) for run in self.runs]
-            if sum(width + _GAP for _, width in tables) - _GAP <= options.max_width:
-                side_by_side = Table.grid(padding=(0, _GAP))
-                side_by_side.add_row(*(table for table, _ in tables))
-                yield from (side_by_side, "")
+            if sum(len(table[2]) + _GAP for table in tables) - _GAP <= options.max_width:
+                yield from self._side_by_side(self.runs, tables)
                 return
         for quantities in (*_DETAILS, ("position", "loss")):
             tables = [self._table(run, quantities, True) for run in self.runs]
-            if all(width <= options.max_width for _, width in tables):
+            if all(len(table[2]) <= options.max_width for table in tables):
                 break
-        for table, _width in tables:
-            yield from (table, "")
+        for run, table in zip(self.runs, tables, strict=True):
+            yield from self._side_by_side([run], [table])
+
+
+def _to_right(text: str, width: int) -> str:
+    return " " * (width - cell_len(text)) + text
 
 
 def _summary(run: Run, runs: Sequence[Run]) -> Group:
