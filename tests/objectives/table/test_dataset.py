@@ -191,3 +191,13 @@ def test_missing_values_match_as_numbers_or_as_text(missing, lost):
 
 def test_a_missing_value_may_have_a_decimal_comma():
     assert read("y;x\n1;-200,0\n2;0\n4;1,5\n3;2\n", "y", missing="-200,0").y.tolist() == [2, 4, 3]
+
+
+def test_thousands_of_names_and_times_are_left_out():
+    times = np.datetime64("2020-01-01T00:00") + np.arange(6000)
+    table = {"y": np.sin(range(6000)), "x": range(6000), "when": times}
+    table |= {"who": [f"Ann{k}" for k in range(6000)]}
+    assert load(table, "y").columns_left_out == {
+        "when": "dates or times",
+        "who": "identifier (6,000 different values in 6,000 rows)",
+    }

@@ -19,7 +19,7 @@ _CELLS_FOR_RECORDS = 2e9
 _STEP_OVERHEAD = 200
 _LONGEST_STRETCH = 4096
 # Steps past the end of a run are wasted, so dear ones are taken a few at a time.
-_STRETCH_CELLS, _SHORTEST_STRETCH = 1e7, 4
+_STRETCH_CELLS = 1e7
 
 
 class Settings(NamedTuple):
@@ -142,11 +142,10 @@ def _stretches(
     ).advance
     if workload.batches is None:
         order, taken = np.arange(workload.rows), 0
-        longest = int(
-            np.clip(_STRETCH_CELLS / workload.step_cost, _SHORTEST_STRETCH, _LONGEST_STRETCH)
-        )
+        first = int(np.clip(_STRETCH_CELLS / workload.step_cost, 4, 16))
         while taken < steps:
-            marks = np.arange(1, min(16 + taken // 4, longest, steps - taken) + 1)
+            length = first + first * taken // 64
+            marks = np.arange(1, min(length, _LONGEST_STRETCH, steps - taken) + 1)
             yield taken + marks, advance(order, marks)
             taken += len(marks)
         return

@@ -1,10 +1,11 @@
 """Points in the plane, in two classes that no straight line separates."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from ravine.objectives.objective import Floats
 
@@ -24,28 +25,28 @@ def _polar(radius: Floats, angle: Floats) -> Floats:
     return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
 
 
-def _spirals(labels: Floats, along: Floats, _: Generator) -> Floats:
+def _spirals(labels: Floats, along: Floats, _: np.random.Generator) -> Floats:
     along = np.sqrt(0.01 + 0.99 * along)  # Evenly spread along the arm.
     return _polar(3.1 * along, np.pi * (3 * along + labels))
 
 
-def _xor(labels: Floats, along: Floats, random: Generator) -> Floats:
+def _xor(labels: Floats, along: Floats, random: np.random.Generator) -> Floats:
     side = np.where(along < 0.5, -1, 1)
     signs = np.column_stack([side, side * (1 - 2 * labels)])
     return np.asarray(signs * random.uniform(0.2, 3, signs.shape))
 
 
-def _circles(labels: Floats, along: Floats, random: Generator) -> Floats:
+def _circles(labels: Floats, along: Floats, random: np.random.Generator) -> Floats:
     radius = np.where(labels, 0.2, 2) + random.uniform(0, 1.1, len(labels))
     return _polar(radius, 2 * np.pi * along)
 
 
-def _moons(labels: Floats, along: Floats, random: Generator) -> Floats:
+def _moons(labels: Floats, along: Floats, random: np.random.Generator) -> Floats:
     arc = _polar(random.normal(2, 0.2, len(labels)), np.pi * along) - [1, 0.5]
     return np.asarray(arc * (1 - 2 * labels)[:, None])
 
 
-SHAPES: dict[str, Callable[[Floats, Floats, Generator], Floats]] = {
+SHAPES: dict[str, Callable[[Floats, Floats, np.random.Generator], Floats]] = {
     "spirals": _spirals,
     "xor": _xor,
     "circles": _circles,
@@ -53,7 +54,7 @@ SHAPES: dict[str, Callable[[Floats, Floats, Generator], Floats]] = {
 }
 
 
-def draw(shape: str, count: int, label_noise: float, random: Generator) -> Points:
+def draw(shape: str, count: int, label_noise: float, random: np.random.Generator) -> Points:
     """Half in each class, until the share `label_noise` of them gets the wrong label."""
     labels = (np.arange(count) % 2).astype(np.float64)
     inputs = SHAPES[shape](labels, random.random(count), random) + random.normal(

@@ -58,7 +58,7 @@ class Layers:
         self.parts = [slice(*pair) for pair in pairwise(ends)]
         self.size, self._units = ends[-1], sum(widths)
 
-    def first_weights(self, random: np.random.Generator) -> Floats:
+    def first_weights(self, random: "np.random.Generator") -> Floats:
         gain = ACTIVATIONS[self.activation].gain
         gains = [*[gain] * (len(self.shapes) - 1), 1]
         layers = zip(gains, self.shapes, strict=True)

@@ -59,8 +59,7 @@ def dependencies(moments: Moments) -> tuple[dict[int, list[int]], dict[int, list
     """The columns that earlier ones determine exactly, and nearly, each with those others."""
     r = moments.triangle[:-1, :-1]
     basis, inverse = np.zeros_like(r), np.zeros_like(r)
-    exact: dict[int, list[int]] = {}
-    near: dict[int, list[int]] = {}
+    exact, near = dict[int, list[int]](), dict[int, list[int]]()
     # A column far from zero has already lost digits to rounding.
     noise = 1e-15 * np.abs(moments.centre) / moments.spread
     is_plain = np.abs(np.diag(r)).min() > NEARLY_COLLINEAR and noise.max() < COLLINEAR

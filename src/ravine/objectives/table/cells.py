@@ -9,19 +9,17 @@ CURRENCIES = {*"$€£¥₹₩₽₺₪", "us$", "r$", "usd", "eur", "gbp", "chf
 YES = {"yes", "y", "true", "t", "1", "1.0", "ja", "wahr", "oui", "vrai"}
 NO = {"no", "n", "false", "f", "0", "0.0", "nein", "falsch", "non", "faux"}
 
-_INVISIBLE = re.compile(
-    r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]"
-)
+_MARKS = r"\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
+_INVISIBLE = re.compile(rf"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f-\x9f{_MARKS}]")
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 MISSING = re.compile(
     r"|n\.?/?a\.?|<na>|\\n|nan|nat|null|[-+]?inf(inity)?|#(n/a|nv|[\w/]+[!?])", re.IGNORECASE
 )
 _CURRENCY = "|".join(map(re.escape, sorted(CURRENCIES)))
 _NUMBER = re.compile(
-    rf"(?P<sign>[-+−–]?) ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-−–]?)"
+    rf"(?i)(?P<sign>[-+−–]?) ?(?P<currency>{_CURRENCY})? ?(?P<late_sign>[-−–]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?P<exponent>e[-+]?\d+)?"
-    rf" ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_]+(?:[ /.][^\W\d_]+)?[23.]?|°)?",
-    re.IGNORECASE,
+    rf" ?(?P<unit>{_CURRENCY}|%|°?[^\W\d_]+(?:[ /.][^\W\d_]+)?[23.]?|°)?"
 )
 # Accounts write zero as `$ -`, and a debt as `$ (300)` or `300.00-`. A bare `2-` may be a grade.
 _NIL = re.compile(rf"(?P<before>{_CURRENCY}) ?[-–]+|[-–]+ ?(?P<after>{_CURRENCY})", re.IGNORECASE)
@@ -31,9 +29,8 @@ _GROUPED = r"(?:\d*|(?!0)\d{{1,3}}(?:[{0}'’ ]\d{{2,3}})*[{0}'’ ]\d{{3}})(?:[
 _DIGITS = {".": re.compile(_GROUPED.format(",", ".")), ",": re.compile(_GROUPED.format(".", ","))}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
-    rf"(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{{4}}|\d\d)|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}})([T ]\d.*)?|\d\d?:\d\d(:[\d.]+)?( ?[ap]m|[-+][\d:]+)?",
-    re.IGNORECASE,
+    rf"(?i)(\d{{4}}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{{4}}|\d\d)|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}})([T ]\d.*)?|\d\d?:\d\d(:[\d.]+)?( ?[ap]m|[-+][\d:]+)?"
 )
 BOUND = re.compile(
     r"(?i)^([<>≤≥]=?|over|under|(more|less) than) ?|(?<=\d) ?\+(?! ?\d)| (or|and) (more|less|over)$"

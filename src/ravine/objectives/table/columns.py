@@ -13,7 +13,7 @@ from ravine.objectives.table.numerals import STRAY_SHARE, Numbers, Style
 from ravine.objectives.table.sheet import RawColumn, pack
 from ravine.wording import listing, quote
 
-FEW_NUMBERS = 12
+FEW_NUMBERS, _TOO_MANY = 12, 5_000
 # North America, sodium, infantry and two first names.
 _MAY_BE_LABELS = {"NA", "Na", "INF", "Inf", "Nan", "Nat", "NAT"}
 _NO_VALUE = {"unknown", "missing", "tbd", "not available", "not known"}
@@ -74,6 +74,11 @@ def _cell_by_cell(
 ) -> Column:
     seen: dict[bytes, int] = {}
     codes = np.array([seen.setdefault(cell, len(seen)) for cell in text.split(b"\n")[:-1]])
+    if len(seen) > _TOO_MANY:  # Names or times, which are left out unread.
+        names = [cell.decode() for cell in seen]
+        sample = [c for k in codes[:: len(codes) // 999] if not cells.is_gap(c := names[k])]
+        if 2 * len(cells.sizes(map(cells.clean, sample))) < len(sample):
+            return Column(name, np.where(codes == seen.get(b"", -1), np.nan, codes), tuple(names))
     labels, every = [cells.clean(cell.decode()) for cell in seen], Counter[str]()
     tally = np.bincount(codes if rows is None else codes[rows], minlength=len(labels))
     for label, times in zip(labels, tally.tolist(), strict=True):
