@@ -97,11 +97,19 @@ def sliders(page, address):
     coarse, whole = timed_maps(page, 30)
     yield "new start to both coarse maps", coarse
     yield "new start to both 128 × 128 maps", whole
-    fresh = []
+    visit(page, f"{address}#objective=x^4-x*y-cos(y)&steps=1000")
+    settled(page)
+    typed, loaded = [], []
+    for weight in range(12, 22):
+        with page.expect_request("**/api/coarse_maps"):
+            page.get_by_label("Formula", exact=True).fill(f"{weight}x^4-x*y-cos(y)")
+        typed += timed(page, "Step size", NOTCHES[:4], PATH)
+        settled(page)
+    yield "slider while a new formula's maps compile", typed
     for weight in range(2, 12):
         visit(page, f"{address}#objective={weight}x^4-x*y-cos(y)&steps=1000")
-        fresh += timed(page, "Step size", NOTCHES[:4], PATH)
-    yield "slider on a new formula, its first moves", fresh
+        loaded += timed(page, "Step size", NOTCHES[:4], PATH)
+    yield "  in a page that has only just loaded", loaded
 
 
 def sizes(page, address):

@@ -4,10 +4,11 @@ import { hasNavigation } from "./hosts/link.ts";
 import { tabsOf, useLab } from "./model/lab.ts";
 import { RULES } from "./model/notation.ts";
 import type { Scenario } from "./model/scenario.ts";
+import { Steady } from "./model/Steady.tsx";
 import { TakeAway } from "./takeaway/TakeAway.tsx";
 
 export function Header() {
-  const { host, catalog, theme } = useLab();
+  const { host, catalog, theme, progress, latest } = useLab();
   return (
     <header>
       <span class="wordmark">
@@ -17,7 +18,7 @@ export function Header() {
         </svg>
         {catalog.course.name}
       </span>
-      {hasNavigation(host) && <Lessons />}
+      <Steady reads={[latest().lesson, progress]}>{hasNavigation(host) && <Lessons />}</Steady>
       <div class="header-tools">
         <Notation />
         <TakeAway />

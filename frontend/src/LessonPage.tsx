@@ -1,9 +1,9 @@
-import { useMemo } from "preact/hooks";
 import { Controls } from "./controls/Controls.tsx";
 import { LossPicker } from "./controls/LossPicker.tsx";
 import { TablePicker } from "./controls/TablePicker.tsx";
 import { Prose } from "./draw/Prose.tsx";
-import { type Lab, LabContext, useLab, useUntilMove } from "./model/lab.ts";
+import { type Lab, useLab, useUntilMove } from "./model/lab.ts";
+import { Steady } from "./model/Steady.tsx";
 import { NetworkPicker } from "./network/NetworkPicker.tsx";
 import { Race } from "./network/Race.tsx";
 import { Experiments, Finding, type Trial } from "./panels/Experiments.tsx";
@@ -20,17 +20,9 @@ function stageInputs({ runs, landscape, theme, scenario }: Lab): unknown[] {
 /** Every lesson has this shape: a picture with its sliders, and panels beside and below. */
 export function LessonPage() {
   const lab = useLab();
-  const { host, lesson, waiting, scenario: { network } } = lab;
+  const { host, lesson, landscape, memory, progress, waiting, moves } = lab;
+  const { network, objective, parameters, start } = lab.scenario;
   const [trial, onTrial] = useUntilMove<Trial>();
-
-  const stage = useMemo(
-    () => (
-      <LabContext.Provider value={lab}>
-        {network ? <Race /> : <Stage />}
-      </LabContext.Provider>
-    ),
-    stageInputs(lab),
-  );
 
   return (
     <div
@@ -48,18 +40,24 @@ export function LessonPage() {
       </div>
       <div class="columns">
         <div class="card bench">
-          {host.live && lesson.name === "explore" && <LossPicker />}
+          {host.live && lesson.name === "explore" && (
+            <Steady reads={[landscape, objective, network, parameters, start, moves()]}>
+              <LossPicker />
+            </Steady>
+          )}
           {host.live && lesson.name === "table" && <TablePicker />}
           {host.live && network && <NetworkPicker />}
           {trial && <Finding {...{ trial, onTrial }} />}
-          {stage}
+          <Steady reads={stageInputs(lab)}>{network ? <Race /> : <Stage />}</Steady>
           <Controls />
           <Legend />
         </div>
         <Panels place="beside" waiting={waiting} />
       </div>
       {lesson.below.length > 0 && <Panels place="below" waiting={waiting} />}
-      <Experiments {...{ trial, onTrial }} />
+      <Steady reads={[!network, lab.latest().notation, memory, progress, trial]}>
+        <Experiments {...{ trial, onTrial }} />
+      </Steady>
     </div>
   );
 }

@@ -65,7 +65,8 @@ export function notebookHost(model: Model): Host {
       storing = true;
       model.set("scenario", scenario);
       storing = false;
-      model.save_changes();
+      // The kernel takes messages in order, and the picture's request should be the first.
+      setTimeout(() => model.save_changes());
     },
     onStored(listener) {
       const changed = () => storing || listener();

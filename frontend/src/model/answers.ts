@@ -111,12 +111,12 @@ export interface Run extends Method {
   below_one: string[];
   steps: number;
   outcome: string;
+  /** That of an unfinished run on a formula is left for `endings`. */
   reason: string;
   /** What goes wrong with this run, if anything does. */
   alarm: string;
   /** The stable limit for the curvature at the start, where theory gives one. */
   max_lr: number | null;
-  overshoots: number;
   restarts: number[];
   positions: Column[];
   losses: Column;
@@ -280,6 +280,8 @@ export interface Answers extends NetworkAnswers {
   open: Scenario;
   runs: Run[];
   steps: DetailedRun[];
+  /** By method, on a formula. */
+  endings: Record<string, { reason: string; overshoots: number }>;
   arithmetic: {
     method: string;
     paper: Working;

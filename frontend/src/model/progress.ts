@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { Experiment, Lesson } from "./answers.ts";
 import { withStorage } from "./storage.ts";
 
@@ -22,7 +22,7 @@ export function useProgress(course: string): Progress {
     setEntries(entries);
     withStorage((storage) => storage.setItem(key, entries.join("\n")));
   }
-  return {
+  return useMemo(() => ({
     isDone: (lesson) =>
       (lesson.experiments.length ? lesson.experiments : [undefined])
         .every((question) => entries.includes(entryOf(lesson, question))),
@@ -31,5 +31,5 @@ export function useProgress(course: string): Progress {
       if (!lesson.free) keep([...new Set([...stored(), ...entries, entryOf(lesson, question)])]);
     },
     forget: () => keep([]),
-  };
+  }), [entries]);
 }

@@ -87,15 +87,22 @@ export function Velocity() {
 
 export function Outcomes() {
   const { runs, label, theme } = useLab();
+  const { value, error, waiting } = useAnswer("endings");
   return (
-    <Panel title="How the runs end">
+    <Panel title="How the runs end" {...{ error, waiting }}>
       <dl class="outcomes">
-        {runs.map(({ method, reason, overshoots }) => (
-          <div key={method}>
-            <dt style={{ color: theme.text(method) }}>{label(method)}</dt>
-            <dd>{reason} {overshoots > 0 && `It made ${plural(overshoots, "overshoot")}.`}</dd>
-          </div>
-        ))}
+        {runs.map(({ method, reason }) => {
+          const ending = value?.[method] ?? { reason, overshoots: 0 };
+          return (
+            <div key={method}>
+              <dt style={{ color: theme.text(method) }}>{label(method)}</dt>
+              <dd>
+                {ending.reason}{" "}
+                {ending.overshoots > 0 && `It made ${plural(ending.overshoots, "overshoot")}.`}
+              </dd>
+            </div>
+          );
+        })}
       </dl>
     </Panel>
   );

@@ -84,6 +84,7 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
 
   const report = (done: string, work: () => Promise<unknown>) => async () => {
     try {
+      setStatus("Working on it…");
       await work();
       setStatus(done);
     } catch (error) {

@@ -1,6 +1,8 @@
 """Requests answered on threads, for the hosts that have them: the server and the widget."""
 
+import time
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from typing import ClassVar
 
 from ravine.lab.views import SLOW
 from ravine.lab.workbench import Workbench
@@ -9,26 +11,40 @@ from ravine.lab.workbench import Workbench
 # abandoned is dropped before it starts to compile, which cannot be interrupted.
 _QUICK_THREADS = ThreadPoolExecutor(4, "ravine-lab")
 _SLOW_THREADS = ThreadPoolExecutor(2, "ravine-lab-slow")
-_QUICK_REPLIES: set[Future[tuple[bool, str]]] = set()
-# Slow work stands aside for quick work, but not for ever: a user's function may never return.
-_STANDING_ASIDE_SECONDS = 0.1
+# It also stands aside for quick work, though not for ever: a user's function may never return.
+_LONGEST_WAIT = 0.1
+# After a slider's answer, the page needs the processor, and the slider is likely to move again.
+_DRAWING_SECONDS = 0.08
 
 
 class Job:
+    _quick: ClassVar[set[Future[tuple[bool, str]]]] = set()
+    _slid_at = 0.0
+
     def __init__(self, workbench: Workbench, kind: str, body: str | bytes) -> None:
-        self._abandoned, self._slow = False, kind in SLOW
-        threads = _SLOW_THREADS if self._slow else _QUICK_THREADS
+        self._kind, self._abandoned, self._began = kind, False, time.monotonic()
+        threads = _SLOW_THREADS if kind in SLOW else _QUICK_THREADS
         self.reply = threads.submit(workbench.reply, kind, body, self._go_on)
-        if not self._slow:
-            _QUICK_REPLIES.add(self.reply)
-            self.reply.add_done_callback(_QUICK_REPLIES.discard)
+        if kind not in SLOW:
+            Job._quick.add(self.reply)
+            self.reply.add_done_callback(Job._quick.discard)
+        if kind == "runs":
+            Job._slid_at = self._began
 
     def abandon(self) -> None:
         self._abandoned = True
         self.reply.cancel()
 
     def _go_on(self, *_: int) -> None:
-        if self._slow and _QUICK_REPLIES:
-            wait(_QUICK_REPLIES.copy(), _STANDING_ASIDE_SECONDS)
+        if self._kind in SLOW:
+            self._stand_aside()
         if self._abandoned:
             raise CancelledError
+
+    def _stand_aside(self) -> None:
+        if Job._quick:
+            wait(Job._quick.copy(), _LONGEST_WAIT)
+        while not self._abandoned and Job._slid_at > self._began:
+            if (left := Job._slid_at + _DRAWING_SECONDS - time.monotonic()) <= 0:
+                return
+            time.sleep(left)

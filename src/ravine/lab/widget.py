@@ -21,13 +21,14 @@ from ravine.lab.lessons import LESSONS
 from ravine.lab.opening import complete, unshared
 from ravine.lab.scenario import Draft, Scenario
 from ravine.lab.scene import finished
+from ravine.lab.views import SLOW
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective
 from ravine.objectives.network import Network
 
 # What a new loss or lesson chooses afresh, and so what changing one of these resets.
 _RESETTING = {"lesson", "objective", "table"}
-# How long the kernel stays with a new request. Most are answered by then, in one exchange.
+# How long the kernel stays with a quick request. Most are answered by then, in one exchange.
 _PROMPT_SECONDS = 0.05
 
 
@@ -178,7 +179,7 @@ class Lab(anywidget.AnyWidget):
         name = message["id"]
         if "kind" in message:
             self._jobs[name] = Job(self._workbench, message["kind"], message["request"])
-            wait([self._jobs[name].reply], _PROMPT_SECONDS)
+            wait([self._jobs[name].reply], 0 if message["kind"] in SLOW else _PROMPT_SECONDS)
         if name not in self._jobs:
             return
         if "abandoned" in message:

@@ -51,7 +51,7 @@ PANELS = {
     "maps": Panel("maps", NO_TABLE),
     "memory": Panel("memory", "a formula"),
     "methods": Panel(),
-    "outcomes": Panel(),
+    "outcomes": Panel("endings"),
     "plane": Panel("plane", "a network"),
     "portrait": Panel("directions", BOWL),
     "position": Panel(needs=NO_NETWORK),

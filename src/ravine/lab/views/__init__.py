@@ -36,6 +36,7 @@ VIEWS = {
     "runs": View(paths.runs, (*RUNS, "axes", "parts")),
     "steps": View(paths.steps, (*RUNS, "axes")),
     "arithmetic": View(arithmetic.arithmetic, (*RUNS, "axes")),
+    "endings": View(paths.endings, RUNS),
     "csv": View(paths.csv, RUNS),
     "memory": View(memory.memory, RUNS),
     "landscape": View(landscape.landscape, (*LOSS, "view", "axes", "held")),
@@ -62,7 +63,7 @@ _ON_A_NETWORK = {
     "maps": trials.maps,
     "best": trials.best,
     "csv": race.csv,
-    **{kind: VIEWS[kind].compute for kind in ("code", "plane", "curvature", "starts")},
+    **{kind: VIEWS[kind].compute for kind in ("code", "endings", "plane", "curvature", "starts")},
 }
 # The requests that can take seconds. They give way to the others, and the page abandons one as
 # soon as it is out of date.

@@ -27,7 +27,8 @@ def failure(label: str, outcome: Outcome, reason: str) -> str:
 @np.errstate(all="ignore")
 def stability(run: Run, scenario: Scenario) -> dict[str, object]:
     """The run's `alarm`, and `max_lr`: its stable limit for the curvature at the start."""
-    rule, plain = run.rule, failure(run.label, run.outcome, run.reason)
+    rule = run.rule
+    plain = failure(run.label, run.outcome, run.reason) if run.outcome in _FAILURES else ""
     thrown = run.outcome is Outcome.DIVERGED
     watched = thrown or len(scenario.start) <= _WATCHED_COORDINATES
     covered = watched and (rule.family or rule.linear) and max(map(len, run.schedules)) == 1

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
 from ravine.lab import methods
 from ravine.lab.scenario import Scenario
@@ -55,9 +56,8 @@ def _outline(run: Run, scenario: Scenario) -> dict[str, object]:
         "method": run.key,
         "steps": run.steps,
         "outcome": run.outcome,
-        "reason": run.reason,
+        "reason": "" if run.outcome is Outcome.UNFINISHED else run.reason,
         **alarms.stability(run, scenario),
-        "overshoots": run.overshoots,
         "restarts": (np.flatnonzero(restarted) + 1).tolist(),
         "positions": run.positions.T[scenario.axes],
         "losses": run.losses,
@@ -82,6 +82,12 @@ def _details(run: Run, scenario: Scenario) -> dict[str, object]:
         "buffers": None if buffers is None else buffers[axes],
         "lookahead_losses": run.objective.values(run.lookaheads.T) if len(axes) == 1 else None,
     }
+
+
+def endings(scene: Scene) -> dict[str, object]:
+    """What takes a look at the curvature, and so is not worth a slider's wait."""
+    runs = [] if scene.scenario.table or scene.scenario.network else scene.runs
+    return {run.key: {"reason": run.reason, "overshoots": run.overshoots} for run in runs}
 
 
 def csv(scene: Scene) -> str:

@@ -123,7 +123,6 @@ def runs(scene: Scene) -> list[dict[str, object]]:
             "losses": run.losses,
             "excess": run.excess,
             "speeds": np.append(0, np.linalg.norm(np.diff(run.weights, axis=0), axis=1)),
-            "overshoots": 0,
             "restarts": [],
         }
         for key, run in shown(scene).items()
