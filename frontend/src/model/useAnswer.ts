@@ -26,7 +26,7 @@ export const streamed = (scenario: Scenario) =>
 /**
  * Keeps one kind of answer up to date with a scenario. One request is out at a time and the
  * newest scenario goes next, so answers cannot arrive out of order and a drag builds no queue.
- * A slow request is given up as soon as it is out of date.
+ * A slow request is given up as soon as it is out of date, and any other if the loss changes.
  */
 export function useAnswerFor<K extends Kind>(
   host: Host,
@@ -66,6 +66,7 @@ export function useAnswerFor<K extends Kind>(
     if (next && !next.paused && (more || signal.aborted || next.key !== request.key)) ask();
   }
 
+  useMemo(() => out.current?.abort(), [loss]);
   // Asked before the page is redrawn, not after, so that Python works meanwhile.
   useMemo(() => {
     if (catalog.slow.includes(kind)) out.current?.abort();

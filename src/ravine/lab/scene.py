@@ -1,6 +1,6 @@
 """A scenario together with its loss: what every view is computed from."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar, cast
@@ -80,15 +80,12 @@ class Scene:
         shared = {} if s.table else {"lr": s.lr, "momentum": s.momentum}
         return contestants(s.methods, self.own, shared, self.given)
 
-    def shared(self, make: Callable[["Scene"], _Result]) -> _Result:
-        """The runs, made once for the main picture and all the panels that follow it."""
-        self.progress(0, 1)
-        question = self.scenario.model_dump_json(include={*RUNS})
-        return cast(_Result, self.turn.tasks.latest(question, lambda: make(self)))
-
     @property
     def runs(self) -> list[Run]:
-        return self.shared(Scene.compare).runs
+        """Made once, for the main picture and all the panels that follow it."""
+        self.progress(0, 1)
+        question = self.scenario.model_dump_json(include={*RUNS})
+        return list(self.turn.tasks.latest("runs", {question: self.compare})[0].runs)
 
     def compare(self, seed: int | None = None) -> Comparison:
         methods = {key: {"method": one.rule, **one.settings} for key, one in self.methods.items()}

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -36,23 +37,25 @@ class Tasks:
 
     def __init__(self) -> None:
         self._kept: dict[str, dict[str, _Task]] = {}
-        self._latest: dict[str, _Task] = {}
+        self._latest: dict[str, dict[Any, _Task]] = {}
         self._lock = Lock()
 
-    def latest(self, key: str, make: Callable[[], Any]) -> Any:
-        """A large result, kept until another is asked for. A second caller waits for the first."""
+    def latest(self, kind: str, makers: Mapping[Any, Callable[[], Any]]) -> list[Any]:
+        """Large results, kept until others are asked for. A second caller waits for the first."""
 
-        def work() -> Work:
+        def work(make: Callable[[], Any]) -> Work:
             yield make()
 
         with self._lock:
-            task = self._latest.get(key) or _Task(work)
-            self._latest = {key: task}
-        task.advance()
-        return task.result
+            kept = self._latest.get(kind, {})
+            tasks = {k: kept.get(k) or _Task(partial(work, make)) for k, make in makers.items()}
+            self._latest[kind] = tasks
+        for task in tasks.values():
+            task.advance()
+        return [task.result for task in tasks.values()]
 
-    def forget_latest(self) -> None:
-        self._latest = {}
+    def forget(self, kind: str) -> None:
+        self._latest.pop(kind, None)
 
     def find(self, kind: str, works: Mapping[str, Callable[[], Work]]) -> list[_Task]:
         with self._lock:

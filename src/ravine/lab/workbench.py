@@ -89,7 +89,7 @@ class Workbench:
     def saving(self, scenario: Scenario, progress: Progress = unheard) -> Pieces[dict[str, object]]:
         """All that a page needs for this scenario and its lesson's questions, with no Python."""
         # A run that is refused leaves nothing to save.
-        computed("runs", self.scene(scenario, progress))
+        yield from self._viewing("runs", scenario, True, progress)
         lesson = self.course.get(scenario.lesson)
         kinds = {*_ALWAYS_REPLAYED, *lesson.views}
         if not scenario.network:

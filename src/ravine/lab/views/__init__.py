@@ -74,7 +74,9 @@ SKETCHES = {"maps": "coarse_maps"}
 
 def computed(kind: str, scene: Scene) -> object:
     if kind == "runs":  # What a user's function refers to may have been edited.
-        scene.turn.tasks.forget_latest()
+        scene.turn.tasks.forget("runs")
+    if kind == "runs" and scene.scenario.table:
+        return tables.once_tuned(scene, paths.runs)
     if not scene.scenario.network:
         return VIEWS[kind].compute(scene)
     if kind not in _ON_A_NETWORK:

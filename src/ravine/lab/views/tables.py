@@ -1,6 +1,8 @@
 """Scenarios on a table. They are tuned, run, judged and worded by the code of `ravine fit`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -11,7 +13,7 @@ from ravine.engine.fit import FitRun, tuning, verdict
 from ravine.engine.fit.contest import Contest
 from ravine.engine.fit.training import Batches, Workload
 from ravine.lab.scenario import Draft
-from ravine.lab.scene import Scene
+from ravine.lab.scene import Pieces, Scene
 from ravine.objectives.table import TableLoss
 from ravine.render import fit_wording
 from ravine.render.data import csv_text
@@ -86,9 +88,7 @@ def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
         return held
     contest = _contest(scene)
     lock, known = _TUNED.setdefault(contest.workload.loss, (Lock(), {}))
-    # By what the rule does now, since a user's may have been edited.
-    code = rule.trace.program if rule.trace else rule.sample_path().tobytes()
-    key = (code, repr(rule.settings), held["momentum"], contest.workload.batches, contest.steps)
+    key = _question(contest, rule, held["momentum"])
     scene.progress(0, 1)
     with lock:
         if key not in known:
@@ -96,18 +96,30 @@ def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
         return held | {"lr": known[key]}
 
 
+def _question(contest: Contest, rule: Rule, *more: object) -> object:
+    # By what the rule does now, since a user's may have been edited.
+    code = rule.trace.program if rule.trace else rule.sample_path().tobytes()
+    return code, repr(rule.settings), contest.workload.batches, contest.steps, *more
+
+
+def once_tuned(scene: Scene, view: Callable[[Scene], object]) -> Pieces[object]:
+    """In a browser, each search takes long enough for the user to have moved on."""
+    for _, _, rule, own in scene.methods.values():
+        tuned(scene, rule, own)
+        yield
+    return view(scene)
+
+
 def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
-    contest = _contest(scene)
-    return {
-        key: contest.run(
-            replace(rule, label=label), **tuned(scene, rule, own), every_step=every_step
-        )
-        for key, label, rule, own in scene.methods.values()
-    }
-
-
-def shown(scene: Scene) -> dict[str, FitRun]:
-    return scene.shared(traces)
+    """A method's run is kept when another's setting changes."""
+    contest, makers = _contest(scene), {}
+    for key, label, rule, own in scene.methods.values():
+        chosen = tuned(scene, rule, own)
+        question = _question(contest, rule, scene.scenario.table, key, label, repr(chosen))
+        run = partial(contest.run, replace(rule, label=label), every_step=every_step)
+        makers[question] = partial(run, chosen["lr"], chosen["momentum"])
+    made = scene.turn.tasks.latest(f"fits, {every_step=}", makers)
+    return dict(zip(scene.methods, made, strict=True))
 
 
 @np.errstate(all="ignore")
@@ -125,7 +137,7 @@ def runs(scene: Scene) -> list[dict[str, object]]:
             "speeds": np.append(0, np.linalg.norm(np.diff(run.weights, axis=0), axis=1)),
             "restarts": [],
         }
-        for key, run in shown(scene).items()
+        for key, run in traces(scene).items()
     ]
 
 
@@ -194,7 +206,7 @@ def weights(scene: Scene) -> list[dict[str, object]]:
     """Every coefficient in its column's own units, with the course of the first few."""
     loss = loss_of(scene)
     best = loss.coefficients(loss.best)
-    courses = {method: run.coefficients.T for method, run in shown(scene).items()}
+    courses = {method: run.coefficients.T for method, run in traces(scene).items()}
     order = _by_rarity(loss)
     plotted = list(dict.fromkeys([*scene.scenario.axes, *order]))[:WEIGHTS_PLOTTED]
     return [
@@ -214,7 +226,7 @@ def csv(scene: Scene) -> str:
     names = [f"weight_{feature.name}" for feature in loss_of(scene).data.features]
     rows = [
         [method, step, loss, *coefficients]
-        for method, run in shown(scene).items()
+        for method, run in traces(scene).items()
         for step, (loss, coefficients) in enumerate(
             zip(run.losses.tolist(), run.coefficients.tolist(), strict=True)
         )

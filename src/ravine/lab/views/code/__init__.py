@@ -55,7 +55,7 @@ def _runs(scene: Scene) -> dict[str, _Run]:
             key: _Run(training.rule_of(scene, scene.methods[key]), run["steps"], run["outcome"])
             for key, run in race.trained(scene).items()
         }
-    runs = tables.shown(scene) if scene.scenario.table else scene.shared(Scene.compare)
+    runs = tables.traces(scene) if scene.scenario.table else {r.key: r for r in scene.runs}
     return {key: _Run(_as_run(run), run.steps, run.outcome) for key, run in runs.items()}
 
 
