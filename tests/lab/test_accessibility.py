@@ -8,7 +8,13 @@ from ravine.lab.lessons import LESSONS
 from tests.lab.driving import button, go_to, run_question, settled
 
 FRONTEND = Path(__file__).parents[2] / "frontend"
-SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
+# The rules that are switched off are slow, and their findings are never serious.
+SERIOUS = """async () => (await axe.run({
+  resultTypes: ["violations"],
+  selectors: false,
+  rules: Object.fromEntries(["region", "landmark-one-main", "form-field-multiple-labels"]
+    .map((rule) => [rule, { enabled: false }])),
+})).violations
   .filter(({ impact }) => impact === "serious" || impact === "critical")
   .flatMap(({ id, nodes }) => nodes.map((node) => [id, node.html, node.failureSummary]))"""
 

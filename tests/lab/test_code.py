@@ -16,7 +16,9 @@ from tests.lab.test_arithmetic import indexing, tangled
 
 # A process of its own, since the programs set the libraries' global precision.
 RUNNER = """
-import contextlib, io, json, sys, traceback
+import contextlib, gc, io, json, os, sys, traceback
+gc.set_threshold(200_000)  # The libraries make millions of objects as they load.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling takes longer than running.
 for line in sys.stdin:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         try:
@@ -24,6 +26,7 @@ for line in sys.stdin:
         except Exception:
             print(traceback.format_exc())
     print(json.dumps(printed.getvalue()), flush=True)
+os._exit(0)
 """
 
 

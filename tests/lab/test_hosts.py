@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 
 import ravine
-from ravine.lab import server, views
+from ravine.lab import jobs, server, views
 from ravine.lab.workbench import Workbench
 
 
@@ -91,6 +91,46 @@ def test_slow_work_can_be_abandoned_midway(ask, workbench, kind, lesson):
 
     with pytest.raises(InterruptedError):
         workbench.reply(kind, json.dumps(ask("open", lesson=lesson)), progress)
+
+
+def test_panels_read_the_pictures_runs_which_are_never_stale():
+    scale, calls = 1, []
+    loss = ravine.Objective(lambda x: x @ x, lambda x: calls.append(x) or 2 * scale * x)
+    lab = ravine.Lab(loss, start=[1, 1], methods="gd", lr=0.125, steps=100)
+
+    def reply(kind):
+        calls.clear()
+        return lab._workbench.reply(kind, json.dumps(lab.scenario))[1]
+
+    reply("runs")
+    assert len(calls) >= 100
+    assert ",0.75,0.75," in reply("csv")
+    assert not calls
+    scale = 2
+    reply("runs")
+    assert ",0.5,0.5," in reply("csv")
+
+
+def test_slow_work_waits_for_a_slider(ask, workbench, monkeypatch):
+    pieces, sliding, answered = [], threading.Event(), threading.Event()
+
+    def maps(scene):
+        sliding.wait(30)
+        scene.progress(0, 1)
+        pieces.append(answered.is_set())
+
+    def runs(_):
+        sliding.set()
+        time.sleep(0.05)
+        answered.set()
+
+    monkeypatch.setattr(jobs, "_LONGEST_WAIT", 30)
+    for kind, compute in {"maps": maps, "runs": runs}.items():
+        monkeypatch.setitem(views.VIEWS, kind, views.VIEWS[kind]._replace(compute=compute))
+    body = json.dumps(ask("open"))
+    for job in [jobs.Job(workbench, kind, body) for kind in ("maps", "runs")]:
+        job.reply.result()
+    assert pieces == [True]
 
 
 def test_the_workbench_needs_no_thread(monkeypatch):

@@ -9,6 +9,8 @@ import ravine
 from ravine.lab import teaching, workbench
 from ravine.lab.streaming import Turn
 from ravine.lab.views.network import training
+from ravine.objectives.network import Network
+from ravine.render.data import runs_csv
 from tests.lab.driving import box, button, linked, settled
 
 SMALL = {"network": {"data": "moons", "hidden": [5]}, "steps": 47}
@@ -31,6 +33,21 @@ def test_the_page_shows_the_runs_of_compare(ask, options):
             np.testing.assert_array_equal(run[curve], getattr(same, curve))
 
 
+def test_what_is_taken_away_comes_from_the_pictures_training(ask, monkeypatch):
+    settings = SMALL | {"methods": ["gd", "muon"], "seed": 5}
+    runs = ravine.compare(ravine.network("moons", 5, seed=5), ["gd", "muon"], steps=47)
+    ask("runs", **settings)
+    monkeypatch.delattr(Network, "gradients")
+    assert ask("csv", **settings) == runs_csv(runs.runs)
+    assert ask("code", **settings).keys() == runs.keys()
+
+
+def test_a_replay_is_made_in_turns(ask, monkeypatch):
+    monkeypatch.setattr(workbench, "TURN_SECONDS", 0)
+    body = json.dumps(ask("open", **SMALL | {"steps": 12, "methods": ["gd"]}))
+    assert sum(1 for _ in workbench.Workbench().replying("replay", body)) > 12 * 7
+
+
 def test_a_boundary_is_what_the_network_predicts(ask):
     (run,) = ask("runs", **SMALL, methods="gd")
     net = ravine.network("moons", 5)
@@ -47,6 +64,7 @@ def test_a_boundary_is_what_the_network_predicts(ask):
 @pytest.mark.parametrize("kind", ["runs", "plane", "curvature", "starts", "maps", "best"])
 def test_an_answer_in_turns_ends_as_the_whole_one(kind, monkeypatch):
     monkeypatch.setattr(workbench, "TURN_SECONDS", 0)
+    monkeypatch.setattr(workbench, "_TURNS_FOR_A_PANEL", 2)
     whole, in_turns = workbench.Workbench(), workbench.Workbench()
     opened = whole.reply("open", json.dumps(SMALL | {"steps": 12, "methods": ["gd", "muon"]}))
     scenario, turns = json.loads(opened[1])["answer"], 1
@@ -85,6 +103,9 @@ def test_a_cell_of_the_map_and_a_start_are_runs(ask):
         ravine.network("moons", 5, seed=7), method="gd", steps=47, batch_size=120, seed=7
     )
     assert end["held_out_loss"] == run.held_out_losses[-1]
+    end = ask("starts", **SMALL, methods="nesterov")["methods"][0]["ends"][6]  # In a cohort.
+    run = ravine.run(ravine.network("moons", 5, seed=6), steps=47)
+    assert (end["loss"], end["arrival"]) == (run.losses[-1], run.steps_to_target)
 
 
 def test_the_lessons_step_sizes_are_the_tuned_ones(ask):

@@ -3,6 +3,9 @@
 import base64
 import json
 from collections.abc import Generator
+from contextlib import nullcontext
+from itertools import count
+from threading import Lock
 from typing import Any
 
 from pydantic import Field
@@ -26,6 +29,8 @@ from ravine.objectives.table import Upload
 from ravine.render import palette
 
 _ALWAYS_REPLAYED = ("runs", "landscape", "code", "csv")
+# Redrawing a panel after every turn would cost as much as the turn.
+_TURNS_FOR_A_PANEL = 5
 
 
 class DroppedFile(Model):
@@ -37,7 +42,7 @@ def catalog(course: Course) -> dict[str, object]:
     inks = zip(rules.NETWORK_RULES.values(), methods.inks(tuple(rules.NETWORK_RULES)), strict=True)
     return {
         "course": {"name": course.name, "order": course.order, "chapters": course.chapters},
-        "built_in": [name for name, one in LESSONS.items() if course.get(name) is one],
+        "built_in": [name for name, one in LESSONS.items() if course.get(name) == one],
         "lessons": list(course.lessons.values()),
         "methods": {rule.name: {"label": rule.label, "ink": ink} for rule, ink in inks},
         "symbols": SYMBOLS,
@@ -62,6 +67,8 @@ class Workbench:
         self.course = course
         self.losses = Losses()
         self._tasks = Tasks()
+        # Two threads that train at once spend their time handing over the interpreter's lock.
+        self._training = Lock()
 
     def reply(self, kind: str, body: str | bytes, progress: Progress = unheard) -> tuple[bool, str]:
         """Whether the request was good, and the text to send back. Long work calls `progress`,
@@ -149,14 +156,16 @@ class Workbench:
     def _viewing(
         self, kind: str, scenario: Scenario, streamed: bool, progress: Progress
     ) -> Pieces[object]:
-        """Work that takes turns is answered after one if it is `streamed`, or else at its end."""
-        while True:
+        """Work that takes turns is answered early if it is `streamed`, or else at its end."""
+        for turns in count(1):
             scene = self.scene(scenario, progress)
-            value = computed(kind, scene)
+            with self._training if scenario.network and kind in SLOW else nullcontext():
+                value = computed(kind, scene)
             if isinstance(value, Generator):
                 return (yield from value)
             if not scene.turn.ran_out:
-                return value
-            if streamed:
+                break
+            if streamed and (kind not in SLOW or turns == _TURNS_FOR_A_PANEL):
                 return wire.Partial(value)
             yield
+        return value

@@ -10,6 +10,11 @@ export async function cacheOf(root: string): Promise<Cache | undefined> {
   }
 }
 
+const storing: Promise<unknown>[] = [];
+
+/** Until all that has been downloaded is cached. Nothing else waits for the disk. */
+export const stored = () => Promise.all(storing);
+
 /** A gzipped file, unzipped. It is cached only once its checksum has been found right. */
 export async function download(
   root: string,
@@ -36,7 +41,9 @@ export async function download(
   );
   const content = await new Response(unzipped).blob();
   // A full disk costs only the offline copy.
-  if (!kept) await cache?.put(address, new Response(new Blob(chunks))).catch(() => {});
+  if (cache && !kept) {
+    storing.push(cache.put(address, new Response(new Blob(chunks))).catch(() => {}));
+  }
   return content;
 }
 
@@ -44,6 +51,7 @@ export async function download(
 export async function keepForOffline(root: string, files: string[], siteAsText: string) {
   const cache = await cacheOf(root);
   if (!cache || !navigator.serviceWorker) return;
+  await stored();
   const index = await fetch(new URL(location.pathname, root), { cache: "no-cache" });
   const html = await index.text();
   if (!html.includes(siteAsText)) return; // It has been replaced since this page opened.

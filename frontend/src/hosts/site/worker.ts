@@ -1,6 +1,6 @@
 /** Runs `ravine.lab.workbench` in Pyodide, off the page's thread. */
 
-import { download } from "./files.ts";
+import { download, stored } from "./files.ts";
 import type { FromWorker, Start, ToWorker } from "./python.ts";
 
 /** `Workbench.replying`: each step is a short piece of work, and the last gives the reply. */
@@ -95,7 +95,9 @@ async function start({ root, python }: Start) {
   unpack(pyodide.FS, lab);
   write(pyodide.FS, "ravine/lab/static/lab.js", bundle);
   write(pyodide.FS, "course.pickle", course);
-  return pyodide.runPython(WORKBENCH) as (kind: string, body: string) => Job;
+  const replying = pyodide.runPython(WORKBENCH) as (kind: string, body: string) => Job;
+  await stored();
+  return replying;
 }
 
 let replying: Awaited<ReturnType<typeof start>>;
