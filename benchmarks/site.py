@@ -1,12 +1,14 @@
 """The exported site in Chromium, from a static host on localhost, beside the local lab.
 
 Chromium's own throttle leaves workers at full speed. So for a phone's processor, the browser and
-the local lab's server are suspended for three quarters of every 4 ms.
+the local lab's server are suspended for three quarters of every 4 ms. Give 1 or 4 as an argument
+for one of the two columns.
 """
 
 import gzip
 import os
 import signal
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,14 +18,13 @@ from threading import Event, Thread
 import numpy as np
 import psutil
 
-from benchmarks.lab import MAP, PATH, timed, timed_maps
+from benchmarks.lab import MAP, NOTCHES, PATH, on_a_table_and_a_network, timed, timed_maps
 from ravine.lab.lessons import BUILT_IN_COURSE
 from ravine.lab.site.export import export
 from tests.lab.driving import LAPTOP, chromium, running_lab, settled, static_host
 
 BEALE = "#objective=beale&steps=500"
 VISITS, MOVES, STARTS = 5, 100, 10
-NOTCHES = [190 + move % 40 for move in range(MOVES)]
 
 # As a visitor who cannot wait: Updates is dragged, and then another slider, as soon as each can be.
 IMPATIENT = """globalThis.marks = (async () => {
@@ -91,13 +92,19 @@ def in_use(browser, address):
         page.goto(address + BEALE)
         page.locator(MAP[0]).wait_for(timeout=300_000)
         settled(page)
-        alone, meanwhile = timed(page, "Step size", NOTCHES, PATH), []
+        alone, meanwhile = timed(page, "Step size", NOTCHES[:MOVES], PATH), []
         for move in range(STARTS):
             timed(page, "Start x", [1.5 + move / 100], PATH)
             meanwhile += timed(page, "Step size", NOTCHES[3 * move :][:3], PATH)
             settled(page)
         maps = timed_maps(page, STARTS)
     return np.median(alone), np.median(meanwhile), *np.median(maps, axis=1)
+
+
+def training(browser, address):
+    with browser.new_context(**LAPTOP) as context:
+        rows = on_a_table_and_a_network(context.new_page(), address)
+        return {name: f"{np.median(times):.0f} ms" for name, times in rows}
 
 
 def gzipped(files):
@@ -111,32 +118,33 @@ def measure(browser, host, site, local):
     slider, meanwhile, coarse, whole = in_use(browser, host.address)
     local_slider, *_, local_whole = in_use(browser, local)
     return {
-        ("first lesson drawn, and Updates works", "0.5 s"): f"{drawn:.2f} s",
-        ("  downloaded by then, gzipped", "400 kB"): f"{gzipped(first) / 1e3:.0f} kB",
-        ("  from a host that does not gzip", ""): f"{sum(map(len, first)) / 1e3:.0f} kB",
-        ("every slider live, with a cold cache", "3.5 s"): f"{live:.2f} s",
-        ("all that is downloaded, gzipped", "11 MB"): f"{gzipped(everything) / 1e6:.2f} MB",
-        ("slider to path, Beale, 3 × 500 steps", ""): f"{slider:.0f} ms",
-        ("  as a multiple of the local lab's", "1.5×"): f"{slider / local_slider:.2f}×",
-        ("  while the maps are computed", ""): f"{meanwhile:.0f} ms",
-        ("new start to both maps, coarse", "0.15 s"): f"{coarse / 1000:.2f} s",
-        ("  whole, 128 × 128", "0.6 s"): f"{whole / 1000:.2f} s",
-        ("  whole, in the local lab", ""): f"{local_whole / 1000:.2f} s",
+        "first lesson drawn, and Updates works": f"{drawn:.2f} s",
+        "  downloaded by then, gzipped": f"{gzipped(first) / 1e3:.0f} kB",
+        "  from a host that does not gzip": f"{sum(map(len, first)) / 1e3:.0f} kB",
+        "every slider live, with a cold cache": f"{live:.2f} s",
+        "all that is downloaded, gzipped": f"{gzipped(everything) / 1e6:.2f} MB",
+        "slider to path, Beale, 3 × 500 steps": f"{slider:.0f} ms",
+        "  as a multiple of the local lab's": f"{slider / local_slider:.2f}×",
+        "  while the maps are computed": f"{meanwhile:.0f} ms",
+        "new start to both maps, coarse": f"{coarse / 1000:.2f} s",
+        "  whole, 128 × 128": f"{whole / 1000:.2f} s",
+        "  whole, in the local lab": f"{local_whole / 1000:.2f} s",
+        **training(browser, host.address),
     }
 
 
-def main():
+def main(factors):
     with TemporaryDirectory() as folder:
         export(BUILT_IN_COURSE, site := Path(folder), print)
         with static_host(site) as host, running_lab("--port", "0") as local, chromium() as browser:
             columns = []
-            for factor in (1, 4):
+            for factor in factors:
                 with slowed(factor):
                     columns.append(measure(browser, host, site, local))
-    print(f"{'':40}{'full speed':>12}{'slowed 4×':>12}{'target':>10}")
-    for (row, target), figure in columns[0].items():
-        print(f"{row:40}{figure:>12}{columns[1][row, target]:>12}{target:>10}")
+    print(f"{'':40}" + "".join(f"{f'slowed {k}×' if k > 1 else 'full speed':>12}" for k in factors))
+    for row in columns[0]:
+        print(f"{row:40}" + "".join(f"{column[row]:>12}" for column in columns))
 
 
 if __name__ == "__main__":
-    main()
+    main([*map(int, sys.argv[1:])] or [1, 4])

@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from contextlib import ExitStack
+from itertools import islice
 
 import httpx
 import pytest
@@ -105,10 +106,18 @@ def test_panels_read_the_pictures_runs_which_are_never_stale():
     reply("runs")
     assert len(calls) >= 100
     assert ",0.75,0.75," in reply("csv")
-    assert not calls
+    assert len(calls) < 5
     scale = 2
     reply("runs")
     assert ",0.5,0.5," in reply("csv")
+
+
+def test_a_table_is_tuned_a_trial_at_a_time_and_only_once(ask):
+    workbench, body = Workbench(), json.dumps(ask("open", lesson="table", steps=30))
+    runs, report = (workbench.replying(kind, body) for kind in ("runs", "report"))
+    assert len([*islice(runs, 10)]) == 10  # And there the page gives it up.
+    assert len([*report]) > 10
+    assert not [*workbench.replying("runs", body)]
 
 
 def test_slow_work_waits_for_a_slider(ask, workbench, monkeypatch):

@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 import ravine
 from ravine.lab import teaching, workbench
+from ravine.lab.scene import Scene
 from ravine.lab.streaming import Turn
 from ravine.lab.views.network import training
-from ravine.objectives.network import Network
 from ravine.render.data import runs_csv
 from tests.lab.driving import box, button, linked, settled
 
@@ -37,7 +37,8 @@ def test_what_is_taken_away_comes_from_the_pictures_training(ask, monkeypatch):
     settings = SMALL | {"methods": ["gd", "muon"], "seed": 5}
     runs = ravine.compare(ravine.network("moons", 5, seed=5), ["gd", "muon"], steps=47)
     ask("runs", **settings)
-    monkeypatch.delattr(Network, "gradients")
+    monkeypatch.delattr(training.Cohort, "__iter__")
+    monkeypatch.delattr(Scene, "compare")
     assert ask("csv", **settings) == runs_csv(runs.runs)
     assert ask("code", **settings).keys() == runs.keys()
 

@@ -36,7 +36,7 @@ class Tasks:
     """The latest work of each kind, finished or not. What is dropped starts again if asked for."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, dict[str, _Task]] = {}
+        self._kept: dict[str, dict[Any, _Task]] = {}
         self._latest: dict[str, dict[Any, _Task]] = {}
         self._lock = Lock()
 
@@ -57,7 +57,7 @@ class Tasks:
     def forget(self, kind: str) -> None:
         self._latest.pop(kind, None)
 
-    def find(self, kind: str, works: Mapping[str, Callable[[], Work]]) -> list[_Task]:
+    def find(self, kind: str, works: Mapping[Any, Callable[[], Work]]) -> list[_Task]:
         with self._lock:
             kept = self._kept.setdefault(kind, {})
             for key, start in works.items():

@@ -75,8 +75,8 @@ SKETCHES = {"maps": "coarse_maps"}
 def computed(kind: str, scene: Scene) -> object:
     if kind == "runs":  # What a user's function refers to may have been edited.
         scene.turn.tasks.forget("runs")
-    if kind == "runs" and scene.scenario.table:
-        return tables.once_tuned(scene, paths.runs)
+    if scene.scenario.table and kind in ("runs", "report", "weights", "code", "csv"):
+        return tables.once_tuned(scene, VIEWS[kind].compute)
     if not scene.scenario.network:
         return VIEWS[kind].compute(scene)
     if kind not in _ON_A_NETWORK:

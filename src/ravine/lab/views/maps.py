@@ -9,9 +9,9 @@ import numpy as np
 from ravine import rules
 from ravine.engine.sweep import Sweep, sweep
 from ravine.engine.sweep.batches import Cells, run_cells
+from ravine.engine.sweep.cells import is_traced
 from ravine.lab.scene import Pieces, Scene
 from ravine.lab.views import tables
-from ravine.objectives import Formula
 from ravine.program import wasm
 from ravine.rules import Rule
 
@@ -31,7 +31,7 @@ def _sweep(scene: Scene, rule: Rule, coarseness: int = 1) -> Pieces[Sweep]:
     dimension = len(scene.scenario.start)
     if dimension > MAX_COORDINATES:
         raise ValueError(f"The lab maps up to {MAX_COORDINATES} coordinates. Use `ravine sweep`.")
-    work = _COMPILED_WORK if isinstance(scene.objective, Formula) and rule.trace else _PYTHON_WORK
+    work = _COMPILED_WORK if is_traced(scene.problem, rule) else _PYTHON_WORK
     cell = scene.scenario.steps * dimension
     size = min(SIZE, math.isqrt(int(work / cell)), 4 * SIZE // dimension)
     size = max(_SMALLEST_SIZE, size) // coarseness
@@ -86,11 +86,11 @@ def _described(grid: Sweep) -> dict[str, object]:
 
 def best(scene: Scene) -> Pieces[dict[str, object]]:
     """Each method's best setting, from searches of equal size, or else why it has none."""
-    scenario = scene.scenario
-    if scenario.table:
-        return {key: tables.tuned(scene, one.rule, {}) for key, one in scene.methods.items()}
     found: dict[str, object] = {}
     for key, one in scene.methods.items():
+        if scene.scenario.table:
+            found[key] = yield from tables.tuned(scene, one.rule, {})
+            continue
         grid = yield from _sweep(scene, one.rule)
         cell = grid.best
         found[key] = {"lr": cell.lr, "momentum": cell.momentum} if cell else grid.advice

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from threading import Lock
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +12,8 @@ from ravine.engine.fit import FitRun, tuning, verdict
 from ravine.engine.fit.contest import Contest
 from ravine.engine.fit.training import Batches, Workload
 from ravine.lab.scenario import Draft
-from ravine.lab.scene import Pieces, Scene
+from ravine.lab.scene import Pieces, Scene, finished
+from ravine.lab.streaming import Work
 from ravine.objectives.table import TableLoss
 from ravine.render import fit_wording
 from ravine.render.data import csv_text
@@ -28,8 +28,7 @@ _TUNING_WORK = 3e6
 # Each method has its own step size, so no time goes into finding one to share.
 _UNUSED_LR = 0.1
 
-# Several views want the same search at the same moment: one makes it, and the others wait.
-_TUNED: "WeakKeyDictionary[TableLoss, tuple[Lock, dict[object, float]]]" = WeakKeyDictionary()
+_TUNED: "WeakKeyDictionary[TableLoss, dict[object, float]]" = WeakKeyDictionary()
 
 
 def loss_of(scene: Scene) -> TableLoss:
@@ -79,7 +78,7 @@ def completed(draft: Draft, loss: TableLoss) -> Draft:
     return draft.model_copy(update=chosen | fixed | {"parameters": {}})
 
 
-def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
+def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> Pieces[dict[str, float]]:
     """The user's own settings, and a step size tuned for this batch size, seed and length.
     It is never stored, so it cannot outlive what it was tuned for. Momentum is held, or it could
     tune itself away."""
@@ -87,13 +86,22 @@ def tuned(scene: Scene, rule: Rule, own: dict[str, float]) -> dict[str, float]:
     if "lr" in held:
         return held
     contest = _contest(scene)
-    lock, known = _TUNED.setdefault(contest.workload.loss, (Lock(), {}))
+    known = _TUNED.setdefault(contest.workload.loss, {})
     key = _question(contest, rule, held["momentum"])
-    scene.progress(0, 1)
-    with lock:
-        if key not in known:
-            known[key] = float(f"{contest.tune(rule, momentum=held['momentum']).lr:.3g}")
-        return held | {"lr": known[key]}
+
+    def search() -> Work:
+        found = yield from contest.search(rule, momentum=held["momentum"])
+        yield float(f"{found.lr:.3g}")
+
+    if key not in known:
+        # Several views want the same search at the same moment, and each takes it further.
+        (task,) = scene.turn.tasks.find("tuning", {(scene.scenario.table, key): search})
+        while not task.done:
+            scene.progress(0, 1)
+            task.advance()
+            yield
+        known[key] = task.result
+    return held | {"lr": known[key]}
 
 
 def _question(contest: Contest, rule: Rule, *more: object) -> object:
@@ -103,10 +111,9 @@ def _question(contest: Contest, rule: Rule, *more: object) -> object:
 
 
 def once_tuned(scene: Scene, view: Callable[[Scene], object]) -> Pieces[object]:
-    """In a browser, each search takes long enough for the user to have moved on."""
+    """A trial at a time, since in a browser the searches take seconds."""
     for _, _, rule, own in scene.methods.values():
-        tuned(scene, rule, own)
-        yield
+        yield from tuned(scene, rule, own)
     return view(scene)
 
 
@@ -114,7 +121,7 @@ def traces(scene: Scene, every_step: bool = True) -> dict[str, FitRun]:
     """A method's run is kept when another's setting changes."""
     contest, makers = _contest(scene), {}
     for key, label, rule, own in scene.methods.values():
-        chosen = tuned(scene, rule, own)
+        chosen = finished(tuned(scene, rule, own))
         question = _question(contest, rule, scene.scenario.table, key, label, repr(chosen))
         run = partial(contest.run, replace(rule, label=label), every_step=every_step)
         makers[question] = partial(run, chosen["lr"], chosen["momentum"])

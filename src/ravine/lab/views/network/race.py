@@ -43,7 +43,7 @@ def landscape(scene: Scene) -> dict[str, object]:
 
 
 def runs(scene: Scene) -> list[dict[str, object]]:
-    unused = {"restarts": [], "positions": []}
+    unused: dict[str, object] = {"restarts": [], "positions": []}
     described = [{"method": key, **run, **unused} for key, run in trained(scene).items()]
     return paths.introduced(scene, [paths.alarmed(run, scene) for run in described])
 
