@@ -123,6 +123,10 @@ def sizes(page, address):
         visit(page, f"{address}#{scenario}")
         settled(page)
         yield f"slider to path, {name}", timed(page, "Step size", NOTCHES[:20], PATH)
+    visit(page, f"{address}#objective=x^2%2Ba*y^4-x*y&steps=1000")
+    settled(page)
+    ground = ".picture .ground > :nth-child(9)", "d"
+    yield "a parameter to its contours", timed(page, "a", [k / 10 for k in range(15, 35)], ground)
     yield from on_a_table_and_a_network(page, address)
 
 

@@ -1,15 +1,14 @@
 """The exported site in Chromium, from a static host on localhost, beside the local lab.
 
 Chromium's own throttle leaves workers at full speed. So for a phone's processor, the browser and
-the local lab's server are suspended for three quarters of every 4 ms. Give 1 or 4 as an argument
-for one of the two columns.
+the local lab's server are suspended for three quarters of every 4 ms.
 """
 
 import gzip
 import os
 import signal
-import sys
 import time
+from collections import namedtuple
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +23,9 @@ from ravine.lab.site.export import export
 from tests.lab.driving import LAPTOP, chromium, running_lab, settled, static_host
 
 BEALE = "#objective=beale&steps=500"
-VISITS, MOVES, STARTS = 5, 100, 10
+Counts = namedtuple("Counts", "visits moves starts")
+COUNTS = {1: Counts(5, 100, 10), 4: Counts(3, 30, 3)}
+"""By how many times the processor is slowed."""
 
 # As a visitor who cannot wait: Updates is dragged, and then another slider, as soon as each can be.
 IMPATIENT = """globalThis.marks = (async () => {
@@ -68,7 +69,7 @@ def slowed(factor):
         thread.join()
 
 
-def cold_visit(browser, host, site):
+def cold_visit(browser, host):
     """When the first lesson works, when every slider does, and the files that each took."""
     asked = []
     host.intercept = lambda request: asked.append(request.path[1:] or "index.html")
@@ -82,69 +83,77 @@ def cold_visit(browser, host, site):
         )
         page.evaluate("navigator.serviceWorker.ready.then(() => {})")
     first = asked[: asked.index(worker)]
-    return drawn, live, *([(site / n).read_bytes() for n in set(names)] for names in (first, asked))
-
-
-def in_use(browser, address):
-    """Medians: a slider, a slider while the maps are computed, coarse maps and whole ones."""
-    with browser.new_context(**LAPTOP) as context:
-        page = context.new_page()
-        page.goto(address + BEALE)
-        page.locator(MAP[0]).wait_for(timeout=300_000)
-        settled(page)
-        alone, meanwhile = timed(page, "Step size", NOTCHES[:MOVES], PATH), []
-        for move in range(STARTS):
-            timed(page, "Start x", [1.5 + move / 100], PATH)
-            meanwhile += timed(page, "Step size", NOTCHES[3 * move :][:3], PATH)
-            settled(page)
-        maps = timed_maps(page, STARTS)
-    return np.median(alone), np.median(meanwhile), *np.median(maps, axis=1)
-
-
-def training(browser, address):
-    with browser.new_context(**LAPTOP) as context:
-        rows = on_a_table_and_a_network(context.new_page(), address)
-        return {name: f"{np.median(times):.0f} ms" for name, times in rows}
+    return (
+        drawn,
+        live,
+        *([(host.site / n).read_bytes() for n in set(names)] for names in (first, asked)),
+    )
 
 
 def gzipped(files):
     return sum(min(len(data), len(gzip.compress(data))) for data in files)
 
 
-def measure(browser, host, site, local):
-    visits = [cold_visit(browser, host, site) for _ in range(VISITS)]
+def loading(browser, host, _, counts):
+    visits = [cold_visit(browser, host) for _ in range(counts.visits)]
     drawn, live = np.median([visit[:2] for visit in visits], axis=0) / 1000
     first, everything = visits[0][2:]
-    slider, meanwhile, coarse, whole = in_use(browser, host.address)
-    local_slider, *_, local_whole = in_use(browser, local)
-    return {
-        "first lesson drawn, and Updates works": f"{drawn:.2f} s",
-        "  downloaded by then, gzipped": f"{gzipped(first) / 1e3:.0f} kB",
-        "  from a host that does not gzip": f"{sum(map(len, first)) / 1e3:.0f} kB",
-        "every slider live, with a cold cache": f"{live:.2f} s",
-        "all that is downloaded, gzipped": f"{gzipped(everything) / 1e6:.2f} MB",
-        "slider to path, Beale, 3 × 500 steps": f"{slider:.0f} ms",
-        "  as a multiple of the local lab's": f"{slider / local_slider:.2f}×",
-        "  while the maps are computed": f"{meanwhile:.0f} ms",
-        "new start to both maps, coarse": f"{coarse / 1000:.2f} s",
-        "  whole, 128 × 128": f"{whole / 1000:.2f} s",
-        "  whole, in the local lab": f"{local_whole / 1000:.2f} s",
-        **training(browser, host.address),
-    }
+    yield "first lesson drawn, and Updates works", f"{drawn:.2f} s"
+    yield "  downloaded by then, gzipped", f"{gzipped(first) / 1e3:.0f} kB"
+    yield "  from a host that does not gzip", f"{sum(map(len, first)) / 1e3:.0f} kB"
+    yield "every slider live, with a cold cache", f"{live:.2f} s"
+    yield "all that is downloaded, gzipped", f"{gzipped(everything) / 1e6:.2f} MB"
 
 
-def main(factors):
+def in_use(browser, address, counts):
+    """Medians: a slider, a slider while the maps are computed, coarse maps and whole ones."""
+    with browser.new_context(**LAPTOP) as context:
+        page = context.new_page()
+        page.goto(address + BEALE)
+        page.locator(MAP[0]).wait_for(timeout=300_000)
+        settled(page)
+        alone, meanwhile = timed(page, "Step size", NOTCHES[: counts.moves], PATH), []
+        for move in range(counts.starts):
+            timed(page, "Start x", [1.5 + move / 100], PATH)
+            meanwhile += timed(page, "Step size", NOTCHES[3 * move :][:3], PATH)
+            settled(page)
+        maps = timed_maps(page, counts.starts)
+    return np.median(alone), np.median(meanwhile), *np.median(maps, axis=1)
+
+
+def using(browser, host, local, counts):
+    slider, meanwhile, coarse, whole = in_use(browser, host.address, counts)
+    local_slider, *_, local_whole = in_use(browser, local, counts)
+    yield "slider to path, Beale, 3 × 500 steps", f"{slider:.0f} ms"
+    yield "  as a multiple of the local lab's", f"{slider / local_slider:.2f}×"
+    yield "  while the maps are computed", f"{meanwhile:.0f} ms"
+    yield "new start to both maps, coarse", f"{coarse / 1000:.2f} s"
+    yield "  whole, 128 × 128", f"{whole / 1000:.2f} s"
+    yield "  whole, in the local lab", f"{local_whole / 1000:.2f} s"
+
+
+def training(browser, host, *_):
+    with browser.new_context(**LAPTOP) as context:
+        for name, times in on_a_table_and_a_network(context.new_page(), host.address):
+            yield name, f"{np.median(times):.0f} ms"
+
+
+def measure(site, parts, factors):
+    with static_host(site) as host, running_lab("--port", "0") as local, chromium() as browser:
+        host.site = site
+        for factor in factors:
+            print(f"slowed {factor}×" if factor > 1 else "full speed")
+            with slowed(factor):
+                for part in parts:
+                    for name, figure in part(browser, host, local, COUNTS[factor]):
+                        print(f"  {name:42}{figure:>10}", flush=True)
+
+
+def main():
     with TemporaryDirectory() as folder:
         export(BUILT_IN_COURSE, site := Path(folder), print)
-        with static_host(site) as host, running_lab("--port", "0") as local, chromium() as browser:
-            columns = []
-            for factor in factors:
-                with slowed(factor):
-                    columns.append(measure(browser, host, site, local))
-    print(f"{'':40}" + "".join(f"{f'slowed {k}×' if k > 1 else 'full speed':>12}" for k in factors))
-    for row in columns[0]:
-        print(f"{row:40}" + "".join(f"{column[row]:>12}" for column in columns))
+        measure(site, [loading, using, training], COUNTS)
 
 
 if __name__ == "__main__":
-    main([*map(int, sys.argv[1:])] or [1, 4])
+    main()

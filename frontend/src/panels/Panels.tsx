@@ -4,6 +4,8 @@ import { LabContext, useLab } from "../model/lab.ts";
 import { PANELS } from "./registry.ts";
 
 const ANSWER_PATIENCE_MS = 60;
+/** Once a frame is painted, other threads need the processor to turn it into pixels. */
+const PIXELS_MS = 5;
 const OFF_SCREEN_PAUSE_MS = 200;
 
 function useOnScreen(element: RefObject<Element>): boolean {
@@ -34,13 +36,14 @@ export function Panels({ place, waiting }: { place: "beside" | "below"; waiting:
   // Preact runs an effect after the frame is painted.
   useEffect(() => {
     behindSince.current ??= performance.now();
-    const patience = waiting ? behindSince.current + ANSWER_PATIENCE_MS - performance.now() : 0;
+    const patience = behindSince.current + ANSWER_PATIENCE_MS - performance.now();
     const catchUp = () => {
       behindSince.current = undefined;
       show(lab);
     };
     if (onScreen && patience <= 0) return catchUp();
-    const timer = setTimeout(catchUp, onScreen ? patience : OFF_SCREEN_PAUSE_MS);
+    const wait = waiting ? patience : PIXELS_MS;
+    const timer = setTimeout(catchUp, onScreen ? wait : OFF_SCREEN_PAUSE_MS);
     return () => clearTimeout(timer);
   }, [lab, onScreen]);
 
