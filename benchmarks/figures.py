@@ -1,4 +1,4 @@
-"""`ravine compare beale --plot`, as a whole process: an animation against a still."""
+"""`ravine compare --plot`, as a whole process: animations against stills."""
 
 import statistics
 import subprocess
@@ -7,13 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-ROUNDS = 5
-COMMAND = ("-m", "ravine", "compare", "beale", "--plot")
+ROUNDS = 3
 EMPTY = "from matplotlib.figure import Figure; f = Figure((12.8, 7.2), 150); f.subplots(1, 2)"
 PROCESSES = {
     "matplotlib alone, a PNG of empty axes": ("-c", f"{EMPTY}; f.savefig('empty.png')"),
-    "b.png": (*COMMAND, "b.png"),
-    "b.gif": (*COMMAND, "b.gif"),
+    **{
+        name: ("-m", "ravine", "compare", Path(name).stem, "--plot", name)
+        for name in ("beale.png", "beale.gif", "spirals.png", "spirals.gif")
+    },
 }
 
 
@@ -30,8 +31,8 @@ def main():
             zip(PROCESSES, map(statistics.median, zip(*rounds, strict=True)), strict=True)
         )
         for name, taken in medians.items():
-            print(f"{name}: {taken:.2f} s, {taken / medians['b.png']:.2f}× the PNG")
-        print(f"b.gif takes {Path(folder, 'b.gif').stat().st_size / 1e6:.2f} MB")
+            still = medians.get(name.replace(".gif", ".png"))
+            print(f"{name}: {taken:.2f} s" + f", {taken / still:.2f}× the PNG" * (".gif" in name))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The command against pandas and scikit-learn, an epoch against PyTorch and scikit-learn, and how
-a whole fit grows with the table. `commands` or `epochs` as the argument runs that part alone."""
+a whole fit grows with the table. `growth`, `commands` or `epochs` as the argument runs that part
+alone, and words after `commands` choose its files."""
 
 import json
 import os
@@ -25,6 +26,7 @@ import numpy as np, pandas as pd
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 table = pd.read_csv(sys.argv[1], sep=sys.argv[2], decimal=sys.argv[3]).dropna()
+table = table.drop(columns="time", errors="ignore").astype({"x0": float})
 y, x = table.pop("y"), pd.get_dummies(table, drop_first=True, dtype=float)
 if y.dtype == float:
     loss = np.mean((LinearRegression().fit(x, y).predict(x) - y) ** 2)
@@ -135,7 +137,7 @@ def in_a_process(*arguments):
 def growth():
     print(f"A whole fit with {COLUMNS} columns. The peak is the whole process's.")
     print(f"{'source':22}{'rows':>10}{'seconds':>9}{'peak MB':>9}{'× table':>9}  converged")
-    for rows in (250_000, 1_000_000):
+    for rows in (100_000, 1_000_000):
         with TemporaryDirectory() as folder:
             stem = Path(folder, "table")
             in_a_process("save", rows, stem)
@@ -149,20 +151,25 @@ def growth():
 
 
 def csv_files():
-    """Each case's name, table, separator and decimal mark."""
+    """Each case's name, table, and a change to the file's text."""
     import pandas as pd
 
     random = np.random.default_rng(1)
     exact = pd.DataFrame(make_table(300_000, 30))
     table = exact.round(5)
-    yield "300,000 × 31", table, ",", "."
-    yield "  a yes/no target", table.assign(y=np.where(table.y > 0, "yes", "no")), ",", "."
-    text = {f"x{j}": random.choice(["gas", "oil", "wood, split"], len(table)) for j in range(3)}
-    yield "  3 quoted text columns", table.assign(**text), ",", "."
-    yield "  gaps in every column", table.mask(random.random(table.shape) < 0.002), ",", "."
-    yield "  decimal commas", table, ";", ","
-    yield "  17 digits a cell", exact, ",", "."
-    yield "10,000 × 901", pd.DataFrame(make_table(10_000, 900)).round(5), ",", "."
+    yield "300,000 × 31", table, str
+    yield "  a yes/no target", table.assign(y=np.where(table.y > 0, "yes", "no")), str
+    text = {f"x{j}": random.choice(["gas", "oil", "wood, split"], len(table)) for j in (1, 2, 3)}
+    yield "  3 quoted text columns", table.assign(**text), str
+    notes = random.choice(["one line", "two\nlines"], len(table), p=[0.99, 0.01])
+    yield "  line breaks in cells", table.assign(x1=notes), str
+    yield "  a footnote", table, lambda text: text + "\nSource: a survey\n"
+    times = pd.date_range("2020", periods=len(table), freq="min")
+    yield "  a column of times", table.assign(time=times), str
+    yield "  gaps in every column", table.mask(random.random(table.shape) < 0.002), str
+    yield "  decimal commas", table, lambda text: text.replace(",", ";").replace(".", ",")
+    yield "  17 digits a cell", exact, str
+    yield "10,000 × 901", pd.DataFrame(make_table(10_000, 900)).round(5), str
 
 
 def whole_process(*arguments):
@@ -177,16 +184,21 @@ def whole_process(*arguments):
     )
 
 
-def commands(repeats=3):
+def commands(words=(), repeats=3):
+    import duckdb
+
     print(f"`ravine fit` against pandas and scikit-learn, whole processes, the best of {repeats}")
     print(f"{'CSV':26}{'Ravine':>8}{'peer':>9}{'ratio':>8}{'by CPU':>8}   losses")
     with TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
-        for name, table, separator, mark in csv_files():
-            table.to_csv(path, sep=separator, decimal=mark, index=False)
+        for name, table, change in csv_files():
+            if words and not any(word in name for word in words):
+                continue
+            duckdb.from_df(table).write_csv(str(path))
+            path.write_text(change(path.read_text()))
             calls = (
                 ("-m", "ravine", "fit", path, "--target", "y", "--json"),
-                ("-c", PEER, path, separator, mark),
+                ("-c", PEER, path, *(";," if "commas" in name else ",.")),
             )
             rounds = [[whole_process(*call) for call in calls] for _ in range(repeats)]
             ours, theirs = np.min(rounds, axis=0)
@@ -200,12 +212,14 @@ def commands(repeats=3):
 
 if __name__ == "__main__":
     match sys.argv[1:]:
+        case ["commands", *words]:
+            commands(words)
         case [kind, rows, path]:
             (save_table if kind == "save" else measure_fit)(kind, int(rows), path)
         case ["epochs"]:
             epochs()
-        case ["commands"]:
-            commands()
+        case ["growth"]:
+            growth()
         case _:
             growth()  # First: a child process inherits its parent's peak.
             print()

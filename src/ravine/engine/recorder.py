@@ -41,10 +41,8 @@ class Recorder:
         """Counts the steps, so that many short runs, as under a slider, earn it too."""
         self._updates += steps
         size, loaded = len(self.update.expanded.instructions), "llvmlite.binding" in sys.modules
-        worth = self._updates >= _UPDATES_TO_COMPILE + size + _OPERATIONS_TO_LOAD / size * (
-            not loaded
-        )
-        return llvm.AVAILABLE and worth and size <= _MOST_COMPILED
+        cost = _UPDATES_TO_COMPILE + size + (0 if loaded else _OPERATIONS_TO_LOAD / size)
+        return llvm.AVAILABLE and self._updates >= cost and size <= _MOST_COMPILED
 
     def interpreted(self, carried: Floats, rows: Floats) -> Floats:
         """The update's outputs for each row."""

@@ -72,8 +72,8 @@ def _by_forms(name: str, text: bytes, style: Style) -> Column:
 def _cell_by_cell(
     name: str, text: bytes, style: Style, missing: Set[str], rows: Mask | None, categorical: bool
 ) -> Column:
-    seen: dict[bytes, int] = {}
-    codes = np.array([seen.setdefault(cell, len(seen)) for cell in text.split(b"\n")[:-1]])
+    seen = {cell: k for k, cell in enumerate(dict.fromkeys(each := text.split(b"\n")[:-1]))}
+    codes = np.fromiter(map(seen.__getitem__, each), np.intp, len(each))
     if len(seen) > _TOO_MANY:  # Names or times, which are left out unread.
         names = [cell.decode() for cell in seen]
         sample = [c for k in codes[:: len(codes) // 999] if not cells.is_gap(c := names[k])]

@@ -152,7 +152,7 @@ def _plain_rows(block: list[str], kinds: list[type], separator: str, swap: bytes
             cell = f"{separator}{{}}{separator}".format
             padded = "\n".join(cell(line.rstrip("\n")) for line in lines)
             for gap, nan in 2 * [("", "-nAn"), ("NA", "+nAn")]:  # Neighbours share a separator.
-                padded = padded.replace(cell(gap), cell(nan))
+                padded = padded.replace(cell(gap), cell(nan)) if gap[:1] in padded else padded
             types = [("", float if kind is float else object) for kind in kinds]
             rows = split([each[1:-1] + "\n" for each in padded.split("\n")], types)
     spans, parts = np.ones(len(rows) - 1, dtype=int), [rows[name][:-1] for name in rows.dtype.names]
