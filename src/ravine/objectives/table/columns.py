@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def _by_forms(name: str, text: bytes, style: Style) -> Column:
 def _cell_by_cell(
     name: str, text: bytes, style: Style, missing: Set[str], rows: Mask | None, categorical: bool
 ) -> Column:
-    seen = {cell: k for k, cell in enumerate(dict.fromkeys(each := text.split(b"\n")[:-1]))}
+    seen = dict(zip(dict.fromkeys(each := text.split(b"\n")[:-1]), count()))
     codes = np.fromiter(map(seen.__getitem__, each), np.intp, len(each))
     if len(seen) > _TOO_MANY:  # Names or times, which are left out unread.
         names = [cell.decode() for cell in seen]
@@ -90,8 +91,8 @@ def _cell_by_cell(
         counts += Counter({c: n for c, n in gaps.items() if not cells.MISSING.fullmatch(c)})
 
     column, numbers = Column(name, np.empty(0)), numerals.in_one_unit(counts)
-    bare = {label: cells.BOUND.sub("", label) for label in counts}  # `5+` and `<0.01`
-    bounds = {c: number for c in counts if bare[c] != c and (number := cells.number(bare[c]))}
+    bare = {c: cells.BOUND.sub("", c) for c in counts if c not in numbers}  # `5+` and `<0.01`
+    bounds = {c: number for c in bare if bare[c] != c and (number := cells.number(bare[c]))}
     answers = {cells.fold(label) for label in counts} <= cells.YES | cells.NO
     plain = len(numbers) == len(counts)
     if not categorical and (plain or (not answers and _is_numeric(numbers, bounds, counts, rows))):

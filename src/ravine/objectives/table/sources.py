@@ -154,5 +154,5 @@ def _from_columns(name: str, names: list[Any], columns: Iterable[Any], rows: int
             table.columns[label] = np.ma.filled(values.astype(np.float64, copy=False), np.nan)
         else:
             listed = (values.astype(str) if values.dtype.kind == "M" else values).tolist()
-            table.columns[label] = bytearray(pack([cells.as_text(value) for value in listed]))
+            table.columns[label] = bytearray(pack([*map(cells.as_text, listed)]))
     return table

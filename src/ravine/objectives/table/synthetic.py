@@ -6,8 +6,7 @@ from ravine.checks import count
 from ravine.objectives.table.limits import check_size
 from ravine.objectives.table.sheet import RawColumn, Sheet
 
-BASE_PRICE = 40_000
-NOISE = 20_000
+BASE_PRICE, NOISE = 40_000, 20_000
 PRICE_PER_UNIT = {
     "area": 1_500,
     "bedrooms": 8_000,
