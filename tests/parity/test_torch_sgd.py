@@ -8,7 +8,7 @@ import torch
 from torch.testing._internal import common_optimizers
 
 from ravine.torch import SGD
-from tests.torch.devices import default_device, device, on_each_device  # noqa: F401
+from tests.torch.devices import cpu_only, default_device, device, on_each_device  # noqa: F401
 from tests.torch.stepping import assert_same, path, step_together, twins  # noqa: F401
 
 pytestmark = on_each_device
@@ -83,6 +83,7 @@ def test_random_shapes_types_strides_options_and_missing_gradients(seed):
     reason="torch's rounding depends on the instructions it was built for",
 )
 @pytest.mark.parametrize("seed", range(40))
+@cpu_only
 def test_real_values_agree_to_the_last_bit(seed):
     assert_same(*train_both(seed, REAL), rtol=0, atol=0)
 

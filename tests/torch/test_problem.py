@@ -10,7 +10,7 @@ from ravine.torch.curvature import sharpness
 from ravine.torch.problem import Problem
 from ravine.torch.tuning import tune
 from tests.torch.devices import models_on_each_device
-from tests.torch.networks import data, mse, network
+from tests.torch.networks import data, loss_on, mse, network, placed
 
 pytestmark = models_on_each_device
 X, Y = data(8)
@@ -40,12 +40,12 @@ class Named(nn.Module):
         (Named, lambda output, _: output.loss, {"features": X, "labels": Y}),
         (Named, lambda output, batch: mse(output, batch["price"]), {"features": X, "price": Y}),
         (network, lambda model, batch: mse(model(batch["a"]), batch["b"]), {"a": X, "b": Y}),
-        (network, lambda output, _: mse(output, Y), X),
+        (network, lambda output, _: mse(output, placed(Y)), X),
     ],
 )
 def test_every_form_of_batch_gives_the_same_loss(build, loss_fn, batch):
     assert Problem(build(), loss_fn).loss(batch).item() == pytest.approx(
-        mse(network()(X), Y).item()
+        loss_on(network(), (X, Y)).item()
     )
 
 
@@ -104,15 +104,15 @@ def test_unusual_buffers_come_back(function, kind):
     torch.testing.assert_close(model.extra, before, rtol=0, atol=0)
 
 
-def test_autocast_around_tune_sees_no_stale_weights():
+def test_autocast_around_tune_sees_no_stale_weights(device):
     def inside(model, batch):
-        with torch.autocast("cpu"):
-            return mse(model(batch[0]).float(), batch[1])
+        with torch.autocast(device):
+            return loss_on(model, batch, lambda output, targets: mse(output.float(), targets))
 
     model = network()
     expected = tune(model, inside, [(X, Y)], 20, progress=False)
     before = inside(model, (X, Y)).item()
-    with torch.autocast("cpu"):
+    with torch.autocast(device):
         plan = tune(model, inside, [(X, Y)], 20, progress=False)
         assert inside(model, (X, Y)).item() == before
     assert plan.loss == pytest.approx(expected.loss, rel=0.2)
@@ -125,9 +125,9 @@ def test_a_loss_may_differentiate_the_model():
         return (slope - 1).square().mean()
 
     plan = tune(network(), slope_error, [X], 40, progress=False)
-    assert plan.loss < slope_error(network(), X).item() / 2
+    assert plan.loss < slope_error(network(), placed(X)).item() / 2
 
 
 def test_a_large_constant_in_the_loss_does_not_hide_learning():
     plan = tune(network(), lambda a, b: mse(a, b) + 1e4, [(X, Y)], 40, progress=False)
-    assert plan.loss - 1e4 < mse(network()(X), Y).item() / 2
+    assert plan.loss - 1e4 < loss_on(network(), (X, Y)).item() / 2

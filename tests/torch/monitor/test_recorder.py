@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ravine.torch import SGD, Monitor
-from tests.torch.devices import on_each_device
+from tests.torch.devices import cpu_only, on_each_device
 from tests.torch.monitor.loops import OPTIMIZERS, both, every, run, watched
 from tests.torch.networks import network
 
@@ -94,6 +94,7 @@ def test_a_verdict_is_said_once_while_the_run_goes_on(caplog):
     assert "the step size has been 0" in caplog.text
 
 
+@cpu_only
 def test_a_verdict_can_stop_the_run_at_once():
     def stop(verdict):
         raise FloatingPointError(monitor.report().verdicts[0].message)

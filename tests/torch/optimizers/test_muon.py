@@ -156,7 +156,7 @@ def test_adamw_with_late_gradients_gaps_and_other_layouts(dtype):
             p.grad = q.grad = None if i == 3 and k % 3 == 0 else torch.randn_like(q)
         ours.step()
         theirs.step()
-    assert_same(ours, theirs)
+    assert_same(ours, theirs, check_device=False)  # Of the count of steps.
 
 
 def test_stacking_padding_layout_and_maximize_change_no_matrix():

@@ -1,5 +1,6 @@
 """The kernel writes through raw addresses: these tests change what lies behind them."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -23,13 +24,14 @@ from tests.torch.stepping import (
 )
 
 pytestmark = on_each_device
+in_turn = functools.partial(torch.optim.SGD, foreach=False)
 LARGE = 3 * kernel.PIECE + 5
 
 
 def warmed_up(*tensors):
     """Ravine's optimizer and torch's, with state."""
     a, b = twins(*tensors)
-    pair = SGD(a, **NESTEROV), torch.optim.SGD(b, **NESTEROV)
+    pair = SGD(a, **NESTEROV), in_turn(b, **NESTEROV)
     step_together(*pair, times=3)
     return pair
 
@@ -225,21 +227,19 @@ def test_threads_follow_torch_and_change_no_bit(thread_counts, monkeypatch, open
     assert thread_counts == [1, 1, 3, 3, 2, 2]
 
 
-@cpu_only
-def test_parameters_that_share_memory_are_updated_in_turn(thread_counts):
+def test_parameters_that_share_memory_are_updated_in_turn(thread_counts, device):
     torch.set_num_threads(2)
     x, y = torch.ones(2, LARGE)
-    pair = SGD([x[:-9], x[9:]], **NESTEROV), torch.optim.SGD([y[:-9], y[9:]], **NESTEROV)
+    pair = SGD([x[:-9], x[9:]], **NESTEROV), in_turn([y[:-9], y[9:]], **NESTEROV)
     step_together(*pair, times=3)
     assert_same(*pair)
-    assert thread_counts == [1, 1, 1]
+    assert thread_counts == [1, 1, 1] * (device == "cpu")
 
 
-@cpu_only
 def test_parameters_with_gaps_that_share_memory_are_updated_in_turn():
     x, y = torch.ones(2, 20)
     options = {**NESTEROV, "weight_decay": 0.5}
-    pair = SGD([x[:16:2], x[4::2]], **options), torch.optim.SGD([y[:16:2], y[4::2]], **options)
+    pair = SGD([x[:16:2], x[4::2]], **options), in_turn([y[:16:2], y[4::2]], **options)
     step_together(*pair, times=3)
     assert_same(*pair)
 

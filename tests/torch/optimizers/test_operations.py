@@ -68,7 +68,7 @@ def test_sparse_gradients_act_as_dense_ones(dtype, weight_decay, options):
 
 def test_a_conjugated_parameter():
     x, y = torch.ones(2, 3, 3, dtype=torch.complex64)
-    pair = SGD([x.mH], **NESTEROV), torch.optim.SGD([y.mH], **NESTEROV)
+    pair = SGD([x.mH], **NESTEROV), torch.optim.SGD([y.mH], foreach=False, **NESTEROV)
     step_together(*pair, times=3)
     assert_same(*pair)
 

@@ -4,8 +4,9 @@ Every tensor is checked on every step, and nothing is remembered. A question is 
 with `map`, which takes half the time of a loop; only tensors that fail are looked at one by one.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from operator import attrgetter, countOf, eq, is_
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from operator import add, attrgetter, countOf, eq, is_, lt
 from typing import Any, NamedTuple
 
 import torch
@@ -100,7 +101,11 @@ def sort(group: Group, index: int, needs: Needs, state: State, new_state: State)
     merged = (
         batch for alike in _cohorts(params, grads, needs) for batch in _merged([*parts(alike)])
     )
-    return [Batch(*batch[:3], _lengths(batch, group, index)) for batch in merged]
+    return [
+        Batch(*batch[:3], _lengths(batch, group, index))
+        for whole in merged
+        for batch in _apart(whole)
+    ]
 
 
 def _entries(state: State, params: list[Tensor]) -> list[dict[str, Any]]:
@@ -139,6 +144,22 @@ def _merged(parts: list[Batch]) -> list[Batch]:
         )
         for kind, alike in by_kind.items()
     ]
+
+
+def _apart(batch: Batch) -> list[Batch]:
+    """Parameters that share memory get a batch each: within one launch, a GPU would race on it."""
+    params = batch.tensors.params
+    if not batch.kind.dense or params[0].is_cpu or params[0].is_meta:
+        return [batch]
+    with suppress(RuntimeError):  # A tensor that is being traced has no address.
+        if overlap(list(map(Tensor.data_ptr, params)), map(_NBYTES, params)):
+            rows = (slice(i, i + 1) for i in range(len(params)))
+            return [Batch(batch.kind, batch.positions[r], batch.tensors.rows(r)) for r in rows]
+    return [batch]
+
+
+def overlap(starts: list[int], lengths: Iterable[int]) -> bool:
+    return any(map(lt, sorted(starts)[1:], sorted(map(add, starts, lengths))))
 
 
 def _wanted(param: Tensor, needs: Needs) -> tuple[str, ...]:

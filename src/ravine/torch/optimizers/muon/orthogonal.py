@@ -16,18 +16,19 @@ _A, _B, _C = 3.4445, -4.7750, 2.0315
 _SMALLEST_NORM = 1e-7
 # An iteration multiplies a Gram matrix's rounding errors by a² ≈ 12, so it is good for only a few.
 _GRAM_STEPS, _ROUGH_GRAM_STEPS = 5, 2
-# On a CPU, a product in bfloat16 has a fixed cost that fewer multiplications do not repay.
+# A product in bfloat16 has a fixed cost that fewer multiplications do not repay.
 _BFLOAT16_FROM = 1 << 22
 
 
 def fastest_type(like: Tensor, shape: tuple[int, int, int]) -> torch.dtype:
     """For a stack. By shape and hardware, never by timing, so that a run repeats exactly."""
+    if like.dtype != torch.float32 or math.prod(shape) * min(shape[1:]) < _BFLOAT16_FROM:
+        return like.dtype
     if like.is_cuda:
         native = _gpu_has_bfloat16(like.device)
     else:
-        large = like.is_cpu and math.prod(shape) * min(shape[1:]) >= _BFLOAT16_FROM
-        native = large and _processor_has_bfloat16() and private.onednn_allows_bfloat16()
-    return torch.bfloat16 if native and like.dtype == torch.float32 else like.dtype
+        native = like.is_cpu and _processor_has_bfloat16() and private.onednn_allows_bfloat16()
+    return torch.bfloat16 if native else like.dtype
 
 
 @cache

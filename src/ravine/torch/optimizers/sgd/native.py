@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ravine.torch.optimizers.batches import Batch
+from ravine.torch.optimizers.batches import Batch, overlap
 from ravine.torch.optimizers.sgd import kernel, threads
 from ravine.torch.optimizers.sgd.coefficients import Coefficients
 from ravine.torch.optimizers.state import Tensors
@@ -42,18 +42,13 @@ class Pass:
         large = values >= _THREADED_FROM + _FOR_EACH_TENSOR * len(params)
         count = torch.get_num_threads() if large else 1
         # Parameters that share memory are updated one after the other, as torch does.
-        if count > 1 and self._overlaps():
+        if count > 1 and overlap(self._addresses, self._lengths):
             count = 1
         # Autograd cannot see these writes, and must still refuse a graph built before them.
         torch.autograd.graph.increment_version(params + buffers)
         work = kernel.compiled(_NAMES[dtype], bool(buffers), measure)
         threads.run(work, job.buffer_info()[0], count)
         return None if sums is None else Sums(*sums.sum(axis=0).tolist())
-
-    def _overlaps(self) -> bool:
-        starts = np.array(self._addresses, np.uint64)
-        ends = starts + np.array(self._lengths, np.uint64)
-        return bool((np.sort(starts)[1:] < np.sort(ends)[:-1]).any())
 
 
 def locate(batch: Batch) -> Pass | None:
