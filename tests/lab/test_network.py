@@ -49,6 +49,14 @@ def test_a_replay_is_made_in_turns(ask, monkeypatch):
     assert sum(1 for _ in workbench.Workbench().replying("replay", body)) > 12 * 7
 
 
+def test_a_replay_takes_the_replies_that_a_site_has_saved(ask):
+    scenario = ask("open", **SMALL | {"steps": 12, "methods": ["gd"]})
+    for seed in (0, 1):
+        known = [{"scenario": scenario | {"seed": seed}, "replies": {"maps": "As it was saved"}}]
+        _, replay = workbench.Workbench().reply("replay", json.dumps(scenario | {"known": known}))
+        assert ("As it was saved" in replay) == (seed == 0)
+
+
 def test_a_boundary_is_what_the_network_predicts(ask):
     (run,) = ask("runs", **SMALL, methods="gd")
     net = ravine.network("moons", 5)

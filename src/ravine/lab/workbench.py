@@ -20,7 +20,7 @@ from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
-from ravine.lab.scene import Pieces, Scene, finished, unheard
+from ravine.lab.scene import RUNS, Pieces, Scene, finished, unheard
 from ravine.lab.streaming import TURN_SECONDS, Tasks, Turn
 from ravine.lab.views import SKETCHES, SLOW, VIEWS, computed
 from ravine.objectives import BUILT_IN
@@ -36,6 +36,26 @@ _TURNS_FOR_A_PANEL = 5
 class DroppedFile(Model):
     name: str = Field(max_length=255)
     base64: str
+
+
+class _SavedScene(Model):
+    scenario: Scenario
+    replies: dict[str, str]
+
+
+class _Known(Model):
+    """A site has saved the replies to its lessons, which a browser would take minutes to make."""
+
+    known: tuple[_SavedScene, ...] = ()
+
+    def replies(self, scenario: Scenario) -> dict[str, str]:
+        def same(other: Scenario) -> bool:
+            return all(getattr(other, f) == getattr(scenario, f) for f in (*RUNS, "view", "axes"))
+
+        return next((one.replies for one in self.known if same(one.scenario)), {})
+
+
+_NONE = _Known()
 
 
 def catalog(course: Course) -> dict[str, object]:
@@ -93,7 +113,9 @@ class Workbench:
         turn = Turn(self._tasks, TURN_SECONDS)
         return Scene(scenario, self.losses.of(scenario), progress, self.losses.given, turn)
 
-    def saving(self, scenario: Scenario, progress: Progress = unheard) -> Pieces[dict[str, object]]:
+    def saving(
+        self, scenario: Scenario, progress: Progress = unheard, known: _Known = _NONE
+    ) -> Pieces[dict[str, object]]:
         """All that a page needs for this scenario and its lesson's questions, with no Python."""
         # A run that is refused leaves nothing to save.
         yield from self._viewing("runs", scenario, True, progress)
@@ -113,7 +135,8 @@ class Workbench:
             # With the parts, which a reader may switch on.
             request, places = opened.model_copy(update={"parts": True}).model_dump_json(), {}
             for kind in sorted(kinds, key=lambda kind: (kind != "runs", kind)):
-                _, text = yield from self.replying(kind, request, progress)
+                if not (text := known.replies(opened).get(kind)):
+                    _, text = yield from self.replying(kind, request, progress)
                 places[kind] = texts.setdefault(text, len(texts))
                 yield
             scene = {"asked": asked, "scenario": opened.model_dump(mode="json"), "replies": places}
@@ -124,8 +147,10 @@ class Workbench:
             "texts": list(texts),
         }
 
-    def replay(self, scenario: Scenario, progress: Progress = unheard) -> Pieces[str]:
-        saved = yield from self.saving(scenario, progress)
+    def replay(
+        self, scenario: Scenario, progress: Progress = unheard, known: _Known = _NONE
+    ) -> Pieces[str]:
+        saved = yield from self.saving(scenario, progress, known)
         return page.replay(self.course.get(scenario.lesson).title, saved)
 
     def _answer(self, kind: str, request: dict[str, Any], progress: Progress) -> object:
@@ -147,7 +172,8 @@ class Workbench:
             case "columns":
                 return self.losses.columns(TableFile.read(request))
             case "replay":
-                return self.replay(Scenario.read(request), progress)
+                known = _Known.read({"known": request.pop("known", ())})
+                return self.replay(Scenario.read(request), progress, known)
         if kind not in VIEWS:
             raise ValueError(f"Unknown request {kind!r:.40}.")
         streamed = request.pop("stream", False)

@@ -53,17 +53,33 @@ export function siteHost(siteAsText: string): Host {
     return valid && scenario ? { ...scenario, ...pick(partial, viewing) } : undefined;
   }
 
+  const textOf = (file: string) => download(root, file).then((blob) => blob.text(), () => "");
+
+  /** What is saved of a lesson and its questions, so that Python need not work it out again. */
+  const knownOf = (lesson: string) =>
+    Promise.all(
+      site.scenes.filter(({ scenario }) => scenario.lesson === lesson).map(async (scene) => {
+        const replies: Record<string, string> = {};
+        for (const kind in scene.replies) {
+          replies[kind] = await textOf(site.texts[scene.replies[kind]]);
+        }
+        return { scenario: scene.scenario, replies };
+      }),
+    );
+
   async function replyTo(kind: Kind, request: Scenario, signal?: AbortSignal): Promise<string> {
     if (kind === "catalog") return site.catalog;
     const opened = kind === "open" && savedOpening(request);
     if (opened) return JSON.stringify({ answer: opened });
     const file = kind in catalog.depends && savedText(site, catalog, kind, request);
-    const saved = file && await download(root, file).then((blob) => blob.text(), () => "");
+    const saved = file && await textOf(file);
+    const known = kind === "replay" ? await knownOf(request.lesson) : undefined;
     // Not sooner, or on a slow line Python's megabytes would hold up the first picture.
     python.start();
     signal?.throwIfAborted();
     const slow = catalog.slow.includes(kind);
-    return saved || python.reply({ kind, body: JSON.stringify(request), slow }, signal);
+    return saved ||
+      python.reply({ kind, body: JSON.stringify({ ...request, known }), slow }, signal);
   }
 
   const host: Host = {
