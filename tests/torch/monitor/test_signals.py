@@ -168,6 +168,18 @@ def test_a_large_models_gradient_is_exact_and_its_move_is_estimated(sparse):
     assert last_row(monitor) == pytest.approx(expected, rel=0.03)
 
 
+def test_many_small_tensors_of_mixed_types_and_layouts_are_sampled_together():
+    params = [torch.zeros(20, 30, dtype=dtype).t() for dtype in (torch.float, torch.double) * 80]
+    monitor = Monitor(optimizer := torch.optim.Adagrad([{"params": [p]} for p in params]))
+    for i, (p, group) in enumerate(zip(params, optimizer.param_groups, strict=True)):
+        p.grad, group["lr"] = torch.full_like(p, 160 - i), i**2
+    optimizer.step()
+    params[-1].grad, before = None, flat(params)
+    optimizer.step()
+    gradient = flat(torch.zeros_like(p) if p.grad is None else p.grad for p in params)
+    assert last_row(monitor) == pytest.approx(expected_row(gradient, flat(params) - before), 1e-4)
+
+
 @pytest.mark.parametrize("kind", [SGD, torch.optim.SGD, torch.optim.Adam])
 def test_parameters_may_rest_and_join(kind):
     a, b, c = (torch.ones(size, requires_grad=True) for size in (1, 4, 9))

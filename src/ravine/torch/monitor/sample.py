@@ -46,7 +46,7 @@ class Sample:
             (), dtype=torch.float64 if wide else torch.float32, device=parts[0].device
         )
         self.values = like.new_zeros(self.capacity, columns, size)
-        self._zeros = [part.new_zeros(()).expand(part.shape) for part in parts]
+        self._zeros = [like.to(part.device).expand(part.shape) for part in parts]
         self._targets = [
             list(map(Tensor.view, torch.split(step.view(-1), lengths * columns), shapes * columns))
             for step in self.values
