@@ -186,7 +186,7 @@ def _encode_target(column: Column, rows: Mask) -> tuple[Floats, tuple[str, ...]]
 
 
 def _encode_features(columns: list[Column]) -> tuple[tuple[Feature, ...], dict[str, str], Floats]:
-    """Empties `columns` as it goes, so that the table is not held twice."""
+    """Empties `columns` as it goes, so that the table is held twice only meanwhile."""
     levels, references = {}, {}
     for column in (c for c in columns if c.levels and not c.yes_no):
         counts = np.bincount(column.values.astype(np.intp))
