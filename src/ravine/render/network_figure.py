@@ -127,6 +127,8 @@ def _curvatures(axes: Axes, net: Network, runs: Sequence[Run]) -> list[Motion]:
         if constant and (limit := curvature_limit(run.rule, float(run.lr), float(run.momentum))):
             axes.axhline(np.log10(limit), color=colour, ls="--", lw=1.3)
             dashed = "its stable limit"
+    if (span := axes.get_ylim())[0] < -6 and span[1] > 0:  # A thrown network is all flats.
+        axes.set_ylim(-4, min(span[1], axes.dataLim.y1 + 0.5))
     _by_update(axes, "Top curvature", dashed)
     return motions
 
