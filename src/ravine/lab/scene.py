@@ -1,9 +1,7 @@
 """A scenario together with its loss: what every view is computed from."""
 
-from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar, cast
 
 from ravine.engine.compare import Comparison, compare
 from ravine.engine.methods import Entry
@@ -20,18 +18,6 @@ LOSS = ("lesson", "objective", "table", "network", "parameters")
 PROBLEM = (*LOSS, "start", "steps", "noise", "seed", "batch_size")
 RUNS = (*PROBLEM, "methods", "lr", "momentum", "own", "tuned")
 """The fields of a scenario that decide its runs."""
-
-_Result = TypeVar("_Result")
-Pieces = Generator[None, None, _Result]
-"""Work that pauses at each yield, where a host with no threads answers a slider."""
-
-
-def finished(pieces: Pieces[_Result]) -> _Result:
-    try:
-        while True:
-            next(pieces)
-    except StopIteration as end:
-        return cast(_Result, end.value)
 
 
 def unheard(done: int, total: int) -> None:

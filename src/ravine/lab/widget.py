@@ -12,6 +12,7 @@ import traitlets
 from ravine import rules
 from ravine.engine.compare import Comparison
 from ravine.engine.methods import entries
+from ravine.engine.pieces import finished
 from ravine.engine.problem import pose
 from ravine.engine.run import Run
 from ravine.files import replacing
@@ -20,7 +21,6 @@ from ravine.lab.jobs import Job
 from ravine.lab.lessons import LESSONS
 from ravine.lab.opening import complete, unshared
 from ravine.lab.scenario import Draft, Scenario
-from ravine.lab.scene import finished
 from ravine.lab.views import SLOW
 from ravine.lab.workbench import Workbench
 from ravine.objectives import Objective

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from ravine import rules
+from ravine.engine.pieces import Pieces, finished
 from ravine.engine.problem import Progress
 from ravine.lab import methods, networks, page, wire
 from ravine.lab.editing import edited, with_method
@@ -20,7 +21,7 @@ from ravine.lab.losses import MAX_FILE_BYTES, Losses
 from ravine.lab.notation import SYMBOLS
 from ravine.lab.opening import complete
 from ravine.lab.scenario import MAX_STEPS, MAX_STORED_VALUES, Model, Scenario, TableFile
-from ravine.lab.scene import RUNS, Pieces, Scene, finished, unheard
+from ravine.lab.scene import RUNS, Scene, unheard
 from ravine.lab.streaming import TURN_SECONDS, Tasks, Turn
 from ravine.lab.views import SKETCHES, SLOW, VIEWS, computed
 from ravine.objectives import BUILT_IN

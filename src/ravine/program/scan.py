@@ -14,7 +14,7 @@ from ravine.program.llvm import Register, Registers
 Table = NDArray[np.float64]
 
 # Past this, compiling takes seconds and the kernel's stack nears a megabyte.
-MOST_COMPILED = 50_000
+_MOST_COMPILED = 50_000
 _MOST_INTERLEAVED = 2_400
 preparing = Lock()
 """A sweep's threads all ask for the same program and kernel at once, and one makes them."""
@@ -25,7 +25,7 @@ def scan(program: Program, table: Table, inputs: Table) -> Table:
     its outputs replace the column's first entries. Gives those rows, as a new array."""
     with preparing:
         program = program.expanded
-        fits = (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= MOST_COMPILED
+        fits = (llvm.AVAILABLE or wasm.AVAILABLE) and len(program.instructions) <= _MOST_COMPILED
         kernel = _compiled(program, len(table)) if fits else None
     if kernel:
         return kernel(table, inputs)

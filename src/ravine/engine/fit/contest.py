@@ -7,6 +7,7 @@ from ravine.engine.fit import tuning
 from ravine.engine.fit.result import FitRun
 from ravine.engine.fit.training import History, Settings, Workload, descend, late_mean
 from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
+from ravine.engine.pieces import Pieces, finished
 from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Mask
 from ravine.rules import Rule
@@ -55,17 +56,12 @@ class Contest:
 
     def search(
         self, rule: Rule, lr: float | None = None, momentum: float | None = None
-    ) -> tuning.Search:
+    ) -> Pieces[Settings]:
         conditions = self.steps, self.reduction, self.trial_work
         return tuning.search(self.workload, rule, lr, momentum, *conditions)
 
     def tune(self, rule: Rule, lr: float | None = None, momentum: float | None = None) -> Settings:
-        trials = self.search(rule, lr, momentum)
-        try:
-            while True:
-                next(trials)
-        except StopIteration as end:
-            return Settings(*end.value)
+        return finished(self.search(rule, lr, momentum))
 
     def run(
         self,

@@ -1,12 +1,13 @@
 """Settings for each method: a first guess from the curvature, then the same search for all."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 
 import numpy as np
 
 from ravine import theory
 from ravine.engine.fit.training import Settings, Workload, descend, late_mean
+from ravine.engine.pieces import Pieces
 from ravine.objectives.objective import Floats, Mask
 from ravine.objectives.table import TableLoss
 from ravine.rules import Rule
@@ -17,8 +18,6 @@ _FEWEST_TRIAL_STEPS = 200
 _WIDEST_MOVE, _FINEST_MOVE = 4.0, 1.02
 
 Merit = tuple[float, float]
-Search = Generator[None, None, Settings]
-"""Pauses after each trial, so that a host with no threads can answer meanwhile."""
 
 
 def predicted_steps(loss: TableLoss, rule: Rule, reduction: float) -> float | None:
@@ -43,7 +42,7 @@ def search(
     steps: int,
     reduction: float,
     work: float,
-) -> Search:
+) -> Pieces[Settings]:
     """Search the settings that are None. Full-batch, the best reach the target loss soonest and
     stay there. With minibatches they have the lowest loss over the last quarter of the run."""
     if not rule.uses_momentum:
@@ -130,7 +129,7 @@ def _compass(
     vary_lr: bool,
     vary_momentum: bool,
     trials: int,
-) -> Search:
+) -> Pieces[Settings]:
     """Compass search on log η and log(1 − μ), in ever finer moves."""
     moves = [(1, 0), (-1, 0)] * vary_lr + [(0, 1), (0, -1)] * vary_momentum
     moves += [(1, 1), (-1, -1)] * (vary_lr and vary_momentum)

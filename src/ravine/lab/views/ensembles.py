@@ -6,10 +6,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ravine.engine import limits, paths, schedule
+from ravine.engine.pieces import Pieces
 from ravine.engine.problem import pose
 from ravine.engine.sweep.cells import Batch
 from ravine.lab.methods import is_schedule
-from ravine.lab.scene import Pieces, Scene
+from ravine.lab.scene import Scene
 from ravine.lab.views.cuts import towards_level
 from ravine.objectives.objective import Floats
 

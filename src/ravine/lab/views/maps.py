@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ravine import rules
+from ravine.engine.pieces import Pieces
 from ravine.engine.sweep import Sweep, sweep
 from ravine.engine.sweep.batches import Cells, run_cells
 from ravine.engine.sweep.cells import is_traced
-from ravine.lab.scene import Pieces, Scene
+from ravine.lab.scene import Scene
 from ravine.lab.views import tables
 from ravine.program import wasm
 from ravine.rules import Rule

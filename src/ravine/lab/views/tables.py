@@ -11,8 +11,9 @@ from ravine.engine import limits
 from ravine.engine.fit import FitRun, tuning, verdict
 from ravine.engine.fit.contest import Contest
 from ravine.engine.fit.training import Batches, Workload
+from ravine.engine.pieces import Pieces, finished
 from ravine.lab.scenario import Draft
-from ravine.lab.scene import Pieces, Scene, finished
+from ravine.lab.scene import Scene
 from ravine.lab.streaming import Work
 from ravine.objectives.table import TableLoss
 from ravine.render import fit_wording
