@@ -3,6 +3,7 @@
 import inspect
 import math
 import random
+import warnings
 from fractions import Fraction
 from math import cos
 
@@ -69,6 +70,7 @@ def one_by_one(x, gradient, state, step, lr, momentum=0.5, rounds=2):
 def with_math(x, gradient, state, step, lr, momentum=0.5):
     g = gradient(x)
     size = math.sqrt(float(g @ g) / len(x)) + cos(step / x.size) ** 2
+    size += sum(abs(g)) / max(max(abs(x)), 1) / math.log(step + 2, 2)
     state.v = momentum * state.v - np.full_like(x, lr * math.exp(-step / 50)) * g / (1 + size)
     return x + state.v
 
@@ -119,6 +121,12 @@ def test_a_fit_takes_the_same_steps(rule, target):
     # The intercept starts at its best, where a rule that rescales would magnify rounding.
     np.testing.assert_allclose(fit.runs[rule.name].weights[:, 1:], expected[:, 1:], atol=1e-3)
     assert rule.name in repr(fit)
+
+
+def test_a_long_sweep_without_a_trace_names_the_line_before_it_starts():
+    line = r"one_by_one.*for i in range\(len\(x\)\)"
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=line):
+        ravine.sweep("beale", method=one_by_one)
 
 
 def test_a_fit_tunes_it():

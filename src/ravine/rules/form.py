@@ -1,6 +1,7 @@
 """A rule: a function for one update, and what can be learnt by tracing it."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -105,19 +106,30 @@ class Rule:
     @cached_property
     def trace(self) -> Trace | None:
         """None for a rule that only runs on real arrays."""
-        record = partial(tracing.trace, self.name, self._bind, len(self.numeric), self.velocity)
         if self.built_in:
             with suppress(Exception):
-                return record()
+                return self._record()
             return None
         before = Surroundings(self.function)
         expected = self._trial_paths(before)
         with suppress(Exception):
             # A trace would freeze random numbers, and may misread what NumPy does with types.
-            found = self._traced_as(trace := record())._sample_paths(_STARTS)
+            found = self._traced_as(trace := self._record())._sample_paths(_STARTS)
             alike = np.isclose(found, expected, 1e-9, 0) | np.isnan(expected)
             if alike.all() and not before.has_drawn():
                 return trace
+        return None
+
+    def _record(self) -> Trace:
+        return tracing.trace(self.name, self._bind, len(self.numeric), self.velocity)
+
+    def obstacle(self) -> str | None:
+        """The line of the function at which a trace stops, if it stops at one."""
+        try:
+            self._record()
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            return next((f.line for f in frames if f.name == self.name), None)
         return None
 
     def _traced_as(self, trace: Trace | None) -> "Rule":

@@ -1,5 +1,6 @@
 """Record a rule as a program, by running it on symbols: once for each way through its `if`s."""
 
+import builtins
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from ravine.rules import calling
 from ravine.rules.calling import State, Step, Update
 
 _MOST_DECISIONS = 6
-_IN_MATH = ("sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tanh", "fabs", "floor")
+_IN_MATH = ("sqrt", "exp", "log2", "log10", "log1p", "sin", "cos", "tanh", "fabs", "floor")
 _TRUTHS = ("greater", "greater_equal", "equal", "logical_and")
 X, GRADIENT, STEP, STATE = range(4)
 """The slots of a trace's inputs. The state is followed by the settings."""
@@ -49,14 +50,23 @@ class Trace:
 
 
 def _or_symbolic(plain: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: (symbolic if any(isinstance(a, Symbol) for a in args) else plain)(*args)
+    def either(*args: Any, **keywords: Any) -> Any:
+        return (symbolic if any(isinstance(a, Symbol) for a in args) else plain)(*args, **keywords)
+
+    return either
+
+
+def _of_one(of_many: Callable[..., Any], of_vector: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: (of_vector if len(args) == 1 else of_many)(*args)
 
 
 _STAND_INS: dict[Any, Any] = {
     plain: _or_symbolic(plain, symbolic)
     for plain, symbolic in {
         **{getattr(math, name): getattr(np, name) for name in _IN_MATH},
-        **{math.pow: np.power, float: np.positive, len: np.size},
+        math.log: lambda a, base=None: np.log(a) if base is None else np.log(a) / np.log(base),
+        **{math.pow: np.power, float: np.positive, len: np.size, sum: np.sum},
+        **{any: np.any, all: np.all, max: _of_one(max, np.max), min: _of_one(min, np.min)},
     }.items()
 }
 _STAND_INS[math] = SimpleNamespace(
@@ -65,11 +75,11 @@ _STAND_INS[math] = SimpleNamespace(
 
 
 def for_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy in which `math`, `float` and `len` take symbols too. They ask for no method that a
-    symbol could answer with another."""
+    """A copy in which `math` and the likes of `len` take symbols too. No method of a symbol's
+    could make them return another."""
     if not isinstance(function, FunctionType):
         return function
-    scope = {"float": float, "len": len} | function.__globals__
+    scope = vars(builtins) | function.__globals__
     scope |= {
         name: stand_in
         for name in scope.keys() & function.__code__.co_names

@@ -1,5 +1,6 @@
 """Every pair of step size and momentum on a grid."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,6 +28,8 @@ Axis = Number | Sequence[Number] | Floats
 
 DEFAULT_SIZE = 64
 NETWORK_SIZE = 12
+_QUICK_CALLS = 100_000
+"""Of a rule with no trace: a few seconds' worth."""
 _OUTCOME_OF_CAUSE = np.array([OUTCOMES[cause] for cause in Cause], dtype=object)
 
 
@@ -168,6 +171,13 @@ def _pairs(lrs: Floats, momenta: Floats) -> tuple[Floats, Floats]:
     return np.tile(lrs, len(momenta)), np.repeat(momenta, len(lrs))
 
 
+def _warn_if_slow(problem: Problem, rule: Rule, calls: int) -> None:
+    if calls > _QUICK_CALLS and not (rule.trace or rule.built_in or problem.objective.costly):
+        cause = f" Its trace stops at `{line}`." if (line := rule.obstacle()) else ""
+        slow = f"{rule.label} cannot be compiled, so this sweep calls it {calls:,} times.{cause}"
+        warnings.warn(slow, stacklevel=3)
+
+
 def sweep(
     objective: str | Objective = "parabola",
     *,
@@ -213,5 +223,6 @@ def sweep(
     limits.check("cells × steps × coordinates", updates, limits.MAX_SWEEP_UPDATES, "Take fewer.")
     momenta = _axis(rule, "momentum", np.linspace(0, 0.99, size) if momentum is None else momentum)
     lrs = _axis(rule, "lr", _default_lrs(problem, rule, size) if lr is None else lr)
+    _warn_if_slow(problem, rule, width * height * problem.steps)
     cells: Sequence[Any] = run_cells(problem, rule, *_pairs(lrs, momenta), progress)
     return Sweep(problem, rule, lrs, momenta, *(part.reshape(height, width) for part in cells))
