@@ -12,6 +12,12 @@ export function number(value: number, digits = 7): string {
   return `${+mantissa}e${number(+exponent)}`;
 }
 
+/** Python's sentence, with its numbers spelt as the page's are, so that none breaks at a sign. */
+export function typeset(sentence: string): string {
+  return sentence.replace(/(?<=\d)e([-+]\d+)/g, (_, power) => `e${number(+power)}`)
+    .replace(/(?<=[\s(])-(?=\d)/g, "−");
+}
+
 /** A schedule that was given in Python has no text. */
 export function setting(value: number | string, digits?: number): string {
   if (typeof value === "number") return number(value, digits);

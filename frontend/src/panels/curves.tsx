@@ -1,7 +1,7 @@
 /** The panels that plot a run against its updates. */
 
 import { useMemo } from "preact/hooks";
-import { number, plural } from "../draw/format.ts";
+import { number, plural, typeset } from "../draw/format.ts";
 import type { Column, Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useNotation } from "../model/notation.ts";
@@ -97,7 +97,7 @@ export function Outcomes() {
             <div key={method}>
               <dt style={{ color: theme.text(method) }}>{label(method)}</dt>
               <dd>
-                {ending.reason}{" "}
+                {typeset(ending.reason)}{" "}
                 {ending.overshoots > 0 && `It made ${plural(ending.overshoots, "overshoot")}.`}
               </dd>
             </div>

@@ -1,4 +1,4 @@
-import { number, plural, setting } from "../draw/format.ts";
+import { number, plural, setting, typeset } from "../draw/format.ts";
 import type { Milestone, Run } from "../model/answers.ts";
 import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { ownSettings } from "../model/scenario.ts";
@@ -67,7 +67,7 @@ function Standing({ run }: { run: Run }) {
           {run.outcome}
         </span>
       )}
-      {ended && !explained && <span class="reason">{run.reason}</span>}
+      {ended && !explained && <span class="reason">{typeset(run.reason)}</span>}
     </li>
   );
 }

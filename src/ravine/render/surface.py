@@ -43,6 +43,7 @@ def draw_surface(axes: Any, land: Landscape) -> Lift:
     lifted = f"log₁₀(loss {'+−'[shift < 0]} {typeset_number(abs(shift))})"
     axes.set(xlim=land.view[0], ylim=land.view[1], zlim=(bottom, top))
     axes.set(xlabel=land.names[0], ylabel=land.names[1], zlabel=lifted if steep else "loss")
+    axes.zaxis.labelpad = 10  # Or it touches a tick of three digits.
     axes.text2D(0.5, -0.06, land.remark, transform=axes.transAxes, ha="center", size="small")
     for axis, ticks in ((axes.xaxis, 5), (axes.yaxis, 5), (axes.zaxis, 4)):
         axis.set_pane_color((1, 1, 1, 0))

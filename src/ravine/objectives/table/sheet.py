@@ -101,7 +101,7 @@ def from_rows(name: str, rows: Iterable[Row], target: str | None, separator: str
             raise ValueError(
                 f"Line {number:,} of {name} has {len(row)} cells, but {what} on line {line} has "
                 f"{width}. Give every row a cell for each column, if only an empty one, and put "
-                f"quotes around a value that contains {separator!r}."
+                f"quotes around a value or a footnote that contains {separator!r}."
             )
         numbers.extend(number for number, _ in block)
         check_size(len(numbers), width, f"The part of {name} read so far")
