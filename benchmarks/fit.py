@@ -169,6 +169,7 @@ def csv_files():
     yield "  gaps in every column", table.mask(random.random(table.shape) < 0.002), str
     yield "  decimal commas", table, lambda text: text.replace(",", ";").replace(".", ",")
     yield "  17 digits a cell", exact, str
+    yield "  17 digits, yes/no", exact.assign(y=np.where(exact.y > 0, "yes", "no")), str
     yield "10,000 × 901", pd.DataFrame(make_table(10_000, 900)).round(5), str
 
 

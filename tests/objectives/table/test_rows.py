@@ -94,6 +94,14 @@ def test_empty_cells_may_be_left_off_the_end(last):
     np.testing.assert_array_equal(trimmed.x, read(whole, exclude="extra").x)
 
 
+def outcome(content):
+    try:
+        data = read(content, "y")
+    except ValueError as error:
+        return str(error)
+    return data.x.tolist(), data.y.tolist(), names(data), data.left_out(), data.notes
+
+
 LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' for i in range(900))]
 
 
@@ -126,26 +134,51 @@ LONG = ["y,n,x,kind", *(f'{i % 97}.5,{i % 13},{i / 7:.3f},"a, {"bc"[i % 2]}"' fo
 @pytest.mark.parametrize(("at", "marks"), [(220, ",."), (901, ",."), (500, ";,")])
 def test_reading_in_bulk_equals_reading_row_by_row(line, plain, at, marks, monkeypatch):
     content = "\n".join([*LONG[:at], line, *LONG[at:]]).translate(str.maketrans(",.", marks))
-
-    def outcome():
-        try:
-            data = read(content, "y")
-        except ValueError as error:
-            return str(error)
-        return data.x.tolist(), data.y.tolist(), names(data), data.left_out(), data.notes
-
-    expected, lengths, slowly = outcome(), [], delimited.from_rows
+    expected, lengths, slowly = outcome(content), [], delimited.from_rows
 
     def from_rows(name, rows, **options):
         lengths.append(len(rows := list(rows)))
         return slowly(name, rows, **options)
 
     monkeypatch.setattr(delimited, "_SAMPLE_CELLS", 200)
-    monkeypatch.setattr(delimited, "_BLOCK", 640)
+    monkeypatch.setattr(delimited, "_BLOCK", 5120)
     monkeypatch.setattr(delimited, "from_rows", from_rows)
-    assert outcome() == expected
+    assert outcome(content) == expected
     assert max(lengths) <= 150  # An odd line slows only its own block.
     assert len(lengths) == 1 or not plain
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "7,5e-324,-1.7976931348623157E+3,9007199254740993.0000001,b",
+        "7,true,1.5,2.5,b",
+        "7,null,1.5,2.5,b",
+        "7,[1.5],1.5,2.5,b",
+        "7,,1.5,2.5,b",
+        "7,.5,+1.5,2.,b",
+        '7,"0.5",1.5,2.5,"b,c"',
+        '7,0.5,1.5,2.5,"b\n7,0.5,1.5,2.5,c"',
+        "7,0.5,1.5,b",
+        "7,0.5,1.5,2.5,3.5,b",
+        "",
+    ],
+)
+def test_cells_of_17_digits_are_read_to_the_bit(line, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(400, 3)) * 1e-3
+    lines = [
+        f"{k % 9},{a!r},{b!r},{y!r},{'bc'[k % 2]}" for k, (a, b, y) in enumerate(rows.tolist())
+    ]
+    content = "\n".join(["n,a,b,y,kind", *lines[:300], line, *lines[300:]])
+    expected, quick, blocks = outcome(content), delimited._long_numbers, []
+    monkeypatch.setattr(delimited, "_SAMPLE_CELLS", 200)
+    monkeypatch.setattr(delimited, "_BLOCK", 5120)
+    monkeypatch.setattr(delimited, "_LONG_CELL", 10)
+    monkeypatch.setattr(
+        delimited, "_long_numbers", lambda *given: blocks.append(quick(*given)) or blocks[-1]
+    )
+    assert outcome(content) == expected
+    assert len(blocks) > 10
 
 
 @pytest.mark.parametrize("marks", [".,", ",."])

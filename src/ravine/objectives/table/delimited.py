@@ -1,4 +1,4 @@
-"""Reading CSV and TSV, with NumPy and the standard library alone."""
+"""Reading CSV and TSV, with nothing that a browser's Python lacks."""
 
 import codecs
 import csv
@@ -20,6 +20,7 @@ from ravine.objectives.table.sheet import Sheet, from_rows, pack
 
 _BLOCK = 1 << 20
 _SAMPLE_CELLS = 30_000
+_LONG_CELL = 14
 _SWAP, _WHOLE = bytes.maketrans(b",.", b".,"), b"0123456789-NA \n"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
@@ -112,7 +113,7 @@ def _in_bulk(file: TextIO, start: Sheet, head: list[Row], read: Callable[..., Sh
     while any(kinds[j] is not object for j in worded):
         lines = islice(_lines(file, separator), (line := int(start.row_numbers[0])) - 1, None)
         stores, numbers, as_text = [bytearray() for _ in kinds], [], kinds.count(object)
-        while block := list(islice(lines, _BLOCK // 8 // len(kinds) + _BLOCK // 2048)):
+        while block := list(islice(lines, max(_BLOCK // 64 // len(kinds), _BLOCK // 2048))):
             try:
                 places, parts = _plain_rows(block, kinds, separator, swap)
                 places, line = places + line, line + len(block)
@@ -141,6 +142,34 @@ def _in_bulk(file: TextIO, start: Sheet, head: list[Row], read: Callable[..., Sh
 
 def _plain_rows(block: list[str], kinds: list[type], separator: str, swap: bytes | None) -> Any:
     """Where each row begins, and the columns. Raises if any line is not part of a plain row."""
+    if separator == "," and len(block[0]) > _LONG_CELL * len(kinds) and kinds.count(float) > 1:
+        with suppress(ValueError, OverflowError):
+            return _long_numbers(block, kinds)
+    return _loaded(block, kinds, separator, swap)
+
+
+def _long_numbers(block: list[str], kinds: list[type]) -> Any:
+    """JSON's parser reads the first run of floats. On 17 digits, NumPy's takes thrice as long."""
+    from pydantic_core import from_json
+
+    first = kinds.index(float)
+    end = next((j for j in range(first, len(kinds)) if kinds[j] is not float), len(kinds))
+    runs, others = [], []
+    for line in block:
+        *before, rest = line.split(",", first)
+        run, *after = rest.rsplit(",", len(kinds) - end)
+        runs.append(run)
+        others.append(",".join([*before, "0", *after]))
+    text = f"[[{'],['.join(runs)}]]".encode()
+    if len(text.translate(None, b"0123456789.eE+-, \n")) > 2 * len(runs) + 2:
+        raise ValueError("A cell is no plain number.")
+    places, parts = _loaded(others, [*kinds[: first + 1], *kinds[end:]], ",", None)
+    if (numbers := np.array(from_json(text), dtype=float)).shape != (len(places), end - first):
+        raise ValueError("A cell has a line break, or every row is uneven.")
+    return places, [*parts[:first], *numbers.T, *parts[first + 1 :]]
+
+
+def _loaded(block: list[str], kinds: list[type], separator: str, swap: bytes | None) -> Any:
     filled = [*map(bool, map(str.lstrip, block, repeat(separator + " \n")))]
     lines = [*compress(block, filled), separator.join("0" * len(kinds))]  # For an open quote.
     lines = [each.translate(swap) for each in lines] if swap else lines
