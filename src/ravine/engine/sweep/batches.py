@@ -1,5 +1,6 @@
 """Split cells into batches, and share those among threads."""
 
+from functools import cache
 from threading import Event, Lock
 from typing import NamedTuple
 
@@ -25,13 +26,18 @@ class Cells(NamedTuple):
     causes: NDArray[np.int8]
 
 
+@cache
+def _keep_freed_pages() -> None:
+    """Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each
+    batch asks the system for new pages, which takes a fifth of a sweep's time."""
+    np.empty(2**21)
+
+
 def run_cells(
     problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, progress: Progress | None = None
 ) -> Cells:
     """A cell for each pair of `lrs` and `momenta`."""
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise each batch
-    # asks the system for new pages, which takes a fifth of a sweep's time.
-    np.empty(2**21)
+    _keep_freed_pages()
     count = len(lrs)
     numbers, causes = np.empty((3, count)), np.empty(count, dtype=np.int8)
     workers = threads.count(is_traced(problem, rule))
