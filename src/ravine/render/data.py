@@ -20,7 +20,7 @@ from ravine.objectives.objective import Floats
 
 _MOTION = ("positions", "velocities", "lookaheads", "gradients", "losses")
 _CELLS_AT_ONCE = 2**12
-_SCORES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
+SCORES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
 SCORE_COLUMNS = ("method", "step", "loss", "accuracy", "held_out_loss", "held_out_accuracy")
 
 
@@ -87,7 +87,7 @@ def _run_record(run: Run) -> dict[str, Any]:
         "reason": run.reason,
         "steps_to_target": run.steps_to_target,
         "overshoots": run.overshoots,
-        **{name: getattr(run, name) for name in (_SCORES if on_network else _MOTION)},
+        **{name: getattr(run, name) for name in (SCORES if on_network else _MOTION)},
         **({"weights": run.positions[-1]} if on_network else {}),
     }
 
@@ -110,7 +110,7 @@ def runs_csv(runs: Sequence[Run]) -> str:
     lines = [csv_text([SCORE_COLUMNS if on_network else motion])]
     for run in runs:
         key = csv_text([[run.key]])[:-1]
-        shown = _SCORES if on_network else ("losses", *_MOTION[:3])
+        shown = SCORES if on_network else ("losses", *_MOTION[:3])
         parts = [_number_lines(np.column_stack([getattr(run, name) for name in shown]))]
         if not on_network:
             parts.append(chain(["," * (len(names) - 1)], _number_lines(run.gradients)))

@@ -16,6 +16,7 @@ from ravine.program.symbols import Symbol, Value
 from ravine.rules import tracing
 from ravine.rules.calling import RuleError, Step, Update, call_on_arrays
 from ravine.rules.outside import Surroundings
+from ravine.rules.stand_ins import for_symbols
 from ravine.rules.tracing import Trace
 
 RULES: dict[str, "Rule"] = {}
@@ -91,7 +92,7 @@ class Rule:
         if self.takes_step:
             given["step"] = step
         if isinstance(step, Symbol):
-            return partial(tracing.for_symbols(self.function), **given)
+            return partial(for_symbols(self.function), **given)
         return partial(self.function, **given | self._whole_settings)
 
     @cached_property

@@ -55,10 +55,11 @@ def _at_most(limit: float, x: Value) -> Value:
 
 
 def exp(x: Value, tail: Value = None) -> Value:
-    e = _reduced(x, tail)
     if x.nodes.op == "negate" and tail is None:  # The same bits, and e⁻ˣ shares eˣ's series.
         k, r, _ = _reduced(Symbol(x.nodes.args[0]))
         e = Reduced(-k, -r, -r - _series(r))
+    else:
+        e = _reduced(x, tail)
     # In two steps where 2ᵏ alone may be out of range.
     half = rounded(e.k * 0.5)
     far = (1 + e.p) * apply("power_of_two", half) * apply("power_of_two", e.k - half)

@@ -16,10 +16,9 @@ from ravine.lab.views import paths
 from ravine.lab.views.network import training
 from ravine.objectives.network.data import REACH
 from ravine.objectives.objective import Floats
-from ravine.render.data import SCORE_COLUMNS, csv_text
+from ravine.render.data import SCORE_COLUMNS, SCORES, csv_text
 from ravine.rules import Rule
 
-_CURVES = ("losses", "accuracies", "held_out_losses", "held_out_accuracies")
 _SCORED_TOGETHER = 10
 
 
@@ -56,20 +55,20 @@ def csv(scene: Scene) -> str:
     rows = (
         [key, step, *scores]
         for key, run in trained(scene).items()
-        for step, scores in enumerate(np.column_stack([run[name] for name in _CURVES]).tolist())
+        for step, scores in enumerate(np.column_stack([run[name] for name in SCORES]).tolist())
     )
     return csv_text([SCORE_COLUMNS, *rows])
 
 
 def _trained(problem: Problem, rule: Rule) -> Work:
     net, cohort = training.network_of(problem), training.alone(problem, rule)
-    curves, framed = np.empty((len(_CURVES), problem.steps + 1)), frames(problem.steps)
+    curves, framed = np.empty((len(SCORES), problem.steps + 1)), frames(problem.steps)
     recent = deque([(cohort.x, cohort.state[0])], limits.CYCLE_WINDOW + 1)
     pictures, scored = [training.picture(net, problem.start)], 0
 
     def so_far(count: int, outcome: Outcome = Outcome.UNFINISHED, reason: str = "") -> Any:
         return {
-            **dict(zip(_CURVES, curves[:, :count], strict=True)),
+            **dict(zip(SCORES, curves[:, :count], strict=True)),
             "steps": count - 1,
             "outcome": outcome,
             "reason": reason,
