@@ -33,6 +33,9 @@ class Model(Objective):
         random = np.random.default_rng(seed)
         return (random.choice(40, size) for _ in itertools.count())
 
+    def batch_values(self, points, batch):
+        return np.mean((self.inputs[batch] @ points) ** 2, axis=0)
+
     def batch_gradients(self, points, batch):
         rows = self.inputs[batch]
         return 2 * rows.T @ (rows @ points) / len(rows)

@@ -108,6 +108,17 @@ def test_it_is_taken_in_its_own_batches_or_refuses_them(loss):
     np.testing.assert_allclose(grid.losses[0, 0], by_hand[-1], rtol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["least squares", "logistic", "network", "made up"])
+def test_a_batchs_gradient_is_the_slope_of_its_value(kind):
+    loss = KINDS[kind]()
+    x, batch = start_of(loss)[:, None] + 0.1, next(loss.batches(3, seed=5))
+    shifts = 1e-6 * np.eye(len(x))
+    slopes = (loss.batch_values(x + shifts, batch) - loss.batch_values(x - shifts, batch)) / 2e-6
+    np.testing.assert_allclose(loss.batch_gradients(x, batch)[:, 0], slopes, rtol=1e-5, atol=1e-7)
+    everything = np.arange(loss.example_count)
+    np.testing.assert_allclose(loss.batch_values(x, everything), loss.values(x))
+
+
 def test_its_default_settings_go_downhill(loss):
     run = ravine.run(loss, method="gd", steps=STEPS)
     assert run.losses[-1] < run.losses[0]

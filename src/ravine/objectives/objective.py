@@ -142,7 +142,11 @@ class Objective:
         return None
 
     def batches(self, size: int, seed: int) -> Iterator[Any]:
-        """For each update in turn, without end, what `batch_gradients` takes."""
+        """Without end, for each update: what `batch_values` and `batch_gradients` take."""
+        raise self._no_batches()
+
+    def batch_values(self, points: Floats, batch: Any) -> Floats:
+        """`values`, of the loss on one batch. Only a rule that takes `loss` asks for them."""
         raise self._no_batches()
 
     def batch_gradients(self, points: Floats, batch: Any) -> Floats:
@@ -153,8 +157,8 @@ class Objective:
         if not self.example_count:
             return ValueError(f"{self.name:.100} has no examples to take in batches.")
         return ValueError(
-            f"{self.name:.100} sets example_count, so it must also write batches and "
-            "batch_gradients."
+            f"{self.name:.100} sets example_count, so it must also write batches, batch_values "
+            "and batch_gradients."
         )
 
     def metrics(self, points: Floats) -> dict[str, Floats]:

@@ -97,6 +97,9 @@ class Network(Vectorised):
     def batches(self, size: int, seed: int) -> Iterator[Batch]:
         return (self.batch(step, size, seed) for step in itertools.count())
 
+    def batch_values(self, points: Floats, batch: Batch) -> Floats:
+        return self.layers.scores(points, self._training.take(batch)).losses
+
     def batch_gradients(self, points: Floats, batch: Batch) -> Floats:
         return self.layers.gradients(points, self._training.take(batch))
 

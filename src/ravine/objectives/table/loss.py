@@ -176,6 +176,9 @@ class TableLoss(Vectorised):
             for first in range(0, len(order), size):
                 yield order[first : first + size]
 
+    def batch_values(self, points: Floats, batch: Batch) -> Floats:
+        return self._layers.scores(points, self._all_rows.take(batch)).losses
+
     def batch_gradients(self, points: Floats, batch: Batch) -> Floats:
         rows = self._all_rows.take(batch)
         if self.data.logistic:
@@ -274,6 +277,9 @@ class _NearMinimum(Vectorised):
 
     def batches(self, size: int, seed: int) -> Iterator[Batch]:
         return self._whole.batches(size, seed)
+
+    def batch_values(self, points: Floats, batch: Batch) -> Floats:
+        return self._whole.batch_values(points, batch)
 
     def batch_gradients(self, points: Floats, batch: Batch) -> Floats:
         return self._whole.batch_gradients(points, batch)
