@@ -13,7 +13,12 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
 STATIC = ROOT / "src" / "ravine" / "lab" / "static"
-ENTRIES = {"lab": "main.tsx", "worker": "hosts/site/worker.ts", "offline": "hosts/site/offline.ts"}
+ENTRIES = {
+    "lab": "main.tsx",
+    "editor": "editor/codemirror.ts",
+    "worker": "hosts/site/worker.ts",
+    "offline": "hosts/site/offline.ts",
+}
 
 
 def bundle() -> None:

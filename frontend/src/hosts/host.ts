@@ -13,6 +13,8 @@ export interface Host {
   preset?: Scenario;
   /** Aborting `signal` rejects the promise, and Python drops the work. */
   ask<K extends Kind>(kind: K, request: object, signal?: AbortSignal): Promise<Answers[K]>;
+  /** Where the editor's bundle can be imported from. A saved file has none. */
+  editorAddress?(): Promise<string>;
   stored(): object;
   /** To `amend` is to make no new entry in the history. `preset` is its lesson as that opens. */
   store(scenario: Scenario, preset?: Scenario, amend?: boolean): void;
@@ -25,6 +27,16 @@ export interface Host {
 }
 
 export type Loading = { percent: number } | { failure: string; retry(): void };
+
+/** For a script that has come as data. */
+export const addressOf = (script: BlobPart) =>
+  URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+
+/** What is wrong with a rule's text. Lines count from 1. */
+export interface Mistake {
+  line: number | null;
+  reason: string;
+}
 
 /** Python said no. For a formula, `span` is the place it points at. `file` is the digest of a
  * dropped file that Python no longer has. */

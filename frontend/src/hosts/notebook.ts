@@ -1,5 +1,5 @@
 import type { Scenario } from "../model/scenario.ts";
-import { decode, type Host } from "./host.ts";
+import { addressOf, decode, type Host } from "./host.ts";
 
 const PATIENCE_MS = 4000;
 const FIRST_PAUSE_MS = 20;
@@ -60,6 +60,7 @@ export function notebookHost(model: Model): Host {
     live: true,
     ownsPage: false,
     ask: async (kind, request, signal) => decode(await replyTo(kind, request, signal)),
+    editorAddress: async () => addressOf(decode<string>(await replyTo("editor", {}))),
     stored: () => model.get("scenario"),
     store(scenario) {
       storing = true;

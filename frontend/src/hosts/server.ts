@@ -29,6 +29,8 @@ export function serverHost(): Host {
     live: true,
     ownsPage: true,
     ask: async (kind, request, signal) => decode(await post(kind, request, signal)),
+    // A browser does not try again at an address from which an import has failed.
+    editorAddress: () => Promise.resolve(`./editor.js?${Date.now()}`),
     ...storedInLink(),
   };
   return host;

@@ -5,6 +5,7 @@ import serif from "source-serif/files/source-serif-4-latin-wght-normal.woff2" wi
 };
 import controls from "./controls.css" with { type: "text" };
 import course from "./course.css" with { type: "text" };
+import editor from "./editor.css" with { type: "text" };
 import figures from "./figures.css" with { type: "text" };
 import layout from "./layout.css" with { type: "text" };
 import network from "./network.css" with { type: "text" };
@@ -16,7 +17,9 @@ const FONTS = [["Ravine Sans", latin], ["Ravine Greek", greek], ["Ravine Serif",
 
 export function styleSheet(): CSSStyleSheet {
   const sheet = new CSSStyleSheet();
-  sheet.replaceSync([page, controls, figures, panels, network, course, layout, prose].join("\n"));
+  sheet.replaceSync(
+    [page, controls, figures, panels, network, course, editor, layout, prose].join("\n"),
+  );
   return sheet;
 }
 

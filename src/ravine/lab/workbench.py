@@ -122,6 +122,8 @@ class Workbench:
                 return catalog(self.course)
             case "font":
                 return np.frombuffer(page.maths_font(), np.int8)
+            case "editor":
+                return page.bundle("editor")
             case "open" if "add" in request:
                 key = str(request.pop("add"))
                 return self.open(request | with_method(self.scene(Scenario.read(request)), key))

@@ -1,6 +1,6 @@
 import type { Catalog, Kind } from "../../model/answers.ts";
 import { omit, pick, type Scenario } from "../../model/scenario.ts";
-import { decode, type Host } from "../host.ts";
+import { addressOf, decode, type Host } from "../host.ts";
 import { storedInLink } from "../link.ts";
 import { type Saved, savedText, substance } from "../replay.ts";
 import { download, keepForOffline } from "./files.ts";
@@ -11,6 +11,7 @@ interface Site extends Saved, Omit<Start, "root"> {
   /** The lesson that a bare address opens. */
   home: string;
   worker: string;
+  editor: string;
   files: string[];
 }
 
@@ -36,10 +37,11 @@ export function siteHost(siteAsText: string): Host {
   const python = new Python(site.worker, { root, python: site.python }, (loading) => {
     host.onLoading?.(loading);
     if (loading) return;
-    // A visitor can do nothing about a failure, so its cause is for the console.
-    keepForOffline(root, site.files, siteAsText).catch((error) =>
-      console.warn("The lab could not be kept for offline use.", error)
-    );
+    // The editor may first be opened offline, so it is cached now, though not run. A visitor can
+    // do nothing about a failure, so its cause is for the console.
+    download(root, site.editor)
+      .then(() => keepForOffline(root, site.files, siteAsText))
+      .catch((error) => console.warn("The lab could not be kept for offline use.", error));
   });
 
   /** A lesson, one of its questions, or a link that was copied from either. */
@@ -96,6 +98,7 @@ export function siteHost(siteAsText: string): Host {
       const [file] = site.python.font;
       return new Int8Array(await (await download(root, file)).arrayBuffer()) as never;
     },
+    editorAddress: () => download(root, site.editor).then(addressOf),
     ...storedInLink(),
   };
   return host;

@@ -1,6 +1,6 @@
 /** The page's end of the worker. Requests wait here until Python is ready, or ready again. */
 
-import type { Loading } from "../host.ts";
+import { addressOf, type Loading } from "../host.ts";
 import { download } from "./files.ts";
 
 export interface Start {
@@ -67,8 +67,7 @@ export class Python {
     try {
       // From a blob, since a browser refuses a script to which the host gives the wrong type.
       const code = await download(this.files.root, this.workerFile);
-      const script = new Blob([code], { type: "text/javascript" });
-      this.worker = new Worker(URL.createObjectURL(script), { type: "module" });
+      this.worker = new Worker(addressOf(code), { type: "module" });
     } catch (error) {
       return this.fail((error as Error).message);
     }

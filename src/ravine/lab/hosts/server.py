@@ -48,13 +48,14 @@ class SameOriginOnly:
 
 
 def create_app(course: Course = BUILT_IN_COURSE) -> Starlette:
-    workbench, bundle = Workbench(course), page.bundle()
+    workbench = Workbench(course)
+    bundles = {f"/{name}.js": page.bundle(name) for name in ("lab", "editor")}
 
     async def index(_: Request) -> Response:
         return HTMLResponse(page.served(), headers=_HEADERS)
 
-    async def script(_: Request) -> Response:
-        return Response(bundle, headers=_HEADERS, media_type="text/javascript")
+    async def script(request: Request) -> Response:
+        return Response(bundles[request.url.path], headers=_HEADERS, media_type="text/javascript")
 
     async def api(request: Request) -> Response:
         job = Job(workbench, request.path_params["kind"], await request.body())
@@ -75,7 +76,7 @@ def create_app(course: Course = BUILT_IN_COURSE) -> Starlette:
     return Starlette(
         routes=[
             Route("/", index),
-            Route("/lab.js", script),
+            *(Route(path, script) for path in bundles),
             Route("/api/{kind}", api, methods=["POST"]),
         ],
         middleware=[

@@ -40,6 +40,7 @@ def export(course: Course, target: Path, say: Callable[[str], None] = lambda _: 
     files = _Files()
     script = files.add_text(page.bundle())
     worker = files.add_text(page.bundle("worker"))
+    editor = files.add_text(page.bundle("editor"))
     tools = Toolchain(say)
 
     def pack_python() -> dict[str, bytes]:
@@ -56,7 +57,7 @@ def export(course: Course, target: Path, say: Callable[[str], None] = lambda _: 
     parts["font"] = packing.compressed(page.maths_font())
     parts["course"] = packing.compressed(pickle.dumps(course))
     python = {name: (files.add(data), len(data)) for name, data in parts.items()}
-    site = saved | {"worker": worker, "python": python, "files": list(files)}
+    site = saved | {"worker": worker, "editor": editor, "python": python, "files": list(files)}
 
     files[folder.SERVICE_WORKER] = page.bundle("offline").encode()
     # The byte-order mark tells a browser the encoding, even if the host does not.

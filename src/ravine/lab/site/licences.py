@@ -11,6 +11,8 @@ _PARTS = {
     "Ravine": "MIT",
     "Preact, © Jason Miller": "MIT",
     "d3-array, d3-contour and internmap, © Mike Bostock": "ISC",
+    "CodeMirror and Lezer, © Marijn Haverbeke and others": "MIT",
+    "style-mod, w3c-keyname, crelt and find-cluster-break, © Marijn Haverbeke": "MIT",
     "OGL": "Unlicense",
     "The font Inter, © The Inter Project Authors": "OFL-1.1",
     "The font Source Serif, © Adobe": "OFL-1.1",
