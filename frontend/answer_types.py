@@ -80,7 +80,8 @@ def fields_of(record: Any) -> dict[str, Any]:
         return hints
     assert issubclass(record, BaseModel), f"{record} cannot be sent to the page."
     computed = {name: field.return_type for name, field in record.model_computed_fields.items()}
-    return {name: hints[name] for name in record.model_fields} | computed
+    sent = [name for name, field in record.model_fields.items() if not field.exclude]
+    return {name: hints[name] for name in sent} | computed
 
 
 def answers_in(hint: Any) -> list[Any]:

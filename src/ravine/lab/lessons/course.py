@@ -5,24 +5,24 @@ import tomllib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from ravine import checks
+from ravine.lab.lessons.exercise import Exercise, Goal
+from ravine.lab.lessons.fields import Label, one_of
 from ravine.lab.lessons.following import Follow
 from ravine.lab.lessons.lesson import (
     FREE,
     Derivation,
     Experiment,
-    Label,
     Lesson,
     Milestone,
     Passage,
     Slider,
-    one_of,
 )
 from ravine.lab.model.messages import explained
 from ravine.lab.model.scenario import Draft, Model, Notation
@@ -40,6 +40,7 @@ class Chapter(Model):
 _PARTS: dict[str, type[Model]] = {
     "sliders": Slider,
     "experiments": Experiment,
+    "exercises": Exercise,
     "milestone": Milestone,
     "derivation": Derivation,
     "follow": Follow,
@@ -58,6 +59,8 @@ _SYNONYMS = {
     "order": "lessons",
     "options": "choices",
     "correct": "right",
+    "homework": "exercises",
+    "solution": "same_as",
 }
 _EXAMPLES = {
     "version": "2",
@@ -80,6 +83,11 @@ _EXAMPLES = {
     "answer": '"It diverges."',
     "choices": '["It settles", "It diverges"]',
     "right": '"It diverges"',
+    "exercises": '[{ ask = "…?", number = 0.5 }]',
+    "same_as": '"nesterov"',
+    "goal": "{ below = 1e-6, within = 40 }",
+    "within": "40",
+    "tolerance": "0.02, for 2%",
     "of": '"loss"',
     "beside": '["loss", "speed"]',
     "derivation": '{ title = "The step limit", text = "…" }',
@@ -104,6 +112,15 @@ class Course:
 
     def get(self, name: str) -> Lesson:
         return self.lessons[one_of("lesson", self.lessons, name)]
+
+    def without_secrets(self) -> "Course":
+        """The course as students get it."""
+        lessons = dict(self.lessons)
+        for name, lesson in self.lessons.items():
+            if any(exercise.secret for exercise in lesson.exercises):
+                blanked = tuple(exercise.without_secret() for exercise in lesson.exercises)
+                lessons[name] = lesson.model_copy(update={"exercises": blanked})
+        return replace(self, lessons=lessons)
 
 
 class Heading(Model):
@@ -245,7 +262,7 @@ def _explained(fault: ErrorDetails, model: type[Model]) -> str:
     *parents, field = [part for part in fault["loc"] if isinstance(part, str)]
     if fault["type"] == "extra_forbidden":
         part = (_PARTS | {"chapters": Chapter})[parents[0]] if parents else model
-        return "There is no such field. " + _offer(field, part)
+        return "There is no such field. " + _offer(field, Goal if "goal" in parents else part)
     message = explained(fault)
     if fault["type"] == "value_error":
         return message if message.endswith((".", "?")) else f"{message}."
@@ -254,11 +271,13 @@ def _explained(fault: ErrorDetails, model: type[Model]) -> str:
 
 
 def _offer(field: str, model: type[Model]) -> str:
-    known = [name for name in model.model_fields if name != "name"]
+    known = [name for name in model.model_fields if name != "name" or model is Exercise]
     if model is Heading and field in ("title", "name"):
         return "To name the course, write `course`. A lesson begins with a line such as [bowl]."
     if model is Heading and field in Lesson.model_fields:
         return "A lesson begins with its name in brackets, as in [bowl]."
+    if model is Exercise and field in ("answer", "right"):
+        return "Give the answer as `number`, `same_as` or `goal`. Free text has none."
     if field in Heading.model_fields:
         return "Move it to the top of the file, above the first lesson."
     if field in Draft.model_fields and model in (Lesson, Experiment):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -10,67 +9,26 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    PlainSerializer,
     ValidationInfo,
     computed_field,
     model_validator,
 )
 
 from ravine import checks
-from ravine.engine.schedule import is_schedule
-from ravine.lab.lessons import prose
+from ravine.lab.lessons.exercise import Exercise
+from ravine.lab.lessons.fields import Label, Number, Prose, Question, digest, one_of, with_numbers
 from ravine.lab.lessons.following import Follow
-from ravine.lab.lessons.prose import Typeset, TypesetLabel
 from ravine.lab.model.scenario import Draft, Model
 from ravine.lab.model.wire import InTypeScript
 from ravine.lab.views.registry import PANELS
-from ravine.objectives import constant
 
 FREE = ("explore", "table")
 """The two pages on which the user chooses the loss."""
 READOUTS = ("speed", "limit")
 MAX_CHOICES = 6
+MAX_EXERCISES = 30
 _OF_THE_LOSS = ("objective", "table", "network", "parameters", "view", "stretch", "axes", "bound")
 _NUMERIC = ("lr", "momentum", "noise", "own", "parameters", "start", "view")
-
-
-def one_of(kind: str, known: Collection[str], name: str) -> str:
-    if name not in known:
-        raise ValueError(
-            f"Unknown {kind} {name!r:.60}.{checks.suggestion(name, known)} "
-            f"The {kind}s are {', '.join(known)}."
-        )
-    return name
-
-
-def _prose(text: str, info: ValidationInfo) -> Typeset:
-    # Imported here, since a site's Python has the lessons ready typeset and lacks these libraries.
-    from ravine.lab.lessons import typesetting
-
-    is_markdown = info.context and info.context["version"] >= 2
-    typeset = typesetting.markdown if is_markdown else typesetting.words_and_maths
-    return Typeset.of(text, typeset(text))
-
-
-def _label(text: str) -> TypesetLabel:
-    from ravine.lab.lessons import typesetting
-
-    nodes = typesetting.words_and_maths(re.sub(r"\n\s*\n", " ", text))
-    return TypesetLabel.of(prose.plain(nodes), nodes)
-
-
-def _numbers(value: Any) -> Any:
-    """With each text such as "1/9" worked out, in lists and tables too."""
-    if isinstance(value, list):
-        return [_numbers(item) for item in value]
-    if isinstance(value, dict):
-        return {key: item if key == "method" else _numbers(item) for key, item in value.items()}
-    if isinstance(value, str) and not is_schedule(value):
-        try:
-            return float(constant(value))
-        except (ValueError, OverflowError):
-            raise ValueError(f'{value!r:.60} is not a number, such as 0.1 or "1/9"') from None
-    return value
 
 
 def _listed(value: object) -> object:
@@ -85,7 +43,9 @@ def _path(value: object) -> object:
 
 
 def _patch(settings: dict[str, Any]) -> dict[str, Any]:
-    settings = settings | {name: _numbers(settings[name]) for name in _NUMERIC if name in settings}
+    settings = settings | {
+        name: with_numbers(settings[name]) for name in _NUMERIC if name in settings
+    }
     Draft.read(settings)
     if "lesson" in settings:
         raise ValueError("Leave out `lesson`. To use a built-in lesson, name it in `lessons`.")
@@ -94,15 +54,6 @@ def _patch(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-Prose = Annotated[
-    str,
-    Field(max_length=5000),
-    AfterValidator(_prose),
-    PlainSerializer(lambda text: text.nodes if text else [], Any),
-    InTypeScript("Text"),
-]
-Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_label)]
-Number = Annotated[float, BeforeValidator(_numbers)]
 Patch = Annotated[dict[str, Any], AfterValidator(_patch), InTypeScript("Partial<Scenario>")]
 Readout = Annotated[str, AfterValidator(partial(one_of, "readout", READOUTS))]
 Readouts = Annotated[tuple[Readout, ...], BeforeValidator(_listed)]
@@ -151,8 +102,7 @@ class Slider(Model):
         return self
 
 
-class Experiment(Model):
-    ask: Prose
+class Experiment(Question):
     change: Patch = Field(default_factory=dict)
     answer: Prose
     choices: Annotated[tuple[Label, ...], Field(max_length=MAX_CHOICES)] = ()
@@ -160,6 +110,11 @@ class Experiment(Model):
     right: Label | None = None
     readouts: Readouts = ()
     """Those that would give the answer away, and so appear once it has been run."""
+
+    @computed_field(return_type=str)  # type: ignore[prop-decorator]
+    @property
+    def key(self) -> str:
+        return digest(self.words, self.change)
 
     @model_validator(mode="after")
     def _answerable(self) -> Self:
@@ -196,6 +151,9 @@ class Lesson(Model):
     follow: Follow | None = None
     claim: Prose = ""
     experiments: Annotated[tuple[Experiment, ...], BeforeValidator(_listed)] = ()
+    exercises: Annotated[
+        tuple[Exercise, ...], Field(max_length=MAX_EXERCISES), BeforeValidator(_listed)
+    ] = ()
     sliders: Annotated[tuple[Slider, ...], BeforeValidator(_listed)] = ()
     readouts: Readouts = ()
     milestone: Milestone | None = None

@@ -10,7 +10,8 @@ from typing import Any
 from ravine.lab.kinds.listed import expand_shorthand
 from ravine.lab.lessons import LESSONS, Course, Lesson
 from ravine.lab.lessons.course import located, read
-from ravine.lab.lessons.lesson import Milestone, Slider, one_of
+from ravine.lab.lessons.fields import one_of
+from ravine.lab.lessons.lesson import Milestone, Slider
 from ravine.lab.model.attachments import Attachments, MissingFile
 from ravine.lab.model.methods import SHARED
 from ravine.lab.model.scenario import Draft
