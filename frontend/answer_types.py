@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal, NotRequired, get_args, get_origin, g
 
 from pydantic import BaseModel
 
+from ravine.lab.homework.verdict import Verdict
+from ravine.lab.homework.work import HandIn
 from ravine.lab.kinds.listed import KINDS
 from ravine.lab.kinds.table.reading import FileContents
 from ravine.lab.model.scenario import Scenario
@@ -30,6 +32,8 @@ OTHER_REQUESTS = {
     "font": Bytes,
     "columns": FileContents,
     "replay": str,
+    "check": Verdict,
+    "work": HandIn,
 }
 PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", types.NoneType: "null"}
 

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from ravine.engine.work import Work, finish, wait_for
 from ravine.lab import page
+from ravine.lab.homework import work
 from ravine.lab.kinds.listed import expand_shorthand, file_contents, kind_of
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.lessons.prose import texts_in
@@ -79,7 +80,7 @@ class Workbench:
     tabs share nothing but the cache and the files that were dropped in."""
 
     def __init__(self, course: Course = BUILT_IN_COURSE) -> None:
-        self.course = course
+        self.course = course.without_secrets()
         self.attachments = Attachments()
         self._cache = Cache()
         # Two threads that train at once spend their time handing over the interpreter's lock.
@@ -140,6 +141,8 @@ class Workbench:
                 return self.attachments.add_file(dropped.name, data)
             case "columns":
                 return file_contents(TableFile.read(request), self.attachments)
+            case "work":
+                return work.matched(work.read(str(request.get("text"))), self.course)
         raise ValueError(f"Unknown request {name!r:.40}.")
 
     def _viewing(self, name: str, scenario: Scenario, is_streamed: bool) -> Work[Reply | None]:

@@ -37,6 +37,7 @@ class _Files(dict[str, bytes]):
 def export(course: Course, target: Path, say: Callable[[str], None] = lambda _: None) -> int:
     """Writes the site, and returns the bytes of code that a visitor downloads."""
     folder.check(target)
+    course = course.without_secrets()
     files = _Files()
     script = files.add_text(page.bundle())
     worker = files.add_text(page.bundle("worker"))
