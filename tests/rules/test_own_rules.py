@@ -305,7 +305,6 @@ def test_a_counter_in_the_state_can_decide():
         (lambda x, gradient, state, lr: x - gradient(x) * (-1) ** 0.5, "complex"),
         (lambda x, gradient, state, lr: math.sqrt(state.s + gradient(x)), "needs one number"),
         (lambda x, gradient, state, lr: x - lr, "asks for no gradient"),
-        (lambda x, gradient, state, lr: x - gradient(x - gradient(x)), "asks for two"),
         (lambda x, gradient, state, lr, noise=1: x - gradient(x), "setting named 'noise'"),
         (lambda x, gradient, state, lr, nu: x - nu * gradient(x), "no default for nu"),
         (lambda x, gradient: x - gradient(x), r"must take \(x, gradient, state, lr\)"),

@@ -142,7 +142,8 @@ def judge(
     if risen.size:
         ceiling = _runaway_growth(problem, rule) * (1 + abs(problem.first_loss))
         causes[risen[end.loss[risen] > ceiling]] = Cause.RUNAWAY
-        if not rule.bounded:
+        # The test takes lr for the step size, which a rule that sees the loss may choose itself.
+        if not (rule.bounded or rule.takes_loss):
             unstable = _is_unstable(problem, rule, end.only(risen), travel[risen])
             causes[risen[unstable]] = Cause.UNSTABLE
 

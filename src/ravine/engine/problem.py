@@ -19,7 +19,7 @@ from ravine.engine.minimum import Minimum, nearby_minimum
 from ravine.objectives import Objective, resolve
 from ravine.objectives.eigen import principal_axes
 from ravine.objectives.objective import Floats
-from ravine.rules.calling import Gradient
+from ravine.rules.calling import Gradient, Oracle
 from ravine.wording import counted
 
 Progress = Callable[[int, int], None]
@@ -119,15 +119,26 @@ class Problem:
         random = np.random.default_rng(self.seed)
         return lambda count: self.noise * random.standard_normal((count, self.dimension))
 
-    def gradient_functions(self) -> Iterator[Gradient]:
-        """For each update in turn, the gradient that a rule is given: on its batch, with noise."""
+    def oracles(self) -> Iterator[Oracle]:
+        """For each update in turn, what a rule may ask. However often it asks, an update has one
+        batch and one draw of noise, and the noise is on the gradient alone."""
         objective, draw_noise = self.objective, self.noise_source()
-        gradients: Iterator[Gradient] = repeat(objective.gradients)
+        oracles: Iterator[Oracle] = repeat(Oracle(objective.gradients, objective.values))
         if self.batch_size:
             batches = objective.batches(self.batch_size, self.seed)
-            gradients = (partial(objective.batch_gradients, batch=batch) for batch in batches)
-        for gradient in gradients:
-            yield partial(_with_noise, gradient, draw_noise(1).T) if self.noise else gradient
+            oracles = (_on_batch(objective, batch) for batch in batches)
+        for oracle in oracles:
+            if self.noise:
+                yield Oracle(partial(_with_noise, oracle.gradients, draw_noise(1).T), oracle.values)
+            else:
+                yield oracle
+
+
+def _on_batch(objective: Objective, batch: object) -> Oracle:
+    return Oracle(
+        partial(objective.batch_gradients, batch=batch),
+        partial(objective.batch_values, batch=batch),
+    )
 
 
 def _with_noise(gradient: Gradient, noise: Floats, points: Floats) -> Floats:

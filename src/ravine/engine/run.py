@@ -33,6 +33,7 @@ from ravine.rules.torch_convention import in_torch_convention
 
 CONVENTIONS = ("paper", "torch")
 _VECTORS = ("positions", "velocities", "lookaheads", "gradients")
+_CURVES = ("losses", "gradient_calls", "loss_calls", "momenta")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +53,17 @@ class Run(Charted):
     positions: Numbers
     velocities: Numbers
     lookaheads: Numbers
-    """Where the next gradient is taken: the position, unless the method looks ahead."""
+    """Where the next gradient is taken: the position, unless the method looks ahead. Of an update
+    that takes several, this and the next hold the last."""
     gradients: Numbers
-    """Row k, noise included, was taken at `lookaheads[k]` for update k + 1."""
+    """Row k, noise included, was taken at `lookaheads[k]` for update k + 1. It is NaN if that
+    update took none."""
     losses: Numbers
     """For every step."""
+    gradient_calls: Steps
+    """For every step: how many gradients the rule asked for to get there."""
+    loss_calls: Steps
+    """The same for its calls of `loss`."""
     outcome: Outcome = Outcome.UNFINISHED
     _explanation: Callable[[], str] | None = None
     """None while the run is under way."""
@@ -101,6 +108,12 @@ class Run(Charted):
     @property
     def keeps_every_step(self) -> bool:
         return len(self.kept_steps) == self.steps + 1
+
+    @property
+    def has_own_call_count(self) -> bool:
+        """Whether its steps do not tell its cost: it took other than one gradient and no loss."""
+        one_each = np.array_equal(self.gradient_calls, np.arange(self.steps + 1))
+        return not one_each or bool(self.loss_calls[-1])
 
     @property
     def stopped_early(self) -> bool:
@@ -288,7 +301,7 @@ def running(
     for rows in walk(descent, pieces, measure):
         rows["velocities"] = rows["velocities"] + 0  # No negative zero.
         path.add(rows.only(*_VECTORS))
-        curves.add(rows.only("losses", "momenta", *problem.objective.metric_names))
+        curves.add(rows.only(*_CURVES, *problem.objective.metric_names))
         kept, measured = path.rows, curves.rows
         schedules = dict(descent.schedules.shared)
         if "momenta" in measured:
@@ -306,6 +319,8 @@ def running(
             lookaheads=kept["lookaheads"],
             gradients=kept["gradients"][:-1],
             losses=measured["losses"],
+            gradient_calls=measured["gradient_calls"],
+            loss_calls=measured["loss_calls"],
             _measured={} if keep is None else measured,
         )
         yield so_far

@@ -1,6 +1,6 @@
 """Call a rule's function for one update, as a plain loop would."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,102 +11,147 @@ from ravine.rules.state import RuleError, State, Zeros, call_with, make_vectors_
 Gradient = Callable[[Value], Value]
 UpdateFunction = Callable[[Value, Gradient, State], Value]
 """A rule's function with its settings filled in."""
+MOST_CALLS = 10_000
+"""Of `gradient` and `loss` together, in one update. It ends a search that would never end."""
 _FLOAT = np.dtype(float)
+
+
+class Oracle(NamedTuple):
+    """What one update may ask of the loss. Each takes points as columns."""
+
+    gradients: Callable[[Value], Value]
+    values: Callable[[Value], Value]
 
 
 class Update(NamedTuple):
     lookahead: Value
-    """Where the gradient was taken."""
+    """Where the gradient was taken. If the rule took several, this and the next are of its last.
+    If it took none, they are x and NaN."""
     gradient: Value
     x: Value
     state: Any
+    gradient_calls: int = 1
+    """This and the next count what a single run's rule asked for."""
+    loss_calls: int = 0
 
 
-class OneGradient:
-    """The `gradient` that a rule is handed. It holds the rule to one call in each update."""
+class Calls:
+    """The `gradient` and `loss` that a rule is handed in one update, for one run after another."""
 
-    def __init__(self, name: str, gradient: Gradient) -> None:
-        self._name, self._gradient = name, gradient
-        self.was_asked = False
-        self._error: Exception | None = None
-        """What the loss raised, which is not the rule's to catch or to be blamed for."""
+    def __init__(self, name: str, oracle: Oracle, x: Value, at_x: Value = None) -> None:
+        self._name, self._oracle, self._shape = name, oracle, x.shape[:1]
+        self._positions, self._known = x.T, None if at_x is None else at_x.T
+        self.lookaheads, self.gradients = x.T.copy(), np.full(x.T.shape, np.nan)
+        """A row for each run."""
+        self.begin(0)
 
-    def __call__(self, at: Value = None) -> Value:
+    def begin(self, run: int) -> None:
+        self._run = run
+        self.gradient_count = self.loss_count = 0
+        self._last_answer: Value = None
+        self.error: Exception | None = None
+        """What a call raised. The rule may not hide it, and is not blamed for the loss's errors."""
+
+    def gradient(self, at: Value = None) -> Value:
+        run = self._run
         try:
-            if at is None:
-                raise RuleError(
-                    f"{self._name} must say where it wants the gradient, as in gradient(x)."
-                )
-            if self.was_asked:
-                raise RuleError(
-                    f"{self._name} asks for two gradients in one update. A rule takes one."
-                )
-            self.was_asked = True
-            return self._gradient(at)
+            at = self._position(at, "gradient")
+            if self._known is not None and at.tobytes() == self._positions[run].tobytes():
+                g = self._known[run].copy()
+            else:
+                g = self._oracle.gradients(at[:, None]).flatten()
         except Exception as error:
-            self._error = error
+            self.error = error
             raise
+        # After a gradient that failed, keep the place where it did, and not the NaN that followed.
+        if not self.gradient_count or np.isfinite(at).all():
+            self.lookaheads[run], self.gradients[run] = at, g
+        self.gradient_count += 1
+        self._last_answer = g
+        return g
 
-    def end_update(self) -> None:
-        if self._error:
-            raise self._error
-        if not self.was_asked:
+    def loss(self, at: Value = None) -> float:
+        try:
+            value = float(self._oracle.values(self._position(at, "loss")[:, None])[0])
+        except Exception as error:
+            self.error = error
+            raise
+        self.loss_count += 1
+        self._last_answer = value
+        return value
+
+    def _position(self, at: Value, wanted: str) -> Value:
+        """Where the rule asks, once that is found to be in order."""
+        if self.gradient_count + self.loss_count >= MOST_CALLS:
+            raise self._endless_search()
+        if type(at) is np.ndarray and at.shape == self._shape and at.dtype is _FLOAT:
+            return at
+        if at is None:
             raise RuleError(
-                f"{self._name} asks for no gradient. Call gradient(x) once in each update."
+                f"{self._name} must say where it wants the {wanted}, as in {wanted}(x)."
             )
-        self.was_asked = False
+        return _as_position(at, self._shape, f"{self._name} asks for a {wanted} at")
+
+    def _endless_search(self) -> Exception:
+        if not np.isfinite(self._last_answer).all():
+            return _NoNumberError()
+        return RuleError(
+            f"{self._name} calls loss and gradient more than {MOST_CALLS:,} times in one update. "
+            "Does one of its loops never end?"
+        )
+
+
+class _NoNumberError(ArithmeticError):
+    """A search went on and on where the loss has no value. That run is over, but not a sweep."""
 
 
 def call_on_columns(
     name: str,
     function: Callable[..., Value],
-    keywords: Sequence[Mapping[str, Any]],
+    keywords: Sequence[dict[str, Any]],
     x: Value,
-    gradient: Gradient,
+    oracle: Oracle,
     attributes: Sequence[dict[str, Value]],
     at_x: Value = None,
+    *,
+    takes_loss: bool = False,
+    must_ask: bool = False,
 ) -> Update:
     """Each column of x is a run, with its own keywords and state. The state is changed in place.
 
     The rule is handed only copies, so that it may work in place. `at_x` is as in `Rule.advance`.
     """
     shape, rows = x.shape[:1], x.T.copy()
-    lookaheads = rows.copy()
-    gradients, moved = np.full((2, *rows.shape), np.nan)
-    if at_x is not None:
-        gradients[:] = at_x.T
-    as_columns = lookaheads[:, :, None]
-
-    def gradient_of_run(at: Value) -> Value:
-        if type(at) is not np.ndarray or at.shape != shape or at.dtype is not _FLOAT:
-            at = _as_position(at, shape, f"{name} asks for a gradient at")
-        if at_x is not None and at.tobytes() == lookaheads[run].tobytes():
-            return gradients[run].copy()
-        lookaheads[run] = at
-        g = gradients[run] = gradient(as_columns[run]).flatten()
-        return g
+    moved = np.full(rows.shape, np.nan)
+    calls = Calls(name, oracle, x, at_x)
 
     def zeros(_: str) -> Value:
         return np.zeros(shape).view(Zeros)
 
-    asked = OneGradient(name, gradient_of_run)
     # The other runs are over, and math.sin(inf) would raise.
     for run in np.isfinite(x).all(axis=0).nonzero()[0].tolist():
-        kept = attributes[run]
+        kept, given = attributes[run], keywords[run]
+        calls.begin(run)
+        if takes_loss:
+            given["loss"] = calls.loss
         try:
-            after = call_with(function, rows[run], asked, State(kept, zeros), keywords[run])
-        except (OverflowError, ZeroDivisionError):
+            after = call_with(function, rows[run], calls.gradient, State(kept, zeros), given)
+            if must_ask and not (calls.gradient_count or calls.error):
+                raise RuleError(
+                    f"{name} asks for no gradient in its first update. Call gradient(x)."
+                )
+        except (OverflowError, ZeroDivisionError, _NoNumberError):
             # Python's floats raise where NumPy's give no number. It ends this run, and not a sweep.
             after = moved[run]
-            if not asked.was_asked:
-                asked(x[:, run])
-        asked.end_update()
+        if calls.error and not isinstance(calls.error, _NoNumberError):
+            raise calls.error
         if type(after) is not np.ndarray or after.shape != shape or after.dtype is not _FLOAT:
             after = _as_position(after, shape, f"{name} returns")
         moved[run] = after
         make_vectors_plain(kept)
     next_x = moved.T.copy()
-    return Update(lookaheads.T, gradients.T, next_x, [next_x - x, attributes])
+    state, counts = [next_x - x, attributes], (calls.gradient_count, calls.loss_count)
+    return Update(calls.lookaheads.T, calls.gradients.T, next_x, state, *counts)
 
 
 def _as_position(value: Value, shape: tuple[int], doing: str) -> Value:

@@ -1,11 +1,10 @@
 """A rule: a function for one update, its settings, and how it is applied to many runs at once."""
 
-import copy
 import inspect
 import math
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral, Real
@@ -16,7 +15,7 @@ import numpy as np
 from ravine import checks
 from ravine.program.symbols import Value
 from ravine.rules import bytecode, tracing, traits
-from ravine.rules.calling import Gradient, Update, UpdateFunction, call_on_columns
+from ravine.rules.calling import Oracle, Update, UpdateFunction, call_on_columns
 from ravine.rules.outside import Outside, Watch
 from ravine.rules.placeholders import FLOAT, INT, LARGEST_COUNT, UntraceableError
 from ravine.rules.stand_ins import is_stand_in, stand_in
@@ -83,6 +82,11 @@ class Rule:
     @cached_property
     def takes_step(self) -> bool:
         return "step" in inspect.signature(self.function).parameters
+
+    @cached_property
+    def takes_loss(self) -> bool:
+        """A parameter named `loss` that has a default is a setting like any other."""
+        return "loss" in _keyword_parameters(self.function) and "loss" not in self.settings
 
     def with_settings(self, **given: Any) -> "Rule":
         """A copy with these settings.
@@ -155,13 +159,15 @@ class Rule:
             return None
 
     def _record(self) -> Trace:
+        if self.takes_loss:
+            raise UntraceableError("it takes the loss")
         fixed = {name: stand_in(value) for name, value in self._fixed_settings.items()}
 
         def bind(step: Value, values: Iterable[Value]) -> UpdateFunction:
             return partial(stand_in(self.function), **self._keywords(step, values), **fixed)
 
         kinds = [INT if name in self._whole_settings else FLOAT for name in self.numeric]
-        trace = tracing.trace(self.name, bind, kinds, self.velocity)
+        trace = tracing.trace(bind, kinds, self.velocity)
         # The built-in rules are known to need no precautions.
         return replace(trace, program=trace.written) if self.built_in else trace
 
@@ -225,46 +231,36 @@ class Rule:
         state: Sequence[Value],
         step: Value,
         values: Iterable[Value],
-        gradient: Gradient,
+        oracle: Oracle,
         at_x: Value = None,
     ) -> Update:
         """One update of each column of x. Without a trace, the state is changed in place.
 
-        `at_x` is `gradient(x)`, if that is known. It is used only where the rule asks at x.
+        `at_x` is the gradient at x, if that is known. It is used only where the rule asks at x.
         """
         if trace := self.trace:
             others = np.float64(step), *state, *map(np.float64, values)
             (lookahead,) = trace.lookahead(x, x, *others)
             lookahead = _shaped_like(x, lookahead)
-            g = gradient(lookahead) if at_x is None or self.looks_ahead else at_x
+            g = oracle.gradients(lookahead) if at_x is None or self.looks_ahead else at_x
             x, *state = [_shaped_like(x, part) for part in trace.update(x, g, *others)]
             return Update(lookahead, g, x, state)
         _, attributes = state
         keywords = self._for_each_run(step, values, len(attributes))
-        return call_on_columns(self.name, self.function, keywords, x, gradient, attributes, at_x)
+        # Later on it may reuse a gradient. To begin without one is a slip.
+        must_ask = step == 0 and not self.takes_loss
+        return call_on_columns(
+            self.name, self.function, keywords, x, oracle, attributes, at_x,
+            takes_loss=self.takes_loss, must_ask=must_ask,
+        )  # fmt: skip
 
     def lookahead(
         self, x: Value, state: Sequence[Value], step: Value, values: Iterable[Value]
     ) -> Value:
-        """Where the next gradient would be taken. NaN if the rule cannot go on."""
-        if self.trace:
-            return self.advance(x, state, step, values, np.ones_like).lookahead
-        asked = np.full(x.shape, np.nan)
-
-        def stop_there(at: Value) -> Value:
-            asked[:, column] = at[:, 0]
-            raise _Asked
-
-        _, attributes = state
-        values = [np.broadcast_to(value, x.shape[1]) for value in (step, *values)]
-        with self.on_trial():
-            for column in range(x.shape[1]):
-                its_step, *its_values = (value[column] for value in values)
-                kept = [None, np.array([_copied(attributes[column])])]
-                # A rule need not be ready for an update beyond the run's last.
-                with suppress(Exception, _Asked):
-                    self.advance(x[:, [column]], kept, its_step, its_values, stop_there)
-        return asked
+        """Where a traced rule would take its next gradient."""
+        assert self.trace
+        others = np.float64(step), *state, *map(np.float64, values)
+        return _shaped_like(x, self.trace.lookahead(x, x, *others)[0])
 
     @cached_property
     def looks_ahead(self) -> bool:
@@ -328,10 +324,6 @@ def _must_be_fixed_in_trace(setting: object) -> bool:
     return isinstance(setting, float) and math.isinf(setting)
 
 
-class _Asked(BaseException):
-    """Ends an update as soon as the rule has said where it wants the gradient."""
-
-
 def _shaped_like(x: Value, part: Value) -> Value:
     """A trace gives one number for what is the same in every coordinate."""
     if isinstance(part, np.ndarray) and part.shape == x.shape:
@@ -339,19 +331,19 @@ def _shaped_like(x: Value, part: Value) -> Value:
     return np.full(x.shape, part)
 
 
-def _copied(kept: dict[str, Any]) -> dict[str, Any]:
-    try:
-        return copy.deepcopy(kept)
-    except TypeError:  # It holds something like a generator, which cannot be copied.
-        return dict(kept)
+def _keyword_parameters(function: object) -> dict[str, inspect.Parameter]:
+    """Those after `state` that can be given by name."""
+    given = list(inspect.signature(function).parameters.values())[3:] if callable(function) else []
+    return {p.name: p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 
 def rule(function: Callable[..., Any]) -> Rule:
     """Make a method of a function `(x, gradient, state, lr, ...)` that returns the next x.
 
-    It calls `gradient` once, at any point. Attributes of `state` last from one update to the next,
-    and start as zeros. Its other parameters are its settings, with their defaults; one named `step`
-    gets the count of updates so far.
+    It calls `gradient` at any point, and as often as it needs. Attributes of `state` last from one
+    update to the next, and start as zeros. Its other parameters are its settings, with their
+    defaults. But one named `step` gets the count of updates so far, and one named `loss` with no
+    default gets the loss as a function of a position.
 
     >>> import ravine
     >>> @ravine.rule
@@ -361,14 +353,16 @@ def rule(function: Callable[..., Any]) -> Rule:
     [1.0, 0.5, 0.25, 0.125]
     """
     name = getattr(function, "__name__", "rule")
-    given = list(inspect.signature(function).parameters.values())[3:] if callable(function) else []
-    named = [p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    defaults = {p.name: p.default for p in named if p.name != "step"}
+    defaults = {k: p.default for k, p in _keyword_parameters(function).items() if k != "step"}
     if inspect.isfunction(function):  # A decorator's wrapper may have defaults of its own.
         outer = inspect.signature(function, follow_wrapped=False).parameters.values()
         defaults |= {
             p.name: p.default for p in outer if p.name in defaults and p.default is not p.empty
         }
+    if defaults.get("loss") is inspect.Parameter.empty:
+        del defaults["loss"]
+    if "state" in defaults and "loss" in list(inspect.signature(function).parameters)[:3]:
+        raise RuleError(f"{name} must take loss after state, as in (x, gradient, state, loss, lr).")
     if "lr" not in defaults:
         raise RuleError(f"{name} must take (x, gradient, state, lr), and then any settings.")
     if taken := sorted(TAKEN_NAMES & defaults.keys()):

@@ -16,7 +16,7 @@ import numpy as np
 from ravine.program.code import Program
 from ravine.program.expression import Node, call, lift, variable
 from ravine.program.symbols import Symbol, Value
-from ravine.rules.calling import OneGradient, Update, UpdateFunction
+from ravine.rules.calling import Update, UpdateFunction
 from ravine.rules.placeholders import (
     COUNTER,
     INT,
@@ -124,8 +124,8 @@ class _Way:
 
 
 class _Tracer:
-    def __init__(self, name: str, bind: _Bind, settings: Sequence[Kind]) -> None:
-        self.name, self.bind = name, bind
+    def __init__(self, bind: _Bind, settings: Sequence[Kind]) -> None:
+        self.bind = bind
         self.x, self.g, self.step = variable(), variable(), variable()
         self.settings = {variable(): kind for kind in settings}
         self.state_before: dict[str, Node] = defaultdict(variable)
@@ -169,6 +169,8 @@ class _Tracer:
         asked_at: list[Placeholder] = []
 
         def gradient(at: Placeholder) -> Placeholder:
+            if asked_at:
+                raise UntraceableError("it takes more than one gradient in an update")
             asked_at.append(_position(at))
             way.conditions_before_gradient = len(way.conditions)
             return Placeholder(way, Symbol(self.g), VECTOR)
@@ -184,10 +186,10 @@ class _Tracer:
         settings = [Placeholder(way, Symbol(node), kind) for node, kind in self.settings.items()]
         step = 0 if self._is_step_zero else Placeholder(way, Symbol(self.step), INT)
         update = self.bind(step, settings)
-        asked = OneGradient(self.name, gradient)
         x = Placeholder(way, Symbol(self.x), VECTOR)
-        moved = _position(call_with(update, x, asked, State(kept, zeros), {}))
-        asked.end_update()
+        moved = _position(call_with(update, x, gradient, State(kept, zeros), {}))
+        if not asked_at:
+            raise UntraceableError("it may make an update with no gradient")
         if not names_before <= kept.keys():
             raise UntraceableError  # One was deleted, and would have to read as zeros again.
         self._note_layout(kept)
@@ -258,13 +260,13 @@ def _move(x: Node, moved: Node) -> Node:
 
 
 @np.errstate(all="ignore")
-def trace(name: str, bind: _Bind, settings: Sequence[Kind], velocity: str | None) -> Trace:
+def trace(bind: _Bind, settings: Sequence[Kind], velocity: str | None) -> Trace:
     """Raises if the rule does anything that a program cannot hold.
 
     `bind` gives the rule's function for a step and the numeric settings. `velocity` names the
     attribute of the state that runs report as the velocity, in place of the move.
     """
-    tracer = _Tracer(name, bind, settings)
+    tracer = _Tracer(bind, settings)
     result = tracer.every_update()
     state = tracer.state_after(result)
     move = state[velocity] if velocity else _move(tracer.x, result.x)

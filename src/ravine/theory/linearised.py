@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ravine.program.symbols import Value
 from ravine.rules import Rule
 from ravine.rules.state import Zeros
+from ravine.rules.traits import bowl
 
 Floats = NDArray[np.float64]
 NamedState = dict[str, Value]
@@ -50,7 +51,7 @@ def _late_update(
     positions = x[None]
     packed = _packed(rule, positions, state)
     with rule.on_trial():
-        update = rule.advance(positions, packed, _LATE_STEP, settings, lambda at: curvature * at)
+        update = rule.advance(positions, packed, _LATE_STEP, settings, bowl(curvature))
     return update.x, _named(rule, update.state)
 
 

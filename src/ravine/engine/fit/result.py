@@ -35,6 +35,9 @@ class FitRun:
     losses: Floats = field(repr=False)
     excess: Floats = field(repr=False)
     """The losses less the lowest possible loss."""
+    gradient_calls: Steps = field(repr=False)
+    """How many gradients the rule had asked for. Tuning is not counted."""
+    loss_calls: Steps = field(repr=False)
 
     @classmethod
     def of(
@@ -59,6 +62,8 @@ class FitRun:
             coefficients=loss.coefficients(history.weights),
             losses=loss.lowest_loss + history.excess,
             excess=history.excess,
+            gradient_calls=history.gradient_calls,
+            loss_calls=history.loss_calls,
         )
 
     @property

@@ -62,7 +62,7 @@ class Workload:
 
     def near_the_minimum(self) -> "Workload":
         quadratic = self.loss.near_the_minimum()
-        return replace(self, gradient_source=quadratic, excess=quadratic.values)
+        return replace(self, gradient_source=quadratic, excess=self.loss.quadratic_excess)
 
     def problem(self, steps: int) -> Problem:
         size, seed = self.batches or (None, 0)
@@ -110,6 +110,8 @@ class History:
     steps: Steps = field(repr=False)
     weights: Floats = field(repr=False)
     excess: Floats = field(repr=False)
+    gradient_calls: Steps = field(repr=False)
+    loss_calls: Steps = field(repr=False)
     steps_to_target: int | None
     steps_to_settle: int | None
     overflowed: bool
@@ -137,7 +139,8 @@ def descend(
     def record(pieces: Iterable[Steps]) -> Rows:
         nonlocal arrival
         for rows in walk(_fit_descent(problem, rule), pieces, measure, done):
-            rows = rows.only("positions", "losses").take(np.isfinite(rows["losses"]))
+            rows = rows.only("positions", "losses", "gradient_calls", "loss_calls")
+            rows = rows.take(np.isfinite(rows["losses"]))
             arrival = arrival.after_steps(rows["steps"], rows["losses"], target)
             recording.add(rows)
         return recording.rows
@@ -162,6 +165,8 @@ def descend(
         steps=rows["steps"].copy(),
         weights=rows["positions"].copy(),
         excess=rows["losses"].copy(),
+        gradient_calls=rows["gradient_calls"].copy(),
+        loss_calls=rows["loss_calls"].copy(),
         steps_to_target=as_count(arrival.reached),
         steps_to_settle=as_count(settled),
         overflowed=overflowed,

@@ -1,6 +1,7 @@
 """The training loop on arrays. It serves every rule and loss; the kernels only make it faster."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ravine.engine.problem import Problem
 from ravine.objectives.objective import Floats, Mask
 from ravine.program.symbols import Value
 from ravine.rules import Rule
-from ravine.rules.calling import Update
+from ravine.rules.calling import Oracle, Update
 from ravine.rules.tracing import VELOCITY
 
 _VALUES_IN_A_PIECE = 2**14
@@ -46,7 +47,9 @@ class ArrayDescent(Descent):
         if self.x.shape[1] > 1:
             rule.check_side_by_side(self.x[:, 0])
         self.state = rule.initial_state(self.x)
-        self._gradients = problem.gradient_functions()
+        self.gradient_calls = self.loss_calls = 0
+        """How often the rule has asked for each, if there is a single run."""
+        self._oracles = problem.oracles()
         self._asks_at_x = bool(rule.trace and not rule.looks_ahead)
 
     @property
@@ -59,9 +62,11 @@ class ArrayDescent(Descent):
 
         Call it under `np.errstate`.
         """
-        gradient = next(self._gradients)
-        update = self.rule.advance(self.x, self.state, self.step, self._settings(), gradient, at_x)
+        oracle = next(self._oracles)
+        update = self.rule.advance(self.x, self.state, self.step, self._settings(), oracle, at_x)
         self.step += 1
+        self.gradient_calls += update.gradient_calls
+        self.loss_calls += update.loss_calls
         self.schedules.note_update(self.step, self.x, update.x, update.state[VELOCITY])
         self.x, self.state = update.x, update.state
         return update
@@ -93,6 +98,7 @@ class ArrayDescent(Descent):
     def rows(self, steps: Steps) -> Rows:
         positions, velocities, lookaheads, gradients = np.zeros((4, len(steps), len(self.x), 1))
         momenta = np.zeros((len(steps), 1))
+        gradient_calls, loss_calls = np.zeros((2, len(steps)), dtype=np.int64)
         count = 0
         for step in steps.tolist():
             while (is_finite := _is_finite(self.x)) and self.step < step:
@@ -100,12 +106,14 @@ class ArrayDescent(Descent):
             if not is_finite:
                 break
             positions[count], velocities[count] = self.x, self.velocity
+            gradient_calls[count], loss_calls[count] = self.gradient_calls, self.loss_calls
             if self.schedules.follows_restarts:
                 momenta[count] = self.schedules.at(step)["momentum"]
             if step < self.problem.steps:
-                lookaheads[count], gradients[count], _, _ = self.update()
+                update = self.update()
+                lookaheads[count], gradients[count] = update.lookahead, update.gradient
             else:
-                lookaheads[count] = self.rule.lookahead(self.x, self.state, step, self._settings())
+                lookaheads[count] = self._last_lookahead()
             count += 1
         rows = Rows(
             steps=steps,
@@ -113,10 +121,37 @@ class ArrayDescent(Descent):
             velocities=velocities[..., 0],
             lookaheads=lookaheads[..., 0],
             gradients=gradients[..., 0],
+            gradient_calls=gradient_calls,
+            loss_calls=loss_calls,
         )
         if self.schedules.follows_restarts:
             rows["momenta"] = momenta[:, 0]
         return rows.take(slice(count))
+
+    def _last_lookahead(self) -> Floats:
+        """Where one more update would take its gradient. Without a trace, only trying it tells."""
+        rule, x, settings = self.rule, self.x, self._settings()
+        if rule.trace:
+            return np.asarray(rule.lookahead(x, self.state, self.step, settings))
+        oracle, asked_at = next(self._oracles), np.full(x.shape, np.nan)
+
+        def gradients(at: Floats) -> Value:
+            asked_at[:] = at
+            if self.gradient_calls == self.step:
+                raise _Asked
+            return oracle.gradients(at)
+
+        # A rule need not be ready for an update beyond the run's last.
+        with rule.on_trial(), suppress(Exception, _Asked):
+            update = rule.advance(
+                x, self.state, self.step, settings, Oracle(gradients, oracle.values)
+            )
+            return np.asarray(update.lookahead)
+        return asked_at
+
+
+class _Asked(BaseException):
+    """Ends the trial of a rule that takes one gradient, as soon as it has said where."""
 
 
 def _is_finite(x: Floats) -> bool:

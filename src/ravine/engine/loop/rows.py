@@ -18,7 +18,9 @@ class Rows(dict[str, Numbers]):
 
     The row of step k has the state after k updates. Every `Descent` gives `positions`. All but
     `TableDescent` also give `velocities`, the `lookaheads` and `gradients` of the next update, and
-    `momenta` if their schedule follows restarts. `walk` adds `losses` and any other measurements.
+    `momenta` if their schedule follows restarts. `ArrayDescent` gives the `gradient_calls` and
+    `loss_calls` so far, and `walk` adds those for the others, whose rules are traced. It also adds
+    `losses` and any other measurements.
     """
 
     @property

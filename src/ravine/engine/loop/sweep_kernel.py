@@ -119,7 +119,7 @@ def _step_program(
 
     (loss,) = value(*run.x, *parameters)
     settings = [by_name[name] for name in setting_names]
-    _, _, x, state = traced_update(rule, run.x, run.state, step, settings, gradient_at)
+    _, _, x, state, *_ = traced_update(rule, run.x, run.state, step, settings, gradient_at)
     if checked:
         going = (run.updates_made == step) & can_go_on(loss, x)
         updates_made = np.where(going, step + 1, run.updates_made)

@@ -43,6 +43,8 @@ def walk(
                 rows = rows.take(slice(_count_until(~has_position)))
                 if not rows.count:
                     return
+                rows.setdefault("gradient_calls", rows["steps"])
+                rows.setdefault("loss_calls", np.zeros_like(rows["steps"]))
                 rows.update(measure(rows))
                 is_last = ~_is_finite(rows["losses"])
                 if is_done:

@@ -154,7 +154,7 @@ def check(entry: MethodEntry, start: Floats, steps: int) -> None:
             values = [None] if setting is None else schedule.expand(name, setting, steps)
             check_settings(entry.rule, **{name: max(values[:steps])})  # type: ignore[type-var]
     if not (entry.rule.built_in or entry.rule.trace):
-        trial_path(entry.rule, start[:, None], np.sin, 1)  # Does it keep to the form?
+        trial_path(entry.rule, start[:, None], 1)  # Does it keep to the form?
 
 
 def unshared(rule: Rule, problem: Problem, momentum_given: bool = False) -> dict[str, float]:

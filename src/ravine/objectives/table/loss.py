@@ -188,7 +188,7 @@ class TableLoss(Vectorised):
         return np.asarray(x.T @ rows.row_loss.slope(x @ points, rows.y[:, None]) / len(batch))
 
     def near_the_minimum(self) -> Objective:
-        """The quadratic that fits the excess loss at the minimum. Evaluating it reads no rows."""
+        """The quadratic that fits the loss at the minimum. Evaluating it reads no rows."""
         return _NearMinimum(self)
 
     def hessians(self, points: Floats) -> Floats:
@@ -266,7 +266,7 @@ class _NearMinimum(Vectorised):
         super().__init__(whole.name, whole.coordinates, whole.preset)
 
     def values(self, points: Floats) -> Floats:
-        return self._whole.quadratic_excess(points)
+        return self._whole.lowest_loss + self._whole.quadratic_excess(points)
 
     def gradients(self, points: Floats) -> Floats:
         root = self._whole.hessian_root
