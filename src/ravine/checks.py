@@ -55,7 +55,7 @@ def count(name: str, value: object) -> int:
     return int(value) if isinstance(value, Integral) else int(number)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the closest known name, or nothing if none is close."""
-    close = difflib.get_close_matches(word[:100].lower(), list(known), n=1)
+    close = difflib.get_close_matches(word[:100].lower(), list(known), n=1, cutoff=cutoff)
     return f" Did you mean {close[0]!r}?" if close else ""

@@ -1,13 +1,14 @@
 """The built-in rules, in the form that users write theirs in. η is `lr`, and μ is `momentum`.
 
-Defaults and the place of ε are PyTorch's, where it has the rule.
+Defaults and the place of ε are PyTorch's, where it has the rule. The lab offers each one's source
+to edit, so each stands alone, and keeps to the part of Python that a rule's text may use.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ravine.rules.form import built_in
+from ravine.rules.making import built_in
 
 
 @built_in("Plain descent")
@@ -83,8 +84,13 @@ def adamw(
     momentum: float = 0.9, beta2: float = 0.999, eps: float = 1e-8, weight_decay: float = 0.01,
 ) -> Any:  # fmt: skip
     """Loshchilov and Hutter (2019): x ← (1 − ηλ)·x, and then Adam's step from the gradient at x."""
-    shrunk = (1 - lr * weight_decay) * x
-    return adam.function(shrunk, lambda _: gradient(x), state, step, lr, momentum, beta2, eps)
+    g = gradient(x)
+    state.mean = momentum * state.mean + (1 - momentum) * g
+    state.squares = beta2 * state.squares + (1 - beta2) * g * g
+    state.bias1 = momentum * np.where(step == 0, 1, state.bias1)
+    state.bias2 = beta2 * np.where(step == 0, 1, state.bias2)
+    mean, squares = state.mean / (1 - state.bias1), state.squares / (1 - state.bias2)
+    return (1 - lr * weight_decay) * x - lr * mean / (np.sqrt(squares) + eps)
 
 
 @built_in("NAdam")
@@ -94,7 +100,8 @@ def nadam(
 ) -> Any:  # fmt: skip
     """Dozat (2016): Adam with the next step's mean, under μₜ = μ·(1 − ½·0.96^(tψ))."""
     g = gradient(x) + weight_decay * x
-    now, then = (momentum * (1 - 0.5 * 0.96 ** ((step + k) * momentum_decay)) for k in (1, 2))
+    now = momentum * (1 - 0.5 * 0.96 ** ((step + 1) * momentum_decay))
+    then = momentum * (1 - 0.5 * 0.96 ** ((step + 2) * momentum_decay))
     state.bias = now * np.where(step == 0, 1, state.bias)
     state.mean = momentum * state.mean + (1 - momentum) * g
     ahead = then * state.mean / (1 - then * state.bias) + (1 - now) * g / (1 - state.bias)
@@ -134,3 +141,20 @@ def schedule_free(x: Any, gradient: Any, state: Any, step: int, lr: float, momen
     state.count = 1 + state.count * np.where(lr > state.top, (state.top / lr) ** 2, 1)
     state.top = np.maximum(state.top, lr)
     return x + (state.z - x) / state.count
+
+
+@built_in("Muon")
+def muon(
+    x: Any, gradient: Any, state: Any, step: int, orthogonalise: Any,
+    lr: float = 0.1, momentum: float = 0.95, weight_decay: float = 0,
+) -> Any:  # fmt: skip
+    """Jordan et al. (2024): Nesterov's direction, orthogonalised, for each hidden matrix, and AdamW
+    for the other weights."""
+    g = gradient(x)
+    state.buffer = momentum * state.buffer + (1 - momentum) * g
+    direction = momentum * state.buffer + (1 - momentum) * g
+    state.mean = 0.9 * state.mean + 0.1 * g
+    state.squares = 0.999 * state.squares + 0.001 * g * g
+    mean, squares = state.mean / (1 - 0.9 ** (step + 1)), state.squares / (1 - 0.999 ** (step + 1))
+    move = orthogonalise(direction, mean / (np.sqrt(squares) + 1e-8))
+    return (1 - lr * weight_decay) * x - lr * move

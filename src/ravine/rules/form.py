@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,13 @@ from ravine.rules.outside import Outside, Watch
 from ravine.rules.placeholders import FLOAT, INT, LARGEST_COUNT, UntraceableError
 from ravine.rules.stand_ins import is_stand_in, stand_in
 from ravine.rules.state import RuleError
+from ravine.rules.text import TextFunction
 from ravine.rules.tracing import Trace
 
 RULES: dict[str, "Rule"] = {}
-"""The built-in rules, by name."""
+"""The built-in rules for any loss, by name."""
+ALL_RULES: dict[str, "Rule"] = {}
+"""With those that only a network takes."""
 CLASSICAL = ("gd", "heavy-ball", "nesterov")
 TAKEN_NAMES = frozenset(
     """objective method methods label start steps parameters target noise seed exact convention
@@ -66,6 +69,16 @@ class Rule:
         """A copy that is traced again when it is used."""
         return replace(self, original=None, **changes)
 
+    @property
+    def text(self) -> str | None:
+        """What it was read from, if it was given as text."""
+        return self.function.text if isinstance(self.function, TextFunction) else None
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether it is known to read and change nothing but its arguments."""
+        return self.built_in or self.text is not None
+
     @cached_property
     def numeric(self) -> tuple[str, ...]:
         """The settings that `advance` takes, in its order."""
@@ -86,7 +99,7 @@ class Rule:
     @cached_property
     def takes_loss(self) -> bool:
         """A parameter named `loss` that has a default is a setting like any other."""
-        return "loss" in _keyword_parameters(self.function) and "loss" not in self.settings
+        return "loss" in keyword_parameters(self.function) and "loss" not in self.settings
 
     def with_settings(self, **given: Any) -> "Rule":
         """A copy with these settings.
@@ -102,9 +115,7 @@ class Rule:
             hint = checks.suggestion(unknown, [*self.settings, *TAKEN_NAMES - {unknown}])
             known = ", ".join(self.settings)
             raise ValueError(f"{self.label} has no setting {unknown!r:.40}, only {known}.{hint}")
-        fixed = self.fixed | {
-            k for k, v in given.items() if k in own and _must_be_fixed_in_trace(v)
-        }
+        fixed = self.fixed | {k for k, v in given.items() if k in own and must_be_fixed_in_trace(v)}
         changed = self.untraced_copy(settings={**self.settings, **given}, fixed=fixed)
         same_trace = fixed.isdisjoint(given) and changed._whole_settings == self._whole_settings
         if same_trace:
@@ -162,9 +173,10 @@ class Rule:
         if self.takes_loss:
             raise UntraceableError("it takes the loss")
         fixed = {name: stand_in(value) for name, value in self._fixed_settings.items()}
+        function = stand_in(self.function)
 
         def bind(step: Value, values: Iterable[Value]) -> UpdateFunction:
-            return partial(stand_in(self.function), **self._keywords(step, values), **fixed)
+            return partial(function, **self._keywords(step, values), **fixed)
 
         kinds = [INT if name in self._whole_settings else FLOAT for name in self.numeric]
         trace = tracing.trace(bind, kinds, self.velocity)
@@ -185,30 +197,34 @@ class Rule:
 
     def fingerprint(self) -> Hashable:
         """For a cache. It changes with the settings, and with an edit to what the rule reads."""
-        behaviour: Hashable = None
+        behaviour: Hashable = self.text
         if self.trace:
             behaviour = self.trace.program
-        elif not self.built_in:
+        elif not self.is_self_contained:
             behaviour = Outside(self.function, self._fixed_settings).fingerprint()
         return self.name, repr(self.settings), behaviour
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         """Around a run: refuses the rule if anything that it refers to has changed meanwhile."""
-        watch = None if self.built_in else Watch(self.name, self.function, self._fixed_settings)
+        if self.is_self_contained:
+            yield
+            return
+        watch = Watch(self.name, self.function, self._fixed_settings)
         yield
-        if watch:
-            watch.check()
+        watch.check()
 
     def on_trial(self) -> AbstractContextManager[None]:
         """Around updates that are no part of a run, so that they leave no mark on one."""
-        if self.built_in or self.trace:
+        if self.is_self_contained or self.trace:
             return nullcontext()
         return Watch(self.name, self.function, self._fixed_settings).trial()
 
     def check_side_by_side(self, start: Value) -> None:
         """Refuses a rule that seeds a generator, from which runs side by side would all draw."""
-        if not (self.built_in or self.trace) and traits.is_disturbed_by_other_runs(self, start):
+        if self.is_self_contained or self.trace:
+            return
+        if traits.is_disturbed_by_other_runs(self, start):
             line = Watch(self.name, self.function, self._fixed_settings).line_that_uses("seed")
             raise RuleError(
                 f"{self.name} resets something that runs side by side would share"
@@ -315,7 +331,7 @@ class Rule:
         return next((n for n in CLASSICAL if traits.take_same_path(self, RULES[n])), None)
 
 
-def _must_be_fixed_in_trace(setting: object) -> bool:
+def must_be_fixed_in_trace(setting: object) -> bool:
     """Whether it is no schedule, and yet nothing that a float could stand for."""
     if setting is None or isinstance(setting, bool | np.bool_):
         return True
@@ -331,60 +347,7 @@ def _shaped_like(x: Value, part: Value) -> Value:
     return np.full(x.shape, part)
 
 
-def _keyword_parameters(function: object) -> dict[str, inspect.Parameter]:
+def keyword_parameters(function: object) -> dict[str, inspect.Parameter]:
     """Those after `state` that can be given by name."""
     given = list(inspect.signature(function).parameters.values())[3:] if callable(function) else []
     return {p.name: p for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-
-
-def rule(function: Callable[..., Any]) -> Rule:
-    """Make a method of a function `(x, gradient, state, lr, ...)` that returns the next x.
-
-    It calls `gradient` at any point, and as often as it needs. Attributes of `state` last from one
-    update to the next, and start as zeros. Its other parameters are its settings, with their
-    defaults. But one named `step` gets the count of updates so far, and one named `loss` with no
-    default gets the loss as a function of a position.
-
-    >>> import ravine
-    >>> @ravine.rule
-    ... def halves(x, gradient, state, lr=0.5):
-    ...     return x - lr * gradient(x)
-    >>> ravine.run("x^2/2", method=halves, steps=3).positions[:, 0].tolist()
-    [1.0, 0.5, 0.25, 0.125]
-    """
-    name = getattr(function, "__name__", "rule")
-    defaults = {k: p.default for k, p in _keyword_parameters(function).items() if k != "step"}
-    if inspect.isfunction(function):  # A decorator's wrapper may have defaults of its own.
-        outer = inspect.signature(function, follow_wrapped=False).parameters.values()
-        defaults |= {
-            p.name: p.default for p in outer if p.name in defaults and p.default is not p.empty
-        }
-    if defaults.get("loss") is inspect.Parameter.empty:
-        del defaults["loss"]
-    if "state" in defaults and "loss" in list(inspect.signature(function).parameters)[:3]:
-        raise RuleError(f"{name} must take loss after state, as in (x, gradient, state, loss, lr).")
-    if "lr" not in defaults:
-        raise RuleError(f"{name} must take (x, gradient, state, lr), and then any settings.")
-    if taken := sorted(TAKEN_NAMES & defaults.keys()):
-        raise RuleError(
-            f"{name} has a setting named {taken[0]!r}, which run, compare, sweep or fit already "
-            "has. Rename it."
-        )
-    settings = {k: None if v is inspect.Parameter.empty else v for k, v in defaults.items()}
-    fixed = frozenset(
-        key
-        for key, value in defaults.items()
-        if key not in ("lr", "momentum") and value is not inspect.Parameter.empty
-        if _must_be_fixed_in_trace(value) or not isinstance(value, Real)
-    )
-    return Rule(function, name, name, settings, fixed)
-
-
-def built_in(label: str, **fields: Any) -> Callable[[Callable[..., Any]], Rule]:
-    def register(function: Callable[..., Any]) -> Rule:
-        name = function.__name__.replace("_", "-")
-        function.__qualname__ += ".function"  # Where pickle will find it.
-        RULES[name] = replace(rule(function), name=name, label=label, built_in=True, **fields)
-        return RULES[name]
-
-    return register

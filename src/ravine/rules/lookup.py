@@ -3,11 +3,9 @@
 import re
 
 from ravine.checks import suggestion
-from ravine.rules.form import RULES, Rule, rule
-from ravine.rules.muon import MUON
+from ravine.rules.form import ALL_RULES, RULES, Rule
+from ravine.rules.making import rule
 
-ALL_RULES = {**RULES, MUON.name: MUON}
-"""The rules for any loss, and those that only a network takes."""
 Method = str | Rule
 """A built-in rule's name, or a rule."""
 
@@ -16,7 +14,7 @@ def get(method: Method) -> Rule:
     """The rule with this name, in any case and with a space or `_` for the hyphen."""
     if isinstance(method, Rule):
         # A copy is traced afresh, since what a user's function refers to may have been edited.
-        return method if method.built_in else method.untraced_copy()
+        return method if method.is_self_contained else method.untraced_copy()
     if callable(method):
         return rule(method)
     name = re.sub(r"[ _]", "-", str(method).strip().lower())

@@ -1,4 +1,4 @@
-"""Muon, the one built-in rule that needs to know which coordinates form a matrix."""
+"""What Muon needs that other rules do not: to know which coordinates form a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ravine.program.symbols import Value
-from ravine.rules.built_in import adam
-from ravine.rules.form import Rule, rule
+from ravine.rules.form import Rule
 
 _MOST_TERMS_IN_ORDER = 2**16
 """Enough for any network that the lab takes."""
@@ -17,7 +16,8 @@ _MOST_TERMS_IN_ORDER = 2**16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatrixRule(Rule):
-    """A rule with no trace, whose move has the same length for any gradient."""
+    """A rule that takes `orthogonalise`. It has no trace, and its move has the same length for any
+    gradient."""
 
     matrices: Sequence[Value] = ()
     """For each weight matrix, the place of each of its entries in x."""
@@ -27,7 +27,17 @@ class MatrixRule(Rule):
 
     @cached_property
     def _fixed_settings(self) -> dict[str, Any]:
-        return {"matrices": self.matrices}
+        return {**super()._fixed_settings, "orthogonalise": self._orthogonalise}
+
+    def _orthogonalise(self, direction: Value, elsewhere: Value) -> Value:
+        """`direction` with each hidden matrix orthogonalised, and `elsewhere` for the rest.
+
+        The factor is Liu et al.'s (2025), which gives a matrix the size of AdamW's move.
+        """
+        move = np.array(elsewhere, dtype=float)
+        for places in self.matrices:
+            move[places] = 0.2 * np.sqrt(max(places.shape)) * _orthogonalised(direction[places])
+        return move
 
 
 def _product(a: Value, b: Value) -> Value:
@@ -46,22 +56,3 @@ def _orthogonalised(matrix: Value) -> Value:
         gram = _product(matrix, matrix.T)
         matrix = 3.4445 * matrix + _product(2.0315 * _product(gram, gram) - 4.7750 * gram, matrix)
     return matrix
-
-
-def muon(
-    x: Any, gradient: Any, state: Any, step: int, lr: float = 0.1,
-    momentum: float = 0.95, weight_decay: float = 0, **layout: Any,
-) -> Any:  # fmt: skip
-    """Jordan et al. (2024): Nesterov's direction, orthogonalised, for each hidden matrix, and AdamW
-    for the rest. The factor is Liu et al.'s (2025), which lets the two share a step size."""
-    g, shrunk = gradient(x), (1 - lr * weight_decay) * x
-    moved = adam.function(shrunk, lambda _: g, state, step, lr)
-    state.buffer = momentum * state.buffer + (1 - momentum) * g
-    direction = momentum * state.buffer + (1 - momentum) * g
-    for places in layout["matrices"]:
-        size = 0.2 * np.sqrt(max(places.shape))
-        moved[places] = shrunk[places] - lr * size * _orthogonalised(direction[places])
-    return moved
-
-
-MUON = MatrixRule(muon, "muon", "Muon", rule(muon).settings, built_in=True)

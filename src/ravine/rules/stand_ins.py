@@ -19,6 +19,7 @@ import numpy as np
 
 from ravine.rules import bytecode
 from ravine.rules.placeholders import UntraceableError
+from ravine.rules.text import TextFunction
 from ravine.rules.vocabulary import FUNCTIONS
 
 _DICTIONARIES = (dict, OrderedDict, MappingProxyType)
@@ -30,6 +31,8 @@ def stand_in(value: Any) -> Any:
         return value
     if type(value) is tuple:
         return tuple(map(stand_in, value))
+    if isinstance(value, TextFunction):
+        return value.for_tracing()
     if callable(value) and isinstance(value, Hashable) and value in FUNCTIONS:
         return FUNCTIONS[value]
     return _ReadOnly(value)

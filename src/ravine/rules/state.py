@@ -43,7 +43,7 @@ class State:
         reader = here.f_back if here else None
         if reader and self._is_asking(name, reader):
             raise AttributeError(f"state.{name} has not been set.")
-        return vars(self).setdefault(name, self._make_zeros(name))
+        return read_attribute(self, name)
 
     def _is_asking(self, name: str, reader: FrameType) -> bool:
         how = bytecode.how_attribute_is_read(reader.f_code, reader.f_lasti)
@@ -64,6 +64,14 @@ class State:
             f"To ask whether it is set, write hasattr(state, {name!r})."
         )
         raise AmbiguousRead
+
+
+def read_attribute(state: State, name: str) -> Value:
+    """As `state.name` reads it."""
+    kept = vars(state)
+    if name not in kept:
+        kept[name] = state._make_zeros(name)
+    return kept[name]
 
 
 def _catchers(reader: FrameType) -> list[object]:
