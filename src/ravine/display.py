@@ -45,6 +45,7 @@ class PlotOptions(NamedTuple):
     progress: Callable[[int, int], None] | None
     log_log: bool
     bound: str | Sequence[str] | None
+    against: str | None
 
 
 class Drawn:
@@ -68,6 +69,7 @@ class Charted:
         stretch: bool = False,
         log_log: bool = False,
         bound: str | Sequence[str] | None = None,
+        against: str | None = None,
         ax: "Axes | Sequence[Axes] | None" = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> "Figure":
@@ -83,10 +85,12 @@ class Charted:
             stretch: Let the runs' view fill a "path" or "surface" panel, in place of one scale.
             log_log: Give the runs' "loss" panel logarithmic steps too, so that 1/k² is a line.
             bound: A formula in the step k, or a list of them, to draw in the runs' "loss" panel.
+            against: What the loss of runs or a fit is drawn against: "steps" or "gradient_calls".
+                By default, gradient calls if those differ from the steps, and there is no bound.
             ax: Your own axes to draw in, one for each panel. "surface" needs projection="3d".
             progress: Called with the frames of a GIF that are done, and their number.
         """
-        options = PlotOptions(path, title, panels, stretch, ax, progress, log_log, bound)
+        options = PlotOptions(path, title, panels, stretch, ax, progress, log_log, bound, against)
         figure: Figure = _renderer(_FIGURES, self)(self, options)
         return figure
 

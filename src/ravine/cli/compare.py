@@ -70,6 +70,10 @@ def compare(
         list[str] | None,
         typer.Option(metavar="FORMULA", help="Repeatable: plot a bound on the loss, as in 2/k^2."),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="AXIS", help="Plot the loss against steps or gradient-calls."),
+    ] = None,
     hidden: options.Hidden = None,
     activation: options.Activation = None,
     label_noise: options.LabelNoise = None,
@@ -88,9 +92,9 @@ def compare(
     method. Repeat it with one method to see that method at several settings.
     """
     drawing = plot_keywords(plot, title, panels)
-    if not plot and (log_log or bound):
-        raise ValueError("--log-log and --bound describe a plot: add --plot FILE.")
-    drawing |= {"stretch": stretch, "log_log": log_log, "bound": bound or None}
+    if not plot and (log_log or bound or against):
+        raise ValueError("--log-log, --bound and --against describe a plot: add --plot FILE.")
+    drawing |= {"stretch": stretch, "log_log": log_log, "bound": bound or None, "against": against}
     check_output(json, csv, plot, can_animate=True)
     names = split_commas(method)
     if loss is None:

@@ -110,10 +110,8 @@ class Run(Charted):
         return len(self.kept_steps) == self.steps + 1
 
     @property
-    def has_own_call_count(self) -> bool:
-        """Whether its steps do not tell its cost: it took other than one gradient and no loss."""
-        one_each = np.array_equal(self.gradient_calls, np.arange(self.steps + 1))
-        return not one_each or bool(self.loss_calls[-1])
+    def takes_one_gradient_a_step(self) -> bool:
+        return np.array_equal(self.gradient_calls, np.arange(self.steps + 1))
 
     @property
     def stopped_early(self) -> bool:

@@ -82,6 +82,10 @@ class FitRun:
     def loss(self) -> float:
         return float(self.losses[-1])
 
+    @property
+    def takes_one_gradient_a_step(self) -> bool:
+        return np.array_equal(self.gradient_calls, self.recorded_steps)
+
 
 @dataclass(frozen=True, eq=False)
 class RareFeature:

@@ -59,6 +59,10 @@ def _of_run(run: Run, axes: list[int]) -> Arithmetic:
             "Only what goes in and comes out is shown, because this rule's arithmetic cannot be "
             f"recorded: {run.rule.why_untraced()}."
         )
+        if not run.takes_one_gradient_a_step:
+            note += (
+                " Here g is the last gradient that it took in the update, or NaN if it took none."
+            )
         return {"method": run.key, "paper": paper, "gamma": gamma, "note": note}
     given = stepping.inputs(run)
     paper = _worked(run, run.rule, given, SYMBOLS, axes)

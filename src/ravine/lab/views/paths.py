@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from ravine.engine.fit import FitRun
 from ravine.engine.outcome import Outcome
 from ravine.engine.run import Run
 from ravine.lab.model import methods
@@ -11,6 +12,7 @@ from ravine.lab.model.scenario import Setting
 from ravine.lab.model.scene import Scene
 from ravine.lab.model.wire import Column, Columns
 from ravine.lab.views import alarms, stepping
+from ravine.render.wording.runs import calls_made
 
 
 class MethodStyle(TypedDict):
@@ -27,6 +29,13 @@ class MethodSummary(MethodStyle):
     """The settings that must not be 1."""
 
 
+class Calls(TypedDict):
+    total: str
+    """In words."""
+    gradients: Column | None
+    """The count up to each update, unless it is the number of that update."""
+
+
 class AnyRun(MethodSummary):
     steps: int
     outcome: str
@@ -37,6 +46,8 @@ class AnyRun(MethodSummary):
     max_lr: float | None
     """The stable limit for the curvature at the start, where theory gives one."""
     restarts: list[int]
+    calls: Calls | None
+    """None if it took just one gradient in each update."""
     losses: Column
 
 
@@ -78,6 +89,13 @@ def method_summaries(scene: Scene) -> dict[str, MethodSummary]:
     }
 
 
+def calls(run: Run | FitRun) -> Calls | None:
+    if not (total := calls_made(run)):
+        return None
+    counts = None if run.takes_one_gradient_a_step else run.gradient_calls.astype(float)
+    return {"total": total, "gradients": counts}
+
+
 def outlines(scene: Scene) -> list[PathRun]:
     introduced = method_summaries(scene)
     return [_outline(run, introduced[run.key], scene.axes) for run in scene.full_runs]
@@ -99,6 +117,7 @@ def _outline(run: Run, summary: MethodSummary, axes: list[int]) -> PathRun:
         "alarm": alarms.alarm(run),
         "max_lr": alarms.max_lr(run),
         "restarts": (np.flatnonzero(restarted) + 1).tolist(),
+        "calls": calls(run),
         "positions": run.positions.T[axes],
         "losses": run.losses,
         "speeds": np.append(0, np.hypot.reduce(np.abs(moves))),

@@ -59,6 +59,8 @@ def _run_record(run: FitRun) -> dict[str, Any]:
         "loss": run.loss,
         "recorded_steps": run.recorded_steps,
         "losses": run.losses,
+        "gradient_calls": run.gradient_calls,
+        "loss_calls": run.loss_calls,
     }
 
 

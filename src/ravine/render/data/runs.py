@@ -9,6 +9,11 @@ from ravine.engine.run import Run
 from ravine.render.data.formats import csv_number_lines, csv_text, json_text
 from ravine.render.data.records import own_settings_record, problem_record, setting_record
 from ravine.render.wording.metrics import names_of
+from ravine.render.wording.runs import calls_made
+
+# Not gradient_calls, which is the gradient's column for a coordinate named "calls".
+CALL_COLUMNS = ["calls_of_gradient", "calls_of_loss"]
+"""The last columns, where some run took other than one gradient a step, or the loss."""
 
 
 def runs_json(runs: Sequence[Run]) -> str:
@@ -29,6 +34,7 @@ def _record(run: Run) -> dict[str, Any]:
         "overshoots": run.overshoots,
     }
     curves = {"losses": run.losses, **run.metrics}
+    curves |= {"gradient_calls": run.gradient_calls, "loss_calls": run.loss_calls}
     if not run.objective.shows_coordinates:
         return record | curves | {"weights": run.positions[-1]}
 
@@ -51,6 +57,9 @@ def runs_csv(runs: Sequence[Run]) -> str:
     if objective.shows_coordinates:
         for quantity in ("position", "velocity", "lookahead", "gradient"):
             header += [f"{quantity}_{name}" for name in runs[0].coordinates]
+    with_calls = any(map(calls_made, runs))
+    if with_calls:
+        header += CALL_COLUMNS
 
     lines = [csv_text([header])]
     for run in runs:
@@ -58,6 +67,9 @@ def runs_csv(runs: Sequence[Run]) -> str:
         rows = csv_number_lines(np.column_stack([run.losses, *run.metrics.values()]))
         if objective.shows_coordinates:
             rows = map(",".join, zip(rows, _path_cells(run), strict=True))
+        if with_calls:
+            calls = csv_number_lines(np.column_stack([run.gradient_calls, run.loss_calls]))
+            rows = map(",".join, zip(rows, calls, strict=True))
         lines += (f"{method},{step},{row}\n" for step, row in enumerate(rows))
     return "".join(lines)
 

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ravine.display import PlotOptions
-from ravine.engine.fit import Fit, RareFeature, RareStudy
+from ravine.engine.fit import Fit, FitRun, RareFeature, RareStudy
 from ravine.engine.fit.rare import LABELS
+from ravine.engine.loop.rows import Steps
 from ravine.engine.outcome import Outcome
 from ravine.render.figures import legend, style
 from ravine.render.figures.plot import Plot
@@ -24,7 +25,9 @@ _MOST_WEIGHTS = 12
 def plot_fit(fit: Fit, options: PlotOptions) -> Figure:
     features = fit.rare.features if fit.rare else ()
     default = ["loss", "rare"] if features else ["loss"]
-    plot = Plot(options, [*default, *(rare.name for rare in features)], default)
+    calls_differ = not all(run.takes_one_gradient_a_step for run in fit.runs.values())
+    offered = [*default, *(rare.name for rare in features)]
+    plot = Plot(options, offered, default, calls_differ=calls_differ)
     shown = _chosen_features(features, plot.panel_names)
     with_losses = "loss" in plot.panel_names
     axes_needed = len(shown) + (1 if with_losses else 0)
@@ -33,10 +36,10 @@ def plot_fit(fit: Fit, options: PlotOptions) -> Figure:
         if plot.user_axes:
             _draw_in_user_axes(plot, fit, shown)
         elif not fit.rare or not shown:
-            _draw_losses(figure.subplots(), fit)
+            _draw_losses(figure.subplots(), fit, plot.is_by_calls)
         elif with_losses:
             halves = figure.add_gridspec(1, 2, width_ratios=(2, 3), wspace=0.04)
-            _draw_losses(figure.add_subfigure(halves[0]).subplots(), fit)
+            _draw_losses(figure.add_subfigure(halves[0]).subplots(), fit, plot.is_by_calls)
             _draw_rare_weights(figure.add_subfigure(halves[1]), fit.rare, shown)
         else:
             _draw_rare_weights(figure.add_subfigure(figure.add_gridspec()[0]), fit.rare, shown)
@@ -67,9 +70,9 @@ def _subtitle(fit: Fit) -> str:
 def _draw_in_user_axes(plot: Plot, fit: Fit, shown: Sequence[RareFeature]) -> None:
     free_axes = list(plot.user_axes)
     if plot.panel_names[-1] == "loss":  # "rare" before it may take any number of axes.
-        _draw_losses(free_axes.pop(), fit)
+        _draw_losses(free_axes.pop(), fit, plot.is_by_calls)
     elif "loss" in plot.panel_names:
-        _draw_losses(free_axes.pop(plot.panel_names.index("loss")), fit)
+        _draw_losses(free_axes.pop(plot.panel_names.index("loss")), fit, plot.is_by_calls)
     if fit.rare and shown:
         for axes, rare in zip(free_axes, shown, strict=True):
             _draw_weight(axes, fit.rare, rare, title_length=38)
@@ -103,13 +106,17 @@ def _draw_rare_weights(figure: SubFigure, study: RareStudy, shown: Sequence[Rare
     )
 
 
-def _draw_losses(axes: Axes, fit: Fit) -> None:
+def _draw_losses(axes: Axes, fit: Fit, is_by_calls: bool) -> None:
     """Each run's loss above the lowest possible. Heights on the axes are log10 of that."""
     runs = list(fit.runs.values())
+
+    def across(run: FitRun) -> Steps:
+        return run.gradient_calls if is_by_calls else run.recorded_steps
+
     for run, colour in coloured(runs):
         label = f"{run.label}, diverges" if run.outcome == Outcome.DIVERGED else run.label
         heights = np.log10(np.maximum(run.excess, 1e-320))
-        axes.plot(run.recorded_steps, heights, color=colour, label=label)
+        axes.plot(across(run), heights, color=colour, label=label)
     target_excess = fit.target_loss - fit.objective.lowest_loss
     if target_excess > 0:
         axes.axhline(np.log10(target_excess), color=style.MUTED, lw=1, ls="--", label="target")
@@ -121,7 +128,7 @@ def _draw_losses(axes: Axes, fit: Fit) -> None:
     axes.set_ylim(max(low, floor), max(min(high, ceiling), floor + 1))
     style.powers_of_ten(axes.yaxis)
 
-    steps_in_view = [run.recorded_steps[run.excess >= 10**floor].max(initial=1) for run in runs]
+    steps_in_view = [across(run)[run.excess >= 10**floor].max(initial=1) for run in runs]
     shortest, longest = min(steps_in_view), max(steps_in_view)
     if longest > 30 * shortest or (longest >= 10_000 and not fit.batch_size):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
@@ -130,7 +137,8 @@ def _draw_losses(axes: Axes, fit: Fit) -> None:
     axes.set_xlim(0, 1.03 * longest)
 
     batches = f"in batches of {fit.batch_size:,}" if fit.batch_size else "full batch"
-    axes.set(title=f"{fit.objective.measure} above the lowest", xlabel=f"steps, {batches}")
+    unit = "gradient calls" if is_by_calls else "steps"
+    axes.set(title=f"{fit.objective.measure} above the lowest", xlabel=f"{unit}, {batches}")
     axes.grid(axis="y")
     legend.inside(axes, axes.lines, [str(line.get_label()) for line in axes.lines])
 

@@ -27,8 +27,10 @@ class Plot:
         offered: Sequence[str],
         default: Sequence[str],
         is_of_runs: bool = False,
+        calls_differ: bool | None = None,
     ) -> None:
-        """`offered` and `default` are names of panels. Only runs can be animated."""
+        """`offered` and `default` are names of panels. Only runs can be animated. `calls_differ`
+        says whether any run's gradient calls are not its steps, and is None if none are counted."""
         self._options = options
         self.user_axes = _listed_axes(options.ax)
         """Empty where Ravine makes a slide of its own."""
@@ -42,6 +44,8 @@ class Plot:
         has_loss_chart = is_of_runs and "loss" in self.panel_names
         if (options.log_log or options.bound is not None) and not has_loss_chart:
             raise ValueError("log_log and bound are for the 'loss' panel of a run or a comparison.")
+        self.is_by_calls = _is_by_calls(options, calls_differ)
+        """Whether the loss is drawn against gradient calls."""
 
         self.is_gif = False
         if options.path is not None:
@@ -81,6 +85,21 @@ class Plot:
         else:
             style.save(self.figure, path, is_slide=not self.user_axes)
         return self.figure
+
+
+def _is_by_calls(options: PlotOptions, calls_differ: bool | None) -> bool:
+    if options.against is None:
+        return bool(calls_differ) and options.bound is None
+    if calls_differ is None:
+        raise ValueError("against is for the loss of a run, a comparison or a fit.")
+    against = str(options.against).replace("-", "_")
+    if against not in ("steps", "gradient_calls"):
+        raise ValueError(
+            f"against must be 'steps' or 'gradient_calls', not {options.against!r:.40}."
+        )
+    if against == "gradient_calls" and options.bound is not None:
+        raise ValueError("A bound is a formula in the step, so it is drawn only against steps.")
+    return against == "gradient_calls"
 
 
 def _listed_axes(ax: Axes | Sequence[Axes] | None) -> list[Axes]:

@@ -16,7 +16,8 @@ from ravine.render.palette import METHOD_COLOURS, SPEED_COLOURS, coloured
 from ravine.render.terminal.parts import as_string, plain
 from ravine.render.wording import fit as fit_wording
 from ravine.render.wording.fit import loss_text
-from ravine.wording import listing, number, printable
+from ravine.render.wording.runs import calls_made
+from ravine.wording import counted, listing, number, printable
 
 _MOST_RARE_FEATURES = 20
 
@@ -87,6 +88,9 @@ def _methods(fit: Fit) -> Iterator[RenderableType]:
     )
     if len(fit.runs) > 1:
         yield plain(fit_wording.soonest(fit.runs.values(), fit.batch_size))
+    for run in fit.runs.values():
+        if cost := calls_made(run):
+            yield plain(f"{run.label} made {cost} in {counted(run.steps, 'step')}.")
 
 
 def _conditioning(fit: Fit) -> str:

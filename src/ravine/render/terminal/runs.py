@@ -11,7 +11,7 @@ from ravine.engine.run import Run
 from ravine.render.palette import coloured
 from ravine.render.terminal.parts import as_string, heading, plain
 from ravine.render.terminal.step_tables import SHOWN_COORDINATES, StepTables
-from ravine.render.wording.runs import arrival, settings_beyond_label, target_digits
+from ravine.render.wording.runs import arrival, calls_made, settings_beyond_label, target_digits
 from ravine.wording import DIGITS, number, printable
 
 
@@ -41,5 +41,7 @@ def _summary(run: Run, colour: str) -> Group:
     if run.target is not None:
         target = number(run.target, target_digits(run.problem, DIGITS))
         sentences.append(f"Target loss {target}: {arrival(run) or 'not reached'}.")
+    if cost := calls_made(run):
+        sentences.append(f"In all: {cost}.")
     details = f"{run.reason}\n{' '.join(sentences)}".strip()
     return Group(title, Padding.indent(plain(details), 2))

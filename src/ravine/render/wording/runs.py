@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from ravine.engine.problem import Problem
 from ravine.engine.run import Run
 from ravine.rules import ALL_RULES, Rule
 from ravine.wording import counted, number, setting
+
+if TYPE_CHECKING:  # A fit loads the readers of tables.
+    from ravine.engine.fit import FitRun
 
 _MOST_START_COORDINATES = 6
 
@@ -93,6 +97,14 @@ def arrival(run: Run) -> str:
     if swings and steps_at_target < run.steps / 10:
         return f"at target only for the last {counted(steps_at_target, 'step')}"
     return f"at target from step {run.steps_to_settle:,}"
+
+
+def calls_made(run: "Run | FitRun") -> str:
+    """Such as "40 gradient calls, 95 loss calls". Empty if each step took just one gradient."""
+    gradients, losses = int(run.gradient_calls[-1]), int(run.loss_calls[-1])
+    if losses:
+        return f"{counted(gradients, 'gradient call')}, {counted(losses, 'loss call')}"
+    return "" if run.takes_one_gradient_a_step else counted(gradients, "gradient call")
 
 
 def most_moved(runs: Sequence[Run], count: int) -> list[int]:

@@ -16,7 +16,9 @@ from ravine.lab.views.code.programs import Programs, programs
 from ravine.lab.views.landscape import LossGrid, ground
 from ravine.objectives.table import TableLoss
 from ravine.render.data import csv_text
+from ravine.render.data.runs import CALL_COLUMNS
 from ravine.render.wording import fit as fit_wording
+from ravine.render.wording.runs import calls_made
 from ravine.wording import number
 
 WEIGHTS_PLOTTED = 6
@@ -79,6 +81,7 @@ def _described(scene: Scene, summary: paths.MethodSummary, run: FitRun) -> Table
         "alarm": alarms.failure(summary["label"], run.outcome, reason),
         "max_lr": None,
         "restarts": [],
+        "calls": paths.calls(run),
         "positions": run.weights.T[scene.axes],
         "losses": run.losses,
         "excess": run.excess,
@@ -185,11 +188,10 @@ def csv(scene: Scene) -> Work[str | None]:
     fitted = yield from wait_for(fits(scene))
     # With a prefix, since a column may well be called step, loss or intercept.
     names = [f"weight_{feature.name}" for feature in loss_of(scene).data.features]
-    rows = [
-        [method, step, loss, *coefficients]
-        for method, run in fitted.items()
-        for step, (loss, coefficients) in enumerate(
-            zip(run.losses.tolist(), run.coefficients.tolist(), strict=True)
-        )
-    ]
-    yield csv_text([["method", "step", "loss", "intercept", *names], *rows])
+    with_calls = any(map(calls_made, fitted.values()))
+    rows = [["method", "step", "loss", "intercept", *names, *(CALL_COLUMNS if with_calls else [])]]
+    for method, run in fitted.items():
+        for step, loss in enumerate(run.losses.tolist()):
+            calls = [run.gradient_calls[step], run.loss_calls[step]] if with_calls else []
+            rows.append([method, step, loss, *run.coefficients[step].tolist(), *calls])
+    yield csv_text(rows)

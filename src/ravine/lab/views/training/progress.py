@@ -66,6 +66,7 @@ def _described(summary: paths.MethodSummary, run: Run, pictures: dict[int, Bytes
         "alarm": alarms.training_alarm(run),
         "max_lr": None,
         "restarts": [],
+        "calls": paths.calls(run),
         "losses": run.losses,
         "metrics": run.metrics,
         "frames": list(pictures),

@@ -25,6 +25,8 @@ class _Curve(NamedTuple):
 
     steps: Steps
     values: Floats
+    across: Steps
+    """Where each step lies along the chart."""
 
 
 def draw_most_moved_coordinate(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
@@ -33,7 +35,10 @@ def draw_most_moved_coordinate(axes: Axes, scene: RunsToDraw) -> list[MovingPart
 
 
 def draw_coordinate(axes: Axes, scene: RunsToDraw, index: int) -> list[MovingPart]:
-    curves = [_Curve(run.kept_steps, as_floats(run.positions[:, index])) for run in scene.runs]
+    curves = [
+        _Curve(run.kept_steps, as_floats(run.positions[:, index]), run.kept_steps)
+        for run in scene.runs
+    ]
     moving = _draw_linear(axes, scene, curves, labels.coordinate(scene.runs[0], index))
 
     def locate(steps: Steps, positions: Numbers) -> Floats:
@@ -51,14 +56,18 @@ def draw_speeds(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
     curves = []
     for run in scene.runs:
         distances = np.linalg.norm(np.diff(as_floats(run.positions), axis=0), axis=1)
-        curves.append(_Curve(run.kept_steps, np.append(0, distances / np.diff(run.kept_steps))))
+        speeds = np.append(0, distances / np.diff(run.kept_steps))
+        curves.append(_Curve(run.kept_steps, speeds, run.kept_steps))
     return _draw_linear(axes, scene, curves, "speed\n(step length)")
 
 
 def draw_losses(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
     """On a log scale if they span a factor of ten, and with the target if a run reached it."""
     problem = scene.problem
-    curves = [_Curve(np.arange(run.steps + 1), as_floats(run.losses)) for run in scene.runs]
+    curves = [
+        _Curve(np.arange(run.steps + 1), as_floats(run.losses), scene.effort(run))
+        for run in scene.runs
+    ]
     lowest = min(np.nanmin(curve.values, initial=np.inf) for curve in curves)
     highest = max(np.nanmax(curve.values, initial=-np.inf) for curve in curves)
 
@@ -76,12 +85,13 @@ def draw_losses(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
         if base:
             name = f"loss above the minimum, {typeset_number(base, 6)}"
             target_label = f"target {typeset_number(target - base, 3)} above the minimum"
-        gaps = [_Curve(curve.steps, curve.values - base) for curve in curves]
+        gaps = [curve._replace(values=curve.values - base) for curve in curves]
         moving = _draw_logarithmic(axes, scene, gaps, name)
         target_height = np.log10(target - base)
     else:
         moving = _draw_linear(axes, scene, curves, "loss")
         target_height = target
+    axes.set_xlabel(scene.effort_name)
     draw_rates(axes, scene, is_logarithmic)
 
     low, high = axes.get_ylim()
@@ -95,7 +105,7 @@ def draw_losses(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
 def _draw_logarithmic(
     axes: Axes, scene: RunsToDraw, curves: Sequence[_Curve], name: str
 ) -> list[MovingPart]:
-    curves = [_Curve(curve.steps, np.log10(curve.values)) for curve in curves]
+    curves = [curve._replace(values=np.log10(curve.values)) for curve in curves]
     moving = _draw(axes, scene, curves, name)
     style.powers_of_ten(axes.yaxis)
     exponents = _values_to_frame(scene, curves)
@@ -115,12 +125,12 @@ def _draw_linear(
 
     low, high = _frame_despite_divergence(scene, curves)
     shortened = []
-    for steps, values in curves:
-        is_inside = (low <= values) & (values <= high)
-        shortened.append(_Curve(steps, lines.until_gone(values, is_inside)))
+    for curve in curves:
+        is_inside = (low <= curve.values) & (curve.values <= high)
+        shortened.append(curve._replace(values=lines.until_gone(curve.values, is_inside)))
     moving = _draw(axes, scene, shortened, name)
-    last_step = max(1, *(run.steps for run in scene.runs))
-    axes.set(ylim=(low, high), xlim=(-0.05 * last_step, 1.05 * last_step))
+    end = max(1, *(curve.across[-1] for curve in curves))
+    axes.set(ylim=(low, high), xlim=(-0.05 * end, 1.05 * end))
     return moving
 
 
@@ -155,7 +165,7 @@ def _draw(axes: Axes, scene: RunsToDraw, curves: Sequence[_Curve], name: str) ->
     width = 1.6 if scene.is_crowded else 2.2
     moving = []
     for (_, colour), curve in zip(scene.coloured_runs, curves, strict=True):
-        points = np.column_stack([curve.steps, style.drawable(curve.values)])
+        points = np.column_stack([curve.across, style.drawable(curve.values)])
         dotted = len(points) <= lines.FEW_STEPS
         moving.append(lines.draw_trail(axes, curve.steps, points, colour, width, dotted))
     return moving

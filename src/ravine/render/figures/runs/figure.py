@@ -22,13 +22,14 @@ def plot_runs(result: Run | Comparison, options: PlotOptions) -> Figure:
     problem = runs[0].problem
     offer = offered_panels(runs)
     default = default_panels(runs, in_user_axes=options.ax is not None)
-    plot = Plot(options, list(offer), default, is_of_runs=True)
+    calls_differ = not all(run.takes_one_gradient_a_step for run in runs)
+    plot = Plot(options, list(offer), default, is_of_runs=True, calls_differ=calls_differ)
     if "surface" in plot.panel_names and problem.dimension == 1:
         raise ValueError("A surface needs two coordinates. On one, 'path' draws the loss's curve.")
     panels = [panel for name in plot.panel_names for panel in offer[name]]
     formulas = [] if options.bound is None else options.bound
     upper = bounds(formulas, problem, [run.settings for run in runs])
-    scene = RunsToDraw(runs, options.stretch, plot.is_gif, options.log_log, upper)
+    scene = RunsToDraw(runs, options.stretch, plot.is_gif, options.log_log, upper, plot.is_by_calls)
 
     title = labels.title(problem.objective)
     subtitle = labels.subtitle(runs, with_target=not any(panel.marks_target for panel in panels))

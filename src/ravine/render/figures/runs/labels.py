@@ -14,7 +14,13 @@ from ravine.objectives import Objective
 from ravine.render.figures import captions, legend, style
 from ravine.render.figures.animation import MovingPart
 from ravine.render.palette import run_colours
-from ravine.render.wording.runs import arrival, conditions, extra_settings, main_settings
+from ravine.render.wording.runs import (
+    arrival,
+    calls_made,
+    conditions,
+    extra_settings,
+    main_settings,
+)
 from ravine.wording import typeset_formula, typeset_number
 
 _SYMBOLS = {"step size": "η", "momentum": "μ"}
@@ -97,6 +103,8 @@ def _name(run: Run, runs: Sequence[Run]) -> str:
     for name, text in extra_settings(run.rule).items():
         if text not in numbers_in_label:
             details.append(f"{name} = {text}")
+    if cost := calls_made(run):
+        details.append(cost)
 
     if not details:
         return run.label

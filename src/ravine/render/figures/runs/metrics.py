@@ -36,7 +36,7 @@ def draw_metric(axes: Axes, scene: RunsToDraw, metric: str) -> list[MovingPart]:
         for name, look in looks.items():
             values = _values(run, name)
             heights: Floats = np.log10(values) if is_logarithmic else style.drawable(values)
-            points = np.column_stack([steps.astype(float), heights])
+            points = np.column_stack([scene.effort(run).astype(float), heights])
             moving.append(draw_line(axes, steps, points, color=colour, **look))
 
     if is_logarithmic:
@@ -48,6 +48,7 @@ def draw_metric(axes: Axes, scene: RunsToDraw, metric: str) -> list[MovingPart]:
         axes.yaxis.set_major_locator(MaxNLocator(6))
         axes.yaxis.set_major_formatter("{x:.0%}")
     _label(axes, style.literal(names.title), dashes_mean="held-out" if has_held_out else None)
+    axes.set_xlabel(scene.effort_name)
     if is_loss:
         draw_rates(axes, scene, is_logarithmic)
     return moving

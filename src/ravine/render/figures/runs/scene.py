@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ravine.engine.bounds import Bound
+from ravine.engine.loop.rows import Steps
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
 from ravine.render.figures.runs.landscape import Landscape
@@ -21,6 +24,16 @@ class RunsToDraw:
     is_animated: bool
     log_log: bool
     bounds: Sequence[Bound]
+    is_by_calls: bool
+    """Whether the loss and the other metrics are drawn against gradient calls."""
+
+    @property
+    def effort_name(self) -> str:
+        return "gradient calls" if self.is_by_calls else "step"
+
+    def effort(self, run: Run) -> Steps:
+        """Where each of a run's steps lies along those charts."""
+        return run.gradient_calls if self.is_by_calls else np.arange(run.steps + 1)
 
     @property
     def problem(self) -> Problem:
