@@ -1,6 +1,8 @@
 import { useLab } from "../model/lab.ts";
 
-export function Switch({ field, label }: { field: "parts" | "torch" | "log_log"; label: string }) {
+type Switched = "parts" | "torch" | "log_log" | "by_gradient_calls";
+
+export function Switch({ field, label }: { field: Switched; label: string }) {
   const { scenario, change } = useLab();
   return (
     <label class="switch">

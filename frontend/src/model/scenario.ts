@@ -57,7 +57,14 @@ export const SHAPE = [
 ] as const;
 
 /** How the picture is looked at. No answer depends on these. */
-export const LOOKS = ["surface", "camera", "torch", "notation", "log_log"] as const;
+export const LOOKS = [
+  "surface",
+  "camera",
+  "torch",
+  "notation",
+  "log_log",
+  "by_gradient_calls",
+] as const;
 
 export function pick(scenario: Scenario, fields: readonly (keyof Scenario)[]): Patch {
   return Object.fromEntries(fields.map((field) => [field, scenario[field]]));

@@ -24,6 +24,8 @@ interface Props {
   log?: boolean;
   /** Logarithmic updates, which begin at 1. */
   logUpdates?: boolean;
+  /** Against each method's gradient calls, in place of its updates. */
+  byCalls?: boolean;
   /** Dashed curves, in the order of `DASHES`. */
   bounds?: BoundCurve[];
   /** A dashed line across the chart. */
@@ -62,26 +64,39 @@ function domainOf({ series, log, level, bounds = [] }: Props, diverged: string[]
   return exponents.map((exponent) => 10 ** Math.min(exponent, 308)) as Range;
 }
 
+/** Where a series' update lies along the chart. */
+type Along = (update: number) => number;
+
+const byUpdate: Along = (update) => update;
+
 /** At most the lowest and the highest value in each narrow column. */
-function thinned(values: Column, x: Scale, y: Scale): Point[] {
+function thinned(values: Column, along: Along, x: Scale, y: Scale): Point[] {
   const points: Point[] = [];
-  for (let from = x.domain[0], stride = 1; from < values.length; from += stride) {
-    stride = Math.ceil(1.5 / (x(from + 1) - x(from)));
-    let [low, high] = [from, from];
-    for (let i = from; i < Math.min(values.length, from + stride); i++) {
-      if (values[i] < values[low]) low = i;
-      if (values[i] > values[high]) high = i;
+  let next = 0;
+  while (next < values.length && along(next) < x.domain[0]) next++;
+  while (next < values.length) {
+    const columnEnd = x.invert(x(along(next)) + 1.5);
+    let [low, high] = [next, next];
+    for (next++; next < values.length && along(next) < columnEnd; next++) {
+      if (values[next] < values[low]) low = next;
+      if (values[next] > values[high]) high = next;
     }
     for (const i of low === high ? [low] : [Math.min(low, high), Math.max(low, high)]) {
-      points.push([x(i), clamp(y(values[i]), -3000, 3000)]);
+      points.push([x(along(i)), clamp(y(values[i]), -3000, 3000)]);
     }
   }
   return points;
 }
 
+function nearestUpdate(along: Along, place: number, steps: number): number {
+  let update = 0;
+  while (update < steps && (along(update) + along(update + 1)) / 2 <= place) update++;
+  return update;
+}
+
 /** Values against updates. What is still to come is faint, and dragging across it scrubs. */
 export function Chart(props: Props) {
-  const { label, series, log, logUpdates, bounds, level, strip } = props;
+  const { label, series, log, logUpdates, byCalls, bounds, level, strip } = props;
   const margin = MARGINS[strip ?? "whole"];
   const { scenario: { steps, updates }, runs, theme, change } = useLab();
   const diverged = runs.filter(({ outcome }) => outcome === "diverged").map(({ method }) => method);
@@ -90,19 +105,27 @@ export function Chart(props: Props) {
     width: Math.max(1, width - margin.left - margin.right),
     height: Math.max(1, outer - margin.top - margin.bottom),
   };
+  const alongs = series.map(({ method }): Along => {
+    const calls = byCalls && runs.find((run) => run.method === method)?.calls?.gradients;
+    return calls ? (update) => calls[Math.min(update, calls.length - 1)] : byUpdate;
+  });
+  /** That of the method which goes farthest. It sets the scale, and is the one that is scrubbed. */
+  const longest = alongs.reduce((a, b) => b(steps) > a(steps) ? b : a, alongs[0] ?? byUpdate);
+  const end = Math.max(1, longest(steps));
   const { x, y, lines, limits } = useMemo(() => {
     const x = logUpdates
-      ? logarithmic([1, Math.max(2, steps)], [0, size.width])
-      : linear([0, steps], [0, size.width]);
+      ? logarithmic([1, Math.max(2, end)], [0, size.width])
+      : linear([0, end], [0, size.width]);
     const y = (log ? logarithmic : linear)(domainOf(props, diverged), [size.height, 0]);
-    const lines = series.map(({ values }) => polyline(thinned(values, x, y)));
-    const limits = (bounds ?? []).map(({ values }) => polyline(thinned(values, x, y)));
+    const lines = series.map(({ values }, i) => polyline(thinned(values, alongs[i], x, y)));
+    const limits = (bounds ?? []).map(({ values }) => polyline(thinned(values, byUpdate, x, y)));
     return { x, y, lines, limits };
   }, [
     series.length,
     diverged.join(),
     ...series.map(({ values }) => values),
-    steps,
+    end,
+    byCalls,
     width,
     outer,
     log,
@@ -110,10 +133,10 @@ export function Chart(props: Props) {
     level?.value,
     bounds?.[0],
   ]);
-  const across = (update: number) => clamp(x(update), 0, size.width);
+  const across = (along: Along, update: number) => clamp(x(along(update)), 0, size.width);
 
   const scrub = usePointing(
-    ([left]) => change({ updates: clamp(Math.round(x.invert(left - margin.left)), 0, steps) }),
+    ([left]) => change({ updates: nearestUpdate(longest, x.invert(left - margin.left), steps) }),
     { fingerDrags: true },
   );
 
@@ -126,8 +149,16 @@ export function Chart(props: Props) {
         stroke-dasharray={dashed ? "4 3" : undefined}
       />
       {marks?.slice(0, 200).filter((at) =>
-        Number.isFinite(x(at) + y(values[at]))
-      ).map((at) => <circle key={at} class="touch" cx={x(at)} cy={y(values[at])} r={3} />)}
+        Number.isFinite(x(alongs[i](at)) + y(values[at]))
+      ).map((at) => (
+        <circle
+          key={at}
+          class="touch"
+          cx={x(alongs[i](at))}
+          cy={y(values[at])}
+          r={3}
+        />
+      ))}
     </g>
   ));
   return (
@@ -151,12 +182,16 @@ export function Chart(props: Props) {
             </svg>
           )}
           {updates < steps && <svg {...size} class="to-come">{drawn}</svg>}
-          <svg width={across(updates)} height={size.height}>{drawn}</svg>
-          {updates < steps && <path class="cursor" d={`M${across(updates)} 0V${size.height}`} />}
-          {series.filter(({ dashed }) => !dashed).map(({ method, values }) => {
+          {drawn.map((line, i) => (
+            <svg key={line.key} width={across(alongs[i], updates)} height={size.height}>{line}</svg>
+          ))}
+          {updates < steps && (
+            <path class="cursor" d={`M${across(longest, updates)} 0V${size.height}`} />
+          )}
+          {series.map(({ method, values, dashed }, i) => {
             const at = Math.min(updates, values.length - 1, steps);
-            if (at < x.domain[0]) return null;
-            const [left, top] = [across(at), y(values[at])];
+            if (dashed || alongs[i](at) < x.domain[0]) return null;
+            const [left, top] = [across(alongs[i], at), y(values[at])];
             const [colour, off] = [theme.line(method), top < 0 ? -1 : +(top > size.height)];
             return off
               ? (

@@ -7,11 +7,13 @@ import type { Bounds, Column, Run } from "../model/answers.ts";
 import { useDrawnLab, useLab } from "../model/lab.ts";
 import { useCoordinates, useLettering, useNotation } from "../model/notation.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { Calls, useEffort } from "./Calls.tsx";
 import { Chart, DASHES } from "./Chart.tsx";
 import { Panel } from "./Panel.tsx";
 
 export function Loss() {
   const { runs, scenario: { log_log, bound } } = useLab();
+  const { byCalls, words } = useEffort();
   const showsRate = log_log || bound.length > 0;
   const { value, error, waiting } = useAnswer("bounds", { paused: !showsRate });
   const { floor, curves }: Bounds = showsRate && value || { floor: 0, curves: [] };
@@ -35,18 +37,20 @@ export function Loss() {
       waiting={showsRate && waiting}
       tools={
         <span class="switches">
-          <small>{restarted ? "rings mark restarts" : "by update"}</small>
+          <small>{restarted && !byCalls ? "rings mark restarts" : words}</small>
           {(log || log_log) && <Switch field="log_log" label="Log-log" />}
         </span>
       }
     >
       <Chart
-        label="Each method's loss by update"
+        label={`Each method's loss ${words}`}
         series={series}
         log={log}
         logUpdates={log_log}
+        byCalls={byCalls}
         bounds={error ? undefined : curves}
       />
+      <Calls />
       {!error && curves.length > 0 && (
         <ul class="key bounds">
           {curves.map(({ label }, i) => (

@@ -5,6 +5,7 @@ import { number } from "../draw/format.ts";
 import type { Column, TrainingRun } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useAnswer } from "../model/useAnswer.ts";
+import { Calls, useEffort } from "../panels/Calls.tsx";
 import { Chart } from "../panels/Chart.tsx";
 import { MethodHeading } from "../panels/MethodHeading.tsx";
 import { Panel } from "../panels/Panel.tsx";
@@ -13,6 +14,7 @@ import { frameAt } from "./metrics.ts";
 /** The main picture of a loss that has neither coordinates to show nor a picture of its own. */
 export function LossStage() {
   const { landscape, runs } = useLab();
+  const { byCalls, words } = useEffort();
   const series = runs.map(({ method, losses }) => ({ method, values: losses }));
   const log = series.every(({ values }) => values.every((loss) => !(loss <= 0)));
   return (
@@ -22,7 +24,8 @@ export function LossStage() {
       </div>
       <div class="room">
         <div class="half picture">
-          <Chart label="Each method's loss by update" series={series} log={log} />
+          <Chart label={`Each method's loss ${words}`} {...{ series, log, byCalls }} />
+          <Calls />
         </div>
       </div>
     </div>
@@ -32,6 +35,7 @@ export function LossStage() {
 function Pair(
   { title, log, columns }: { title: string; log?: boolean; columns(run: TrainingRun): Column[] },
 ) {
+  const { byCalls, words } = useEffort();
   const series = (useLab().runs as TrainingRun[]).flatMap((run) =>
     columns(run).map((values, i) => ({ method: run.method, values, dashed: i > 0 })).filter((
       { values },
@@ -39,7 +43,8 @@ function Pair(
   );
   return (
     <Panel title={title} tools={<small>solid: training · dashed: held-out</small>}>
-      <Chart label={`${title} by update, in training and held out`} series={series} log={log} />
+      <Chart label={`${title} ${words}, in training and held out`} {...{ series, log, byCalls }} />
+      <Calls />
     </Panel>
   );
 }

@@ -23,7 +23,7 @@ const VIEWING: Record<string, (value: never, scenario: Scenario) => boolean> = {
     Array.isArray(angles) && angles.length === 2 && angles.every(Number.isFinite) &&
     angles[1] >= 5 && angles[1] <= 90,
   ...Object.fromEntries(
-    ["parts", "surface", "torch", "log_log"].map((
+    ["parts", "surface", "torch", "log_log", "by_gradient_calls"].map((
       name,
     ) => [name, (on: unknown) => typeof on === "boolean"]),
   ),

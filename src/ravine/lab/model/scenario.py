@@ -198,6 +198,8 @@ class Draft(Model):
     """The coordinates on screen."""
     log_log: bool = False
     """Whether the loss is charted against logarithmic updates."""
+    by_gradient_calls: bool = True
+    """Whether it is charted against gradient calls, where a method's differ from its updates."""
     bound: Annotated[list[Key], BeforeValidator(_listed)] = []
     """Formulas in the update k, to draw in that chart."""
     parts: bool = False

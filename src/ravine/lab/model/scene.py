@@ -27,7 +27,7 @@ from ravine.rules.muon import MatrixRule
 PROBLEM = (*LOSS, "start", "steps", "noise", "seed", "batch_size")
 RUNS = (*PROBLEM, "methods", "lr", "momentum", "own", "tuned")
 """The fields of a scenario that decide its runs."""
-_DISPLAY = {"log_log", "parts", "torch", "surface", "camera", "notation"}
+_DISPLAY = {"log_log", "by_gradient_calls", "parts", "torch", "surface", "camera", "notation"}
 _SUITING_ANY_LOSS = {"lesson", "methods", "noise", "seed", *_DISPLAY}
 # A slider waits for one piece of each method's training.
 _STEPS_IN_A_PIECE = 5

@@ -189,9 +189,10 @@ def csv(scene: Scene) -> Work[str | None]:
     # With a prefix, since a column may well be called step, loss or intercept.
     names = [f"weight_{feature.name}" for feature in loss_of(scene).data.features]
     with_calls = any(map(calls_made, fitted.values()))
-    rows = [["method", "step", "loss", "intercept", *names, *(CALL_COLUMNS if with_calls else [])]]
+    header = ["method", "step", "loss", "intercept", *names, *(CALL_COLUMNS if with_calls else [])]
+    rows = []
     for method, run in fitted.items():
         for step, loss in enumerate(run.losses.tolist()):
             calls = [run.gradient_calls[step], run.loss_calls[step]] if with_calls else []
             rows.append([method, step, loss, *run.coefficients[step].tolist(), *calls])
-    yield csv_text(rows)
+    yield csv_text([header, *rows])
