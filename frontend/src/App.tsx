@@ -1,6 +1,8 @@
 import { useEffect, useMemo, useReducer, useRef, useState } from "preact/hooks";
 import { inksOf, type Theme, useTheme } from "./draw/theme.ts";
 import { Header } from "./Header.tsx";
+import { useHomework } from "./homework/homework.ts";
+import { withoutAnswer } from "./homework/picture.ts";
 import type { Host } from "./hosts/host.ts";
 import { LessonPage } from "./LessonPage.tsx";
 import { Loading } from "./Loading.tsx";
@@ -58,7 +60,9 @@ function Workbench(
   const runs = useAnswerFor(host, catalog, "runs", latest());
   const landscape = useAnswerFor(host, catalog, "landscape", latest());
 
-  const progress = useProgress(catalog);
+  const homework = useHomework(host, catalog);
+  const progress = useProgress(catalog, homework.doneLessons());
+  session.linkable = (scenario, preset) => withoutAnswer(catalog, scenario, preset);
 
   // On a change of loss, the old picture stays whole until every part of the new one is here.
   const shown = useRef<Pick<Lab, "scenario" | "runs" | "landscape">>();
@@ -109,6 +113,7 @@ function Workbench(
     waiting,
     error,
     progress,
+    homework,
     lost: session.lost,
     lesson: lesson.free ? { ...lesson, ...shown.current.landscape.abilities.page } : lesson,
     memory: session.memoryOf(scenario.lesson),

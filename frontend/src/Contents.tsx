@@ -14,7 +14,8 @@ export function Tick() {
 
 /** The whole course by chapter, with the lessons that are done. */
 export function Contents() {
-  const { catalog, progress } = useLab();
+  const { catalog, progress, homework } = useLab();
+  const hasHomework = homework.tasks.length > 0;
   const dialog = useRef<HTMLDialogElement>(null);
   const [shown, show] = useState(false);
   const { name, order, chapters } = catalog.course;
@@ -66,9 +67,11 @@ export function Contents() {
                 ))}
               </div>
               <p class="note">
-                A lesson is done once you have run its questions. Only this browser knows.{" "}
+                A lesson is done once you have run its questions{hasHomework &&
+                  " and done its exercises"}. Only this browser knows.{" "}
                 <button type="button" class="link" onClick={progress.forget}>Start afresh</button>
                 {" "}
+                {hasHomework && "(This keeps your answers. To erase those, see Hand in.) "}
                 {progress.recall && (
                   <button type="button" class="link undo" onClick={progress.recall}>
                     Undo: bring my progress back

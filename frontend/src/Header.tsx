@@ -3,6 +3,7 @@ import { Contents, Tick } from "./Contents.tsx";
 import { IconButton } from "./controls/IconButton.tsx";
 import { Label } from "./draw/Prose.tsx";
 import { clamp } from "./draw/scale.ts";
+import { HandIn } from "./homework/HandIn.tsx";
 import { hasNavigation } from "./hosts/link.ts";
 import { tabsOf, useLab } from "./model/lab.ts";
 import { RULES } from "./model/notation.ts";
@@ -27,6 +28,7 @@ export function Header() {
       <div class="header-tools">
         <Notation />
         <TakeAway />
+        <HandIn />
         <IconButton
           icon={theme.dark ? "sun" : "moon"}
           label={theme.dark ? "Light theme" : "Dark theme"}

@@ -2,10 +2,12 @@ import { Controls } from "./controls/Controls.tsx";
 import { LossPicker } from "./controls/LossPicker.tsx";
 import { Player } from "./controls/Player.tsx";
 import { Derivation, Label, Prose } from "./draw/Prose.tsx";
+import { Questions } from "./homework/Exercises.tsx";
+import { asksForRule } from "./homework/picture.ts";
 import { partsOf } from "./kinds.tsx";
 import { type Lab, useLab } from "./model/lab.ts";
 import { Steady } from "./model/Steady.tsx";
-import { Experiments, Onward } from "./panels/Experiments.tsx";
+import { Onward } from "./panels/Experiments.tsx";
 import { Panels } from "./panels/Panels.tsx";
 import { Foot } from "./stage/Foot.tsx";
 import { Slice } from "./stage/Slice.tsx";
@@ -26,6 +28,7 @@ export function LessonPage() {
   const { Picker, Stage } = partsOf(lab);
   const classes = ["lesson", lesson.free ? "free" : "taught"];
   if (!landscape.abilities.shows_coordinates) classes.push("training");
+  if (asksForRule(lesson)) classes.push("writing");
 
   return (
     <div
@@ -47,7 +50,7 @@ export function LessonPage() {
                 </p>
               )}
             </div>
-            <Experiments />
+            <Questions />
             <Onward />
           </div>
           <div class="card bench">

@@ -9,6 +9,7 @@ import {
   identity,
   ownSettings,
   type Range,
+  type Scenario,
   type Setting,
   settingOf,
   valueAt,
@@ -145,13 +146,18 @@ export function OwnSettings() {
   );
 }
 
-function SettingSlider({ setting, ...spec }: SliderSpec) {
-  const { catalog, scenario, runs } = useLab();
+/** What the slider of this setting shows. */
+export function shownSetting(scenario: Scenario, runs: Run[], setting: string[]) {
   const [field, method, own] = setting;
-  const value = field === "own"
+  return field === "own"
     ? settingOf(scenario, method, own) ?? runs.find((run) => run.method === method)?.settings[own]
     : valueAt(scenario, setting);
-  const isParameter = field === "parameters";
+}
+
+function SettingSlider({ setting, ...spec }: SliderSpec) {
+  const { catalog, scenario, runs } = useLab();
+  const value = shownSetting(scenario, runs, setting);
+  const isParameter = setting[0] === "parameters";
   const name = setting.at(-1)!;
   const allowed = isParameter ? undefined : ALLOWED[name];
   if (value === undefined) return null;

@@ -2,7 +2,8 @@ import { useMemo, useState } from "preact/hooks";
 import { type Catalog, type Experiment, type Lesson, type Text, wordsOf } from "./answers.ts";
 import { withStorage } from "./storage.ts";
 
-/** A lesson is done once each of its questions has been run or, if it has none, once opened. */
+/** A lesson is done once its questions have been run and its exercises done. One that has neither
+ * is done once opened. */
 export interface Progress {
   isDone(lesson: Lesson): boolean;
   note(lesson: Lesson, question?: Experiment): void;
@@ -29,8 +30,9 @@ function isOf(entry: string, lesson: Lesson, question?: Experiment): boolean {
   return name === lesson.name && lettersOf(ask) === lettersOf(question.ask);
 }
 
-/** The browser remembers it, a line for each entry, under the course's name. */
-export function useProgress({ course, built_in }: Catalog): Progress {
+/** The browser remembers it, a line for each entry, under the course's name. Exercises are not
+ * among them: `answered` names the lessons whose exercises are all done. */
+export function useProgress({ course, built_in }: Catalog, answered: string[]): Progress {
   const key = `ravine-done ${course.name}`;
   const stored = () => withStorage((storage) => storage.getItem(key)?.split("\n")) ?? [];
   const [entries, setEntries] = useState(stored);
@@ -45,6 +47,10 @@ export function useProgress({ course, built_in }: Catalog): Progress {
   const add = (more: string[]) => keep([...new Set([...everyEntry(), ...more])]);
 
   function isDone(lesson: Lesson): boolean {
+    if (lesson.exercises.length) {
+      if (!answered.includes(lesson.name)) return false;
+      if (!lesson.experiments.length) return true;
+    }
     const questions = lesson.experiments.length ? lesson.experiments : [undefined];
     if (!built_in.includes(lesson.name)) {
       return questions.every((question) => entries.some((entry) => isOf(entry, lesson, question)));
@@ -67,5 +73,5 @@ export function useProgress({ course, built_in }: Catalog): Progress {
       keep([]);
     },
     recall: forgotten.length ? recall : undefined,
-  }), [entries, forgotten]);
+  }), [entries, forgotten, JSON.stringify(answered)]);
 }

@@ -1,6 +1,6 @@
 import type { Host, Refusal } from "../hosts/host.ts";
 import { LINK_OF_CHANGES } from "../hosts/link.ts";
-import { patched } from "./changes.ts";
+import { difference, patched } from "./changes.ts";
 import { playback } from "./playback.ts";
 import { fileOf, identity, omit, type Patch, type Scenario, SHAPE } from "./scenario.ts";
 
@@ -24,6 +24,9 @@ export class Session {
 
   /** A scenario whose file Python has forgotten. Your table opens it when the file is back. */
   lost?: Scenario;
+
+  /** Set by the page: the part of a scenario that the host may store. */
+  linkable = (scenario: Scenario, _preset?: Scenario) => scenario;
 
   private lesson = "";
   private move = 0;
@@ -173,7 +176,11 @@ export class Session {
   }
 
   private store(scenario: Scenario, amend?: boolean) {
-    this.host.store(scenario, this.presetOf(scenario.lesson), amend);
+    this.host.store(this.linked(scenario), this.presetOf(scenario.lesson), amend);
+  }
+
+  private linked(scenario: Scenario): Scenario {
+    return this.linkable(scenario, this.presetOf(scenario.lesson));
   }
 
   private async fetchPreset(lesson: string): Promise<Scenario> {
@@ -211,8 +218,11 @@ export class Session {
   }
 
   private edit(scenario: Scenario, gesture: number) {
+    const [before, after] = [this.linked(this.scenarioOf(scenario.lesson)!), this.linked(scenario)];
     this.put(scenario);
-    if (scenario.lesson !== this.lesson) return;
+    // An edit of only what links leave out is no step in the history.
+    const isUnlinked = after !== scenario && !Object.keys(difference(before, after)).length;
+    if (scenario.lesson !== this.lesson || isUnlinked) return;
     this.store(scenario, gesture <= this.gesture.stored);
     this.gesture.stored = Math.max(gesture, this.gesture.stored);
   }

@@ -13,8 +13,9 @@ export function readoutsOf({ lesson, memory }: Lab): string[] {
   return [lesson, ...earned].flatMap(({ readouts }) => readouts);
 }
 
-/** The lesson's questions, one at a time, to predict, run and then have explained. */
-export function Experiments() {
+/** The lesson's questions, one at a time, to predict, run and then have explained. `onward` leads
+ * from the last to the lesson's exercises. */
+export function Experiments({ onward }: { onward?: () => void }) {
   const { lesson, progress } = useLab();
   const [current, show] = useKept("current question", 0);
   const count = lesson.experiments.length;
@@ -39,14 +40,14 @@ export function Experiments() {
           ))}
         </span>
       </div>
-      <Question index={current} next={current + 1 < count ? () => show(current + 1) : undefined} />
+      <Question index={current} next={current + 1 < count ? () => show(current + 1) : onward} />
     </section>
   );
 }
 
 function Question({ index, next }: { index: number; next?: () => void }) {
   const lab = useLab();
-  const { lesson, latest, open, change, play, progress } = lab;
+  const { lesson, latest, open, change, play, progress, homework } = lab;
   const experiment = lesson.experiments[index];
   const { ask, answer, choices, right } = experiment;
   // The settings that it was run at, once it has been.
@@ -58,6 +59,7 @@ function Question({ index, next }: { index: number; next?: () => void }) {
   const explanation = useRef<HTMLDivElement>(null);
 
   async function run() {
+    if (picked) homework.predict(lesson, experiment, picked);
     const looks = pick(latest(), LOOKS);
     const asked = { lesson: lesson.name, ...looks, ...experiment.change };
     const opened = await open(asked, undefined, reveal);

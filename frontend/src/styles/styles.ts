@@ -7,6 +7,7 @@ import controls from "./controls.css" with { type: "text" };
 import course from "./course.css" with { type: "text" };
 import editor from "./editor.css" with { type: "text" };
 import figures from "./figures.css" with { type: "text" };
+import homework from "./homework.css" with { type: "text" };
 import layout from "./layout.css" with { type: "text" };
 import network from "./network.css" with { type: "text" };
 import page from "./page.css" with { type: "text" };
@@ -18,7 +19,7 @@ const FONTS = [["Ravine Sans", latin], ["Ravine Greek", greek], ["Ravine Serif",
 export function styleSheet(): CSSStyleSheet {
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(
-    [page, controls, figures, panels, network, course, editor, layout, prose].join("\n"),
+    [page, controls, figures, panels, network, course, editor, layout, homework, prose].join("\n"),
   );
   return sheet;
 }

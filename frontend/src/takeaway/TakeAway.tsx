@@ -1,6 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/IconButton.tsx";
 import { number, plural, point, setting, shorten } from "../draw/format.ts";
+import { withoutAnswer } from "../homework/picture.ts";
 import { fragmentOf } from "../hosts/link.ts";
 import { partsOf } from "../kinds.tsx";
 import { type Lab, useLab } from "../model/lab.ts";
@@ -44,9 +45,12 @@ export function captionOf(lab: Lab): Caption {
   ];
 }
 
+const fragmentFor = ({ catalog, scenario, preset }: Lab) =>
+  fragmentOf(withoutAnswer(catalog, scenario, preset), preset);
+
 /** This scenario with no navigation. An encoded address holds no quotation mark. */
-function frameOf({ scenario, preset }: Lab): string {
-  const address = new URL(`?embed${fragmentOf(scenario, preset)}`, location.href).href;
+function frameOf(lab: Lab): string {
+  const address = new URL(`?embed${fragmentFor(lab)}`, location.href).href;
   const size = 'style="width: 100%; height: 900px; border: 0"';
   const source = address.replaceAll("&", "&amp;");
   return `<iframe src="${source}" title="Ravine lab" allow="clipboard-write" ${size}></iframe>`;
@@ -99,7 +103,7 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
   const figure = (draw: typeof figureSvg | typeof figurePng) => () =>
     draw(dialog.closest(".lab")!.querySelector(".picture")!, captionOf(lab));
   const answer = (kind: "csv" | "replay") => async () => new Blob([await host.ask(kind, scenario)]);
-  const link = new URL(fragmentOf(scenario, lab.preset), location.href).href;
+  const link = new URL(fragmentFor(lab), location.href).href;
 
   const choices = [
     ["Figure (PNG)", "for a slide", save("png", figure(figurePng)), true],
@@ -129,11 +133,16 @@ function Exports({ dialog }: { dialog: HTMLElement }) {
 }
 
 function Code({ copy }: { copy(text: string): () => void }) {
-  const { scenario, label } = useLab();
+  const { scenario, label, lesson, catalog, preset } = useLab();
   const { value, error, waiting } = useAnswer("code");
   const [chosen, choose] = useState({ method: "", library: "" });
   if (!value || waiting || error) return <p class="placeholder">{error}</p>;
-  const method = chosen.method in value ? chosen.method : scenario.methods.at(-1)!;
+  // Where a student is to write a known rule, another method's code may be the answer.
+  const isAsked = lesson.exercises.some(({ kind }) => kind === "rule");
+  const withheld = isAsked ? withoutAnswer(catalog, scenario, preset).methods : [];
+  const methods = scenario.methods.filter((name) => !withheld.includes(name));
+  if (!methods.length) return <p class="note">Here only the rule that you write has code.</p>;
+  const method = methods.includes(chosen.method) ? chosen.method : methods.at(-1)!;
   const libraries = Object.keys(value[method]);
   const library = libraries.includes(chosen.library) ? chosen.library : libraries[0];
   const code = value[method][library].join(String(scenario.updates));
@@ -158,7 +167,7 @@ function Code({ copy }: { copy(text: string): () => void }) {
             value={method}
             onChange={({ currentTarget }) => choose({ method: currentTarget.value, library })}
           >
-            {scenario.methods.map((name) => <option key={name} value={name}>{label(name)}</option>)}
+            {methods.map((name) => <option key={name} value={name}>{label(name)}</option>)}
           </select>
           <button type="button" class="primary" onClick={copy(code)}>Copy code</button>
         </span>
