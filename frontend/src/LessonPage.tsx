@@ -28,7 +28,7 @@ export function LessonPage() {
   const { Picker, Stage } = partsOf(lab);
   const classes = ["lesson", lesson.free ? "free" : "taught"];
   if (!landscape.abilities.shows_coordinates) classes.push("training");
-  if (asksForRule(lesson)) classes.push("writing");
+  if (asksForRule(lesson)) classes.push("coding");
 
   return (
     <div
