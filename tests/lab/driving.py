@@ -116,6 +116,16 @@ def run_question(scope, index=0, prediction=None):
     button(question, "Run it").click()
 
 
+def hand_in(page, name, folder):
+    """Saves the student's file in this folder, and leaves the dialog open."""
+    button(page, "Hand in").click()
+    page.get_by_label("Your name").fill(name)
+    with page.expect_download() as started:
+        button(page, "Save my file").click()
+    started.value.save_as(file := folder / started.value.suggested_filename)
+    return file
+
+
 def position(scope, method):
     """Where the legend says that a method stands on a curve."""
     return scope.locator(f".legend [data-method={method}] data")
