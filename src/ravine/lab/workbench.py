@@ -15,6 +15,8 @@ from pydantic import Field
 from ravine.engine.work import Work, finish, wait_for
 from ravine.lab import page
 from ravine.lab.homework import work
+from ravine.lab.homework.checking import Checker
+from ravine.lab.homework.verdict import Verdict
 from ravine.lab.kinds.listed import expand_shorthand, file_contents, kind_of
 from ravine.lab.lessons import BUILT_IN_COURSE, Course
 from ravine.lab.lessons.prose import texts_in
@@ -42,6 +44,12 @@ _VIEWS_UNDER_WAY = 4
 class DroppedFile(Model):
     name: str = Field(max_length=255)
     base64: str
+
+
+class _ToCheck(Model):
+    lesson: str
+    exercise: str
+    answer: work.Answer
 
 
 class _SavedScene(Model):
@@ -141,9 +149,19 @@ class Workbench:
                 return self.attachments.add_file(dropped.name, data)
             case "columns":
                 return file_contents(TableFile.read(request), self.attachments)
+            case "check":
+                return self._verdict(_ToCheck.read(request))
             case "work":
                 return work.matched(work.read(str(request.get("text"))), self.course)
         raise ValueError(f"Unknown request {name!r:.40}.")
+
+    def _verdict(self, asked: _ToCheck) -> Verdict:
+        lesson = self.course.get(asked.lesson)
+        exercise = next((one for one in lesson.exercises if one.key == asked.exercise), None)
+        if not exercise:
+            raise ValueError("This exercise has changed. Reload the page.")
+        scene = opened({"lesson": lesson.name}, self.attachments, self.course)
+        return Checker(exercise, lesson, scene).check(asked.answer, may_tell=not exercise.secret)
 
     def _viewing(self, name: str, scenario: Scenario, is_streamed: bool) -> Work[Reply | None]:
         view, scene = VIEWS[name], self.scene(scenario)

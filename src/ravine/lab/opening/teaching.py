@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ravine.lab.homework.vetting import vet
 from ravine.lab.kinds.listed import expand_shorthand
 from ravine.lab.lessons import LESSONS, Course, Lesson
 from ravine.lab.lessons.course import located, read
@@ -98,7 +99,9 @@ def checked_lesson(lesson: Lesson, file: str) -> Lesson:
         with located(file, lesson.name, f"sliders[{number}].range"):
             _check_range(slider, scene)
         sliders.append(slider)
-    return lesson.model_copy(update={"sliders": (*sliders,), "experiments": (*experiments,)})
+    lesson = lesson.model_copy(update={"sliders": (*sliders,), "experiments": (*experiments,)})
+    vet(lesson, scene, file)
+    return lesson
 
 
 def _as_opened(settings: dict[str, Any], scene: Scene) -> dict[str, Any]:
@@ -187,8 +190,9 @@ def _connected(slider: Slider, scene: Scene) -> Slider:
 def _check_effect(slider: Slider, lesson: Lesson, scenes: list[Scene]) -> None:
     """Refuses a slider that changes nothing, in the lesson or in any of its questions."""
     name = slider.setting[0]
-    # In the panel of methods a student can add one that takes the setting.
-    if name in SHARED and "methods" not in lesson.panels:
+    # A student can write a method that takes the setting, or add one in the panel of methods.
+    can_add = "methods" in lesson.panels or any(one.rule for one in lesson.exercises)
+    if name in SHARED and not can_add:
         if not any(_takes_shared(name, scene) for scene in scenes):
             raise ValueError(
                 f"No method here takes the shared {name}: each has none, has its own or is tuned. "

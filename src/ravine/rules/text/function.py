@@ -20,7 +20,7 @@ MAX_FURTHER_WORK_IN_RUN = 2_000_000
 """Beyond each update's free work. An operation counts once more for each 100 coordinates."""
 _MOST_WORK_IN_TRACE = 4_000
 """Over all the ways through its `if`s. Past this, a trace would take longer than it saves."""
-_WORK_SO_FAR = "_work"
+WORK_SO_FAR = "_work"
 """Its name in the state, which no text can use."""
 
 
@@ -111,8 +111,8 @@ def _count_towards_run(frame: Frame, line: int) -> None:
         return
     kept = vars(frame.state)
     further = (frame.work - FREE_WORK_IN_UPDATE) * (1 + frame.size // 100)
-    kept[_WORK_SO_FAR] = kept.get(_WORK_SO_FAR, 0) + further
-    if kept[_WORK_SO_FAR] > MAX_FURTHER_WORK_IN_RUN:
+    kept[WORK_SO_FAR] = kept.get(WORK_SO_FAR, 0) + further
+    if kept[WORK_SO_FAR] > MAX_FURTHER_WORK_IN_RUN:
         raise RuleTextError(
             "The rule is past the limit on the work of one run. Give its loops fewer rounds, or "
             "take fewer steps.",

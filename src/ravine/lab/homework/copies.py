@@ -1,0 +1,133 @@
+"""Tells a rule that finds the minimum from one that was told where it is.
+
+A rule that has met a goal is tried on copies of the problem, in which such knowledge is no help.
+Rounding differs there, and a chaotic path magnifies that, so no copy must meet the goal itself.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ravine.engine.problem import Problem
+from ravine.lab.homework.effort import Effort, MeteredDescent
+from ravine.objectives.objective import Floats
+from ravine.rules import Rule
+from ravine.rules.calling import Oracle
+
+_NUDGES = (0.037, 0.11, 0.31, 0.83)
+"""As shares of the way that is left. None is round, so that no even stride makes up for it."""
+_NUDGES_TRIED = 2
+_SPARE_UPDATES = 3
+_UPDATES_BELOW = 3
+
+
+def fields_of(problem: Problem) -> dict[str, Any]:
+    return {field.name: getattr(problem, field.name) for field in fields(Problem)}
+
+
+@dataclass(frozen=True, eq=False)
+class Disguised(Problem):
+    """The same problem, mirrored, with its coordinates in another order, and moved."""
+
+    @cached_property
+    def _shift(self) -> Floats:
+        size = max(1, np.abs(self.start).max())
+        return size * np.resize([1.7, -2.9, 2.3], self.dimension)[:, None]
+
+    def disguised(self, x: Floats) -> Floats:
+        return self._shift - np.roll(x, 1, axis=0)
+
+    def revealed(self, x: Floats) -> Floats:
+        return np.roll(self._shift - x, -1, axis=0)
+
+    def oracles(self) -> Iterator[Oracle]:
+        return map(self._behind_disguise, super().oracles())
+
+    def _behind_disguise(self, oracle: Oracle) -> Oracle:
+        return Oracle(
+            lambda x: -np.roll(oracle.gradients(self.revealed(x)), 1, axis=0),
+            lambda x: oracle.values(self.revealed(x)),
+        )
+
+
+@dataclass(frozen=True)
+class Success:
+    """A rule's run, up to the update from which its loss stays below the goal."""
+
+    problem: Problem
+    rule: Rule
+    positions: Floats
+    """A column for the start, and for each update."""
+    below: float
+    effort: Effort
+
+    @property
+    def updates(self) -> int:
+        return int(self.positions.shape[1] - 1)
+
+    def holds_when_moved(self, within: int) -> bool:
+        """Whether it needs to know neither where the origin is, nor which axis is which."""
+        copy = Disguised(**fields_of(self.problem))
+        return self._moves_alike(copy) or self._arrives_in(copy, within)
+
+    def _moves_alike(self, copy: Disguised) -> bool:
+        """It is put back on its path before each update, so that rounding cannot build up."""
+        descent = MeteredDescent(copy, self.rule, self.effort)
+        path = copy.disguised(self.positions)
+        rounding = 1e-13 * np.abs(path).max()
+        for step in range(self.updates):
+            before, after = path[:, [step]], path[:, [step + 1]]
+            descent.x = before
+            missed_by = np.abs(descent.update().x - after).max()
+            if not missed_by <= 1e-5 * np.abs(after - before).max() + rounding:
+                return False
+        return True
+
+    def _arrives_in(self, copy: Disguised, within: int) -> bool:
+        """For a rule that looks at x, as with weight decay, but does not owe its success to it."""
+        descent = MeteredDescent(copy, self.rule, self.effort)
+        descent.x = copy.disguised(self.positions[:, :1])
+        while descent.step < within and np.isfinite(descent.x).all():
+            descent.update()
+        return self._is_below(copy.revealed(descent.x))
+
+    def holds_when_nudged(self) -> bool:
+        """Whether it makes up for any one of several pushes, given twice the time.
+
+        A rule that walks off known distances misses by as much as it was pushed. A push comes at
+        the start, or else half way, by when a chaotic run has chosen its valley.
+        """
+        end = self.positions[:, -1:]
+        distances = np.abs(self.positions - end).max(axis=0)
+        half_way = int(np.flatnonzero(distances >= distances[0] / 2)[-1])
+        deadline = 2 * self.updates - half_way + _SPARE_UPDATES
+        pushes = []
+        for step in dict.fromkeys([half_way, 0]):
+            way = self.positions[:, [step]] - end
+            for sign in (1, -1):
+                # A push tells nothing if the goal is wide enough to be met in spite of it.
+                telling = [
+                    sign * n * way for n in _NUDGES if not self._is_below(end + sign * n * way)
+                ]
+                pushes += [(step, push) for push in telling[:_NUDGES_TRIED]]
+        return not pushes or any(self._recovers(step, push, deadline) for step, push in pushes)
+
+    def _recovers(self, step: int, push: Floats, deadline: int) -> bool:
+        last = min(deadline + _UPDATES_BELOW - 1, self.problem.steps)
+        descent = MeteredDescent(self.problem, self.rule, self.effort)
+        streak = 0
+        while descent.step < last and np.isfinite(descent.x).all():
+            if descent.step == step:
+                descent.x = descent.x + push
+            descent.update()
+            streak = streak + 1 if descent.step > step and self._is_below(descent.x) else 0
+            if streak == _UPDATES_BELOW:
+                return True
+        return False
+
+    def _is_below(self, x: Floats) -> bool:
+        with np.errstate(all="ignore"):
+            return bool(self.problem.objective.values(x)[0] < self.below)

@@ -1,0 +1,156 @@
+"""Whether a student's rule is the one that was asked for, and if not, where the two part."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravine.engine.problem import Problem
+from ravine.lab.homework import trials
+from ravine.lab.homework.effort import Effort
+from ravine.lab.homework.slips import name_of, slips
+from ravine.lab.homework.trials import Path, Trial
+from ravine.lab.homework.verdict import Verdict, right, wrong
+from ravine.objectives.objective import Floats
+from ravine.rules import RULES, Rule
+from ravine.wording import typeset_formula, typeset_number
+
+WORK_IN_UPDATE = 500
+"""On average."""
+_PLAIN_TO_SEE = 1e-3
+_MOST_COORDINATES_SHOWN = 5
+
+
+class Attempt(NamedTuple):
+    """Both rules on one trial."""
+
+    trial: Trial
+    settings: dict[str, Any]
+    path: Path
+    models_path: Path
+
+    @property
+    def agrees(self) -> bool:
+        return self.path.equals(self.models_path)
+
+
+def check(rule: Rule, model: Rule, on_screen: list[Trial]) -> Verdict:
+    """A mistake that stops the rule from running raises ValueError."""
+    attempts = _attempts(rule, model, [*on_screen, *trials.elsewhere()])
+    failed = [attempt for attempt in attempts if not attempt.agrees]
+    if not failed:
+        theirs = name_of(model) if model.built_in else "the rule that was asked for"
+        return right(
+            f"Right. Yours takes the same path as {theirs}, on other losses and settings too."
+        )
+    visible = [one for one in failed if one.path.differs_from(one.models_path, _PLAIN_TO_SEE).any()]
+    shown = (visible or failed)[0]
+    sentences = [_parting(shown, model), _remark(rule, model, attempts)]
+    if not shown.trial.is_on_screen:
+        sentences.insert(0, _setting_of(shown))
+        if on_screen and attempts[0].agrees:
+            sentences.insert(0, "It is right on this loss at these settings, but not on all.")
+    return wrong(" ".join(filter(None, sentences)))
+
+
+def try_out(rule: Rule, on_screen: list[Trial]) -> None:
+    """Raises what `check` would, with no model to give away."""
+    chosen = [*on_screen, *trials.elsewhere()]
+    effort = _effort_for(chosen)
+    for trial in chosen:
+        settings, _ = trials.settings_for(trial, rule, RULES["heavy-ball"])
+        trials.path_of(rule, settings, trial.problem, effort)
+
+
+def can_be_compared(model: Rule) -> bool:
+    """Whether its path is certain for long enough to show what it carries between updates."""
+    attempts = _attempts(model, model, trials.elsewhere())
+    return max(len(attempt.models_path.positions) for attempt in attempts) > 3
+
+
+def _effort_for(chosen: list[Trial]) -> Effort:
+    return Effort(WORK_IN_UPDATE * sum(trial.problem.steps for trial in chosen))
+
+
+def _attempts(rule: Rule, model: Rule, chosen: list[Trial]) -> list[Attempt]:
+    effort = _effort_for(chosen)
+    attempts = []
+    for trial in chosen:
+        own, models = trials.settings_for(trial, rule, model)
+        models_path = _known_path(model, tuple(models.items()), trial.problem)
+        path = trials.path_of(rule, own, trial.problem, effort)
+        attempts.append(Attempt(trial, own, path, models_path))
+    return attempts
+
+
+@lru_cache(maxsize=1024)
+def _known_path(rule: Rule, settings: tuple[tuple[str, Any], ...], problem: Problem) -> Path:
+    return trials.certain_path(rule, dict(settings), problem)
+
+
+def _setting_of(attempt: Attempt) -> str:
+    problem = attempt.trial.problem
+    settings = ", ".join(f"{name} = {value}" for name, value in _shown(attempt.settings).items())
+    loss = typeset_formula(problem.objective.name)
+    return f"Take the loss {loss} from {_point(problem.start)}, with {settings}."
+
+
+def _shown(settings: dict[str, Any]) -> dict[str, str]:
+    return {k: typeset_number(v) if isinstance(v, float) else str(v) for k, v in settings.items()}
+
+
+def _parting(attempt: Attempt, model: Rule) -> str:
+    ours, theirs = attempt.path, attempt.models_path
+    update = int(ours.differs_from(theirs).argmax())
+    both = f"Yours and {name_of(model)}'s" if model.built_in else "Yours and the one asked for"
+    agreement = {1: "", 2: " agree at update 1, and"}.get(
+        update, f" agree up to update {update - 1}, and"
+    )
+    if not np.isfinite(ours.positions[update]).all():
+        how = "yours gives no number there. Does it divide by 0?"
+        how += " `step` is 0 in the first update." * (update == 1)
+    elif not np.allclose(ours.lookaheads[update], theirs.lookaheads[update], rtol=1e-6, atol=0):
+        yours, its = _told_apart(ours.lookaheads[update], theirs.lookaheads[update])
+        how = f"you took the gradient at {yours}, and it takes it at {its}."
+    else:
+        yours, its = _told_apart(ours.positions[update], theirs.positions[update])
+        how = f"from the same gradient you moved to {yours}, and it moves to {its}."
+    return f"{both}{agreement} part at update {update}: {how}"
+
+
+def _told_apart(a: Floats, b: Floats) -> tuple[str, str]:
+    """With as many digits as it takes."""
+    if len(a) > _MOST_COORDINATES_SHOWN:
+        axis = int(np.abs(a - b).argmax())
+        first, second = _told_apart(a[[axis]], b[[axis]])
+        return f"{first} in coordinate {axis + 1}", second
+    digits = next((n for n in range(4, 17) if _point(a, n - 1) != _point(b, n - 1)), 17)
+    return _point(a, digits), _point(b, digits)
+
+
+def _point(x: Floats, digits: int = 4) -> str:
+    numbers = ", ".join(typeset_number(value, digits) for value in x)
+    return numbers if len(x) == 1 else f"({numbers})"
+
+
+def _remark(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
+    """Names the slip, if it is a well-known one."""
+    for remark, slip in slips(model):
+        if all(_is_like(rule, slip, one) for one in attempts if not one.trial.is_on_screen):
+            return remark
+    if model.uses_momentum and _ignores_momentum(rule, model, attempts[-1]):
+        return "Yours does not follow the momentum. Take a parameter `momentum`, and use it."
+    return ""
+
+
+def _is_like(rule: Rule, slip: Rule, attempt: Attempt) -> bool:
+    _, settings = trials.settings_for(attempt.trial, rule, slip)
+    return attempt.path.equals(_known_path(slip, tuple(settings.items()), attempt.trial.problem))
+
+
+def _ignores_momentum(rule: Rule, model: Rule, attempt: Attempt) -> bool:
+    other = attempt.trial._replace(momentum=attempt.trial.momentum / 2)
+    if not np.isfinite(attempt.path.positions).all() or attempt.agrees:
+        return False
+    settings, _ = trials.settings_for(other, rule, model)
+    return trials.path_of(rule, settings, other.problem, Effort()).equals(attempt.path)
