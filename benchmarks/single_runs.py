@@ -1,7 +1,8 @@
 """`ravine.run` against the loop that one would write by hand.
 
-Both take Nesterov steps and keep every position and loss. Times are of the processor. The first
-call includes reading the formula and any compiling. The others are the least of some repeats.
+Both take Nesterov steps, or in the last two rows those of a backtracking line search, and keep
+every position and loss. Times are of the processor. The first call includes reading the formula and
+any compiling. The others are the least of some repeats.
 """
 
 import time
@@ -86,17 +87,34 @@ def with_ravine(objective, start):
     return ravine.run(objective, start=start, lr=LR, momentum=MOMENTUM, steps=STEPS).losses[-1]
 
 
+def backtracking(x, gradient, state, loss, lr=1.0):
+    g, here, t = gradient(x), loss(x), lr
+    while not loss(x - t * g) <= here - 1e-4 * t * (g @ g):
+        t = t / 2
+    return x - t * g
+
+
+def search_by_hand(loss, start):
+    x, path = start, []
+    for _ in range(STEPS):
+        x = backtracking(x, loss.gradient, None, loss.value)
+        path.append((x, loss.value(x)))
+    return path[-1][1]
+
+
+def search_with_ravine(objective, start):
+    return ravine.run(objective, method=backtracking, start=start, steps=STEPS).losses[-1]
+
+
 def timed(call, *arguments):
     began = time.process_time()
     result = call(*arguments)
     return time.process_time() - began, result
 
 
-def compare(label, loss, objective, dimension):
+def compare(label, loss, objective, dimension, plain=by_hand, ravines=with_ravine):
     start = np.cos(np.arange(dimension))
-    rounds = [
-        (timed(by_hand, loss, start), timed(with_ravine, objective, start)) for _ in range(REPEATS)
-    ]
+    rounds = [(timed(plain, loss, start), timed(ravines, objective, start)) for _ in range(REPEATS)]
     first = rounds[0][1][0]
     (hand, theirs), (taken, ours) = map(min, zip(*rounds, strict=True))
     times = "".join(f"{1e3 * seconds:7.0f} ms" for seconds in (hand, first, taken))
@@ -109,6 +127,9 @@ def main():
         compare(loss.name, loss, loss.formula(dimension), dimension)
     functions = ravine.Objective(ROSENBROCK.value, ROSENBROCK.gradient)
     compare("Python functions", ROSENBROCK, functions, 50)
+    searches = search_by_hand, search_with_ravine
+    compare("line search", ROSENBROCK, "rosenbrock", 2, *searches)
+    compare("search, functions", ROSENBROCK, functions, 2, *searches)
 
 
 if __name__ == "__main__":

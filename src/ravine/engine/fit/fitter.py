@@ -16,6 +16,8 @@ from ravine.rules import Rule
 # A run goes on to nine digits, so that the six that are promised are safe from rounding.
 STOP_TOLERANCE = 1e-9
 SIX_DIGITS = 4e-7
+# Near a minimum the loss is flat to half the digits, so a rule that compares losses never has nine.
+_STOP_TOLERANCE_OF_SEARCHES = 2e-7
 
 
 class Standings(NamedTuple):
@@ -74,9 +76,10 @@ class Fitter:
         """The settings that are None are tuned first."""
         workload, loss = self.workload, self.workload.loss
         settings = finish(self.searching(rule, lr, momentum))
+        tolerance = max(self.tolerance, _STOP_TOLERANCE_OF_SEARCHES if rule.takes_loss else 0)
 
         def has_converged(rows: Rows) -> Mask:
-            return loss.agrees(rows["positions"], self.tolerance) & (rows["steps"] > 0)
+            return loss.agrees(rows["positions"], tolerance) & (rows["steps"] > 0)
 
         done = None if workload.batches else has_converged
         history = descend(
@@ -100,9 +103,9 @@ class Fitter:
         return Standings(runs, self.workload.loss.lowest_loss + target, best)
 
     def _rank(self, run: FitRun) -> tuple[bool, bool, float]:
-        """Converged soonest, or else lowest."""
+        """Converged with the fewest gradients, or else lowest."""
         if run.outcome is Outcome.CONVERGED:
-            return False, False, run.steps
+            return False, False, run.gradient_calls[-1]
         excess = late_mean(run.excess) if self.workload.batches else run.excess[-1]
         return True, run.outcome is Outcome.DIVERGED, excess
 

@@ -86,6 +86,10 @@ class FitRun:
     def takes_one_gradient_a_step(self) -> bool:
         return np.array_equal(self.gradient_calls, self.recorded_steps)
 
+    def gradient_calls_at(self, step: int) -> int:
+        """Between two recorded steps it is interpolated, which is exact for a steady count."""
+        return round(float(np.interp(step, self.recorded_steps, self.gradient_calls)))
+
 
 @dataclass(frozen=True, eq=False)
 class RareFeature:

@@ -54,13 +54,15 @@ def steps_to_goal(run: FitRun, batch_size: int | None) -> str:
 
 def soonest(runs: Iterable[FitRun], batch_size: int | None) -> str:
     """Which method won, as a sentence. A run that went on to diverge has fitted nothing."""
-    arrived = {}
+    arrived, unit = {}, "step"
     for run in runs:
+        if not run.takes_one_gradient_a_step:
+            unit = "gradient call"
         steps = _arrival(run, batch_size)
         if steps is not None and run.outcome is not Outcome.DIVERGED:
-            arrived[run.label] = steps
+            arrived[run.label] = run.gradient_calls_at(steps)
     if not arrived:
         return "No method fitted to that loss."
     fewest = min(arrived.values())
-    first = " and ".join(label for label, steps in arrived.items() if steps == fewest)
-    return f"{first} fitted soonest, in {counted(fewest, 'step')}."
+    first = " and ".join(label for label, calls in arrived.items() if calls == fewest)
+    return f"{first} fitted soonest, in {counted(fewest, unit)}."

@@ -100,10 +100,10 @@ def arrival(run: Run) -> str:
 
 
 def calls_made(run: "Run | FitRun") -> str:
-    """Such as "40 gradient calls, 95 loss calls". Empty if each step took just one gradient."""
+    """Such as "40 gradient + 95 loss calls". Empty if each step took just one gradient."""
     gradients, losses = int(run.gradient_calls[-1]), int(run.loss_calls[-1])
     if losses:
-        return f"{counted(gradients, 'gradient call')}, {counted(losses, 'loss call')}"
+        return f"{gradients:,} gradient + {losses:,} loss calls"
     return "" if run.takes_one_gradient_a_step else counted(gradients, "gradient call")
 
 

@@ -38,7 +38,8 @@ def plot_runs(result: Run | Comparison, options: PlotOptions) -> Figure:
             _draw_in_user_axes(list(zip(panels, plot.user_axes, strict=True)), scene)
             return plot.save()
 
-        placed = lay_out(figure, panels, stack_charts=problem.objective.shows_coordinates)
+        same_axis = not (scene.is_by_calls or scene.log_log)
+        placed = lay_out(figure, panels, problem.objective.shows_coordinates, same_axis)
         moving = []
         for panel, axes in placed:
             moving += panel.draw(axes, scene)

@@ -57,7 +57,7 @@ def coordinate(run: Run, index: int) -> str:
 def draw_legend(figure: Figure, runs: Sequence[Run]) -> MovingPart:
     """Each run's name, and under it how it ended. In a GIF, its loss at the step on show."""
     handles = [Line2D([], [], color=colour, lw=3.5) for colour in run_colours(runs)]
-    entries = [[_name(run, runs), _ending(run)] for run in runs]
+    entries = [[_name(run, runs), _ending_and_cost(run)] for run in runs]
     texts = legend.below(figure, handles, entries).get_texts()
     final_texts = [text.get_text() for text in texts]
 
@@ -103,8 +103,6 @@ def _name(run: Run, runs: Sequence[Run]) -> str:
     for name, text in extra_settings(run.rule).items():
         if text not in numbers_in_label:
             details.append(f"{name} = {text}")
-    if cost := calls_made(run):
-        details.append(cost)
 
     if not details:
         return run.label
@@ -114,6 +112,11 @@ def _name(run: Run, runs: Sequence[Run]) -> str:
 def _loss_at(run: Run, step: int) -> str:
     (loss,) = as_floats(run.losses[step : step + 1])
     return f"loss {typeset_number(loss, 3)}"
+
+
+def _ending_and_cost(run: Run) -> str:
+    cost = calls_made(run)
+    return f"{_ending(run)}; {cost}" if cost else _ending(run)
 
 
 def _ending(run: Run) -> str:

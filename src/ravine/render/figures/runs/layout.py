@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,11 +17,14 @@ _CHARTS_IN_A_LINE = 3
 _MAP_WIDTH, _CHART_WIDTH = 3, 2
 
 
-def lay_out(figure: Figure, panels: Sequence[Panel], stack_charts: bool) -> Placed:
-    """Tiles go above the other panels. Those stand in one row, unless charts are stacked."""
+def lay_out(figure: Figure, panels: Sequence[Panel], stack_charts: bool, same_axis: bool) -> Placed:
+    """Tiles go above the other panels. Those stand in one row, unless charts are stacked. If they
+    all run along the `same_axis`, only the lowest of a stack labels it."""
     tiles = [panel for panel in panels if panel.shape is Shape.TILE]
     others = [panel for panel in panels if panel.shape is not Shape.TILE]
-    place_others = _maps_beside_charts if stack_charts else _in_one_row
+    place_others = (
+        partial(_maps_beside_charts, same_axis=same_axis) if stack_charts else _in_one_row
+    )
     if not tiles:
         return place_others(figure, figure.add_gridspec()[0], others)
 
@@ -40,7 +44,9 @@ def _in_one_row(figure: Figure, area: SubplotSpec, panels: Sequence[Panel]) -> P
     return _in_rows(figure, area, panels, rows=1)
 
 
-def _maps_beside_charts(figure: Figure, area: SubplotSpec, panels: Sequence[Panel]) -> Placed:
+def _maps_beside_charts(
+    figure: Figure, area: SubplotSpec, panels: Sequence[Panel], same_axis: bool
+) -> Placed:
     """The maps side by side, and the charts in a grid at their right."""
     maps = [panel for panel in panels if panel.shape is not Shape.CHART]
     charts = [panel for panel in panels if panel.shape is Shape.CHART]
@@ -60,7 +66,7 @@ def _maps_beside_charts(figure: Figure, area: SubplotSpec, panels: Sequence[Pane
         row, column = divmod(index, chart_columns)
         axes = figure.add_subplot(cells[row, len(maps) + column])
         has_chart_below = index + chart_columns < len(charts)
-        if has_chart_below:
+        if has_chart_below and same_axis:
             axes.tick_params(labelbottom=False)
             axes.xaxis.label.set_visible(False)
         placed.append((panel, axes))
