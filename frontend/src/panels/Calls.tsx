@@ -22,7 +22,7 @@ export function Calls() {
       {hasChoice && <Switch field="by_gradient_calls" label="By gradient calls" />}
       {counted.map(({ method, calls }) => (
         <small key={method}>
-          <b style={{ color: theme.text(method) }}>{label(method)}</b>: {calls!.total}
+          <b style={{ color: theme.text(method) }}>{label(method)}</b>: {calls!.total} in all
         </small>
       ))}
     </div>
