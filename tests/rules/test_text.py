@@ -271,3 +271,10 @@ def test_the_losss_own_error_is_not_blamed_on_the_rule():
     loss = ravine.Objective(FUNCTIONS.value, gradient)
     with pytest.raises(TypeError, match="in the loss"):
         path_of(ravine.rule(with_body("while g @ g > 4: g = g / 2")), loss)
+
+
+def test_a_text_whose_trace_would_be_slow_to_compile_is_called_instead():
+    long = ravine.rule(with_body("for k in range(300): g = np.tanh(g)"))
+    assert long.trace is None
+    assert long.why_untraced() == "it has too many operations"
+    assert ravine.rule(with_body("for k in range(5): g = np.tanh(g)")).trace

@@ -85,7 +85,10 @@ def check_against_python(text):
     if isinstance(ours, Exception):
         assert isinstance(pythons, Exception), text
         return False
-    np.testing.assert_array_equal(ours, pythons, err_msg=text)
+    if ravine.rule(text).trace or not ravine.rule(names["mine"]).trace:
+        np.testing.assert_array_equal(ours, pythons, err_msg=text)
+    else:  # Too long to trace as text, so NumPy's functions round where a trace's did.
+        np.testing.assert_allclose(ours, pythons, rtol=1e-9, err_msg=text)
     return True
 
 

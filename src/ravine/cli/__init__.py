@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,24 @@ app.command()(lab)
 app.command(context_settings=_FORMULA_FIRST)(compare)
 app.command(context_settings=_FORMULA_FIRST)(sweep)
 app.command()(fit)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version  # It is slow to load.
+
+        print(f"ravine {version('ravine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

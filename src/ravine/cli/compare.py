@@ -10,7 +10,7 @@ import ravine
 from ravine import wording
 from ravine.cli import options
 from ravine.cli.losses import NetworkFlags, ProblemFlags, TableFlags, read_problem
-from ravine.cli.methods import entries
+from ravine.cli.methods import entries, read_rules
 from ravine.cli.output import check_output, plot_keywords, progress_bar
 from ravine.cli.parsing import split_commas
 from ravine.objectives import Objective
@@ -27,6 +27,7 @@ def compare(
             metavar="NAME", help=f"Repeatable: {', '.join(RULES)}, muon for a network, or all."
         ),
     ] = None,
+    rule: options.RuleFiles = None,
     lr: Annotated[
         list[str] | None,
         typer.Option(
@@ -96,10 +97,11 @@ def compare(
         raise ValueError("--log-log, --bound and --against describe a plot: add --plot FILE.")
     drawing |= {"stretch": stretch, "log_log": log_log, "bound": bound or None, "against": against}
     check_output(json, csv, plot, can_animate=True)
-    names = split_commas(method)
+    names, own_rules = split_commas(method), read_rules(rule)
+    usual: tuple[str, ...] = CLASSICAL
     if loss is None:
         loss = "parabola"
-        names = names or ["heavy-ball", "nesterov"]
+        usual = ("heavy-ball", "nesterov")
         steps = steps or "2"
     objective, problem = read_problem(
         loss,
@@ -107,7 +109,7 @@ def compare(
         NetworkFlags(hidden, activation, label_noise),
         TableFlags(columns, exclude, standardize, decimal, missing, sheet),
     )
-    methods = entries(_method_names(names, objective), lr, momentum, own)
+    methods = entries([*_method_names(names, objective), *own_rules] or usual, lr, momentum, own)
     with progress_bar("Running") as progress:
         comparison = ravine.compare(objective, methods, exact=exact, progress=progress, **problem)
     if plot:
@@ -123,8 +125,6 @@ def compare(
 
 
 def _method_names(typed: list[str], objective: str | Objective) -> list[str]:
-    if not typed:
-        return list(CLASSICAL)
     if typed != ["all"]:
         return typed
     has_matrices = isinstance(objective, Objective) and objective.matrices is not None

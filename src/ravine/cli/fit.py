@@ -9,7 +9,7 @@ from rich.console import Console
 
 import ravine
 from ravine.cli import options
-from ravine.cli.methods import entries
+from ravine.cli.methods import entries, read_rules
 from ravine.cli.output import check_output, plot_keywords
 from ravine.cli.parsing import split_commas
 from ravine.rules import RULES
@@ -27,6 +27,7 @@ def fit(
         list[str] | None,
         typer.Option(metavar="NAME", help=f"Repeatable: {', '.join(RULES)}."),
     ] = None,
+    rule: options.RuleFiles = None,
     lr: Annotated[
         list[str] | None,
         typer.Option(metavar="η", help="Step size. By default, tuned for each method."),
@@ -85,7 +86,7 @@ def fit(
         "price" if target is None else target,
         columns=columns,
         exclude=exclude,
-        methods=entries(split_commas(method) or list(METHODS), lr, momentum, own),
+        methods=entries([*split_commas(method), *read_rules(rule)] or METHODS, lr, momentum, own),
         steps=steps,
         batch_size=batch_size,
         epochs=epochs,

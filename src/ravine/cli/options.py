@@ -22,6 +22,12 @@ Parameters = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Fix a name in the formula. Repeatable."),
 ]
+RuleFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--rule", metavar="FILE", help="A method of your own. The file is never run as Python."
+    ),
+]
 OwnSettings = Annotated[
     list[str] | None,
     typer.Option(

@@ -9,7 +9,7 @@ from rich.console import Console
 import ravine
 from ravine.cli import options
 from ravine.cli.losses import NetworkFlags, ProblemFlags, TableFlags, read_problem
-from ravine.cli.methods import extra_settings
+from ravine.cli.methods import extra_settings, read_rules
 from ravine.cli.output import check_output, plot_keywords, progress_bar
 from ravine.cli.parsing import axis_values, number, once
 from ravine.engine import limits
@@ -26,6 +26,7 @@ def sweep(
         list[str] | None,
         typer.Option(metavar="NAME", help=f"{', '.join(RULES)}. By default nesterov."),
     ] = None,
+    rule: options.RuleFiles = None,
     lr: Annotated[
         list[str] | None,
         typer.Option(
@@ -78,8 +79,11 @@ def sweep(
         NetworkFlags(hidden, activation, label_noise),
         TableFlags(columns, exclude, standardize, decimal, missing, sheet),
     )
+    if method and rule:
+        raise ValueError("A sweep takes one method. Give either --method or --rule.")
+    chosen = once("--rule", read_rules(rule)) or once("--method", method) or "nesterov"
     settings: dict[str, Any] = {
-        name: once(name, values) for name, values in extra_settings(own).items()
+        name: once(name, values) for name, values in extra_settings(own, [chosen]).items()
     }
     if size is None:
         preset = NO_PRESET if isinstance(objective, str) else objective.preset
@@ -87,7 +91,7 @@ def sweep(
     with progress_bar("Sweeping") as progress:
         grid = ravine.sweep(
             objective,
-            method=once("--method", method) or "nesterov",
+            method=chosen,
             lr=_axis("--lr", lr, size, logarithmic=True),
             momentum=_axis("--momentum", momentum, size, logarithmic=False),
             size=size,

@@ -20,7 +20,7 @@ from ravine.rules.outside import Outside, Watch
 from ravine.rules.placeholders import FLOAT, INT, LARGEST_COUNT, UntraceableError
 from ravine.rules.stand_ins import is_stand_in, stand_in
 from ravine.rules.state import RuleError
-from ravine.rules.text import TextFunction
+from ravine.rules.text.function import TextFunction, check_size_of_trace
 from ravine.rules.tracing import Trace
 
 RULES: dict[str, "Rule"] = {}
@@ -180,6 +180,8 @@ class Rule:
 
         kinds = [INT if name in self._whole_settings else FLOAT for name in self.numeric]
         trace = tracing.trace(bind, kinds, self.velocity)
+        if self.text:
+            check_size_of_trace(trace.written)
         # The built-in rules are known to need no precautions.
         return replace(trace, program=trace.written) if self.built_in else trace
 

@@ -56,9 +56,7 @@ def read(text: str) -> Definition:
 
 def _parsed(text: str) -> ast.Module:
     if len(text) > MAX_CHARACTERS:
-        raise RuleTextError(
-            f"A rule has at most {MAX_CHARACTERS:,} characters, but this has {len(text):,}."
-        )
+        raise RuleTextError(f"This is too long. A rule has at most {MAX_CHARACTERS:,} characters.")
     # Word processors and web pages hand over no-break spaces for ordinary ones.
     text = text.removeprefix("\ufeff").replace("\xa0", " ").replace("\r\n", "\n")
     try:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from ravine.program.code import Program
+from ravine.program.functions import EXPANSIONS
 from ravine.program.symbols import Value
 from ravine.rules.calling import Gradient
 from ravine.rules.placeholders import UntraceableError
@@ -19,9 +21,13 @@ FREE_WORK_IN_UPDATE = 100
 MAX_FURTHER_WORK_IN_RUN = 2_000_000
 """Beyond each update's free work. An operation counts once more for each 100 coordinates."""
 _MOST_WORK_IN_TRACE = 4_000
-"""Over all the ways through its `if`s. Past this, a trace would take longer than it saves."""
+"""Over all the ways through its `if`s."""
+_LARGEST_TRACE, _SIZE_OF_A_FUNCTION = 400, 30
+"""In plain operations. A larger trace could take minutes to compile, which nothing interrupts."""
 WORK_SO_FAR = "_work"
 """Its name in the state, which no text can use."""
+
+_TOO_LONG = "it has too many operations"
 
 
 class TextFunction:
@@ -79,7 +85,7 @@ class TextFunction:
             except Exception as failure:
                 error = failure.__cause__ or failure
                 if frame.work > work_left:
-                    raise UntraceableError("it has too many operations") from None
+                    raise UntraceableError(_TOO_LONG) from None
                 if isinstance(error, UntraceableError) and error.args:
                     raise error from None
                 raise UntraceableError(f"its trace stops at line {frame.line}") from None
@@ -104,6 +110,12 @@ class TextFunction:
                 "The rule ends without `return`. Return the next position, as in `return x + v`.",
                 self._definition.last_line,
             )
+
+
+def check_size_of_trace(program: Program) -> None:
+    sizes = (_SIZE_OF_A_FUNCTION if one.op in EXPANSIONS else 1 for one in program.instructions)
+    if sum(sizes) > _LARGEST_TRACE:
+        raise UntraceableError(_TOO_LONG)
 
 
 def _count_towards_run(frame: Frame, line: int) -> None:
