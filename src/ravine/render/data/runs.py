@@ -32,9 +32,10 @@ def _record(run: Run) -> dict[str, Any]:
         "steps_to_target": run.steps_to_target,
         "steps_to_settle": run.steps_to_settle,
         "overshoots": run.overshoots,
+        "gradient_calls": run.gradient_calls,
+        "loss_calls": run.loss_calls,
     }
     curves = {"losses": run.losses, **run.metrics}
-    curves |= {"gradient_calls": run.gradient_calls, "loss_calls": run.loss_calls}
     if not run.objective.shows_coordinates:
         return record | curves | {"weights": run.positions[-1]}
 
