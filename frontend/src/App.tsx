@@ -1,5 +1,6 @@
 import { useEffect, useMemo, useReducer, useRef, useState } from "preact/hooks";
 import { inksOf, type Theme, useTheme } from "./draw/theme.ts";
+import { Writing } from "./editor/writing.ts";
 import { Header } from "./Header.tsx";
 import { useHomework } from "./homework/homework.ts";
 import { withoutAnswer } from "./homework/picture.ts";
@@ -22,6 +23,7 @@ export function App({ host }: { host: Host }) {
   const theme = useTheme(catalog);
   const [, redraw] = useReducer<number, void>((count) => count + 1, 0);
   const session = useMemo(() => new Session(host, redraw), [host]);
+  const writing = useMemo(() => new Writing(session, host, redraw), [session]);
   host.onSilence = setSilence;
   useEffect(() => {
     host.ask("catalog", {}).then(setCatalog);
@@ -42,18 +44,21 @@ export function App({ host }: { host: Host }) {
   return (
     <div class={host.ownsPage ? "lab page" : "lab"} data-theme={theme.dark ? "dark" : "light"}>
       {alert && <p class="banner" role="alert">{alert}</p>}
-      {catalog && session.scenarioOf() && <Workbench {...{ host, catalog, theme, session }} />}
+      {catalog && session.scenarioOf() && (
+        <Workbench {...{ host, catalog, theme, session, writing }} />
+      )}
       <Loading host={host} opened={!!session.scenarioOf()} />
     </div>
   );
 }
 
 function Workbench(
-  { host, catalog, theme, session }: {
+  { host, catalog, theme, session, writing }: {
     host: Host;
     catalog: Catalog;
     theme: Theme;
     session: Session;
+    writing: Writing;
   },
 ) {
   const { latest, open, revise, visit, reset, restore, play, playing, moves } = session;
@@ -82,7 +87,15 @@ function Workbench(
 
   const error = runs.error ?? landscape.error;
   useEffect(() => void (runs.lostFile && session.lose(latest(), runs.error!)), [runs.lostFile]);
-  const banner = error && <p class="banner" role="alert">{error}</p>;
+  const { mistake } = runs;
+  useEffect(() => {
+    if (!mistake?.text) return;
+    if (runs.value || !host.live) return writing.report(mistake);
+    // There is no good run to go on showing.
+    session.setAside(latest(), mistake);
+  }, [mistake]);
+  const isMarked = mistake && mistake.text === writing.ruleIn(latest())?.taken;
+  const banner = error && !isMarked && <p class="banner" role="alert">{error}</p>;
   if (!shown.current) {
     return (
       <>
@@ -114,6 +127,7 @@ function Workbench(
     error,
     progress,
     homework,
+    writing,
     lost: session.lost,
     lesson: lesson.free ? { ...lesson, ...shown.current.landscape.abilities.page } : lesson,
     memory: session.memoryOf(scenario.lesson),

@@ -2,6 +2,7 @@ import { Controls } from "./controls/Controls.tsx";
 import { LossPicker } from "./controls/LossPicker.tsx";
 import { Player } from "./controls/Player.tsx";
 import { Derivation, Label, Prose } from "./draw/Prose.tsx";
+import { RuleEditor } from "./editor/RuleEditor.tsx";
 import { Questions } from "./homework/Exercises.tsx";
 import { asksForRule } from "./homework/picture.ts";
 import { partsOf } from "./kinds.tsx";
@@ -70,6 +71,7 @@ export function LessonPage() {
             <Foot />
             {landscape.slice && <Slice />}
           </div>
+          {!asksForRule(lesson) && <RuleEditor />}
         </div>
         <Panels place="beside" waiting={waiting} />
       </div>

@@ -1,5 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { sizeOf } from "../draw/format.ts";
+import { RuleSliders } from "../editor/RuleSliders.tsx";
 import type { Run, SliderSpec } from "../model/answers.ts";
 import { partsOf } from "../kinds.tsx";
 import { type Lab, useLab } from "../model/lab.ts";
@@ -92,6 +93,7 @@ export function Controls() {
       {sliders.filter((spec) => !isIdle(spec)).map((spec) => (
         <SettingSlider key={spec.setting.join()} {...spec} />
       ))}
+      <RuleSliders />
     </div>
   );
 }
@@ -154,7 +156,7 @@ export function shownSetting(scenario: Scenario, runs: Run[], setting: string[])
     : valueAt(scenario, setting);
 }
 
-function SettingSlider({ setting, ...spec }: SliderSpec) {
+export function SettingSlider({ setting, ...spec }: SliderSpec) {
   const { catalog, scenario, runs } = useLab();
   const value = shownSetting(scenario, runs, setting);
   const isParameter = setting[0] === "parameters";

@@ -8,7 +8,16 @@ const TYPING_PAUSE_MS = 200;
 /** The menu's entry after the built-in losses. */
 const NETWORK = "network";
 /** What does not depend on the loss, and so stays when a built-in one brings its own preset. */
-const ANY_LOSS = ["lesson", "methods", "noise", "seed", "parts", "torch", "surface"] as const;
+const ANY_LOSS = [
+  "lesson",
+  "methods",
+  "rules",
+  "noise",
+  "seed",
+  "parts",
+  "torch",
+  "surface",
+] as const;
 
 function resized(length: number, scenario: Scenario) {
   const { start, axes } = scenario as DrawnScenario;

@@ -15,7 +15,7 @@ function base64Of(file: File): Promise<string> {
 /** The race goes on as it was set up. Step sizes and length belong to one problem. */
 function withTable(now: Scenario, table: TableChoice): object {
   const same = now.table!.name === table.name && now.table!.target === table.target;
-  const race = pick(now, ["lesson", "methods", "batch_size", "seed", "surface", "camera"]);
+  const race = pick(now, ["lesson", "methods", "rules", "batch_size", "seed", "surface", "camera"]);
   return { ...race, own: labelsOf(now), ...same && pick(now, ["own", "steps", "updates"]), table };
 }
 

@@ -36,12 +36,19 @@ export const addressOf = (script: BlobPart) =>
 export interface Mistake {
   line: number | null;
   reason: string;
+  /** The rule's text, where a scenario may have several. */
+  text?: string | null;
 }
 
 /** Python said no. For a formula, `span` is the place it points at. `file` is the digest of a
  * dropped file that Python no longer has. */
 export class Refusal extends Error {
-  constructor(message: string, readonly span?: [number, number], readonly file?: string) {
+  constructor(
+    message: string,
+    readonly span?: [number, number],
+    readonly file?: string,
+    readonly mistake?: Mistake,
+  ) {
     super(message);
   }
 }
@@ -61,7 +68,7 @@ export function decode<T>(text: string): T {
       Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
     return value.int8 ? new Int8Array(bytes.buffer) : new Float64Array(bytes.buffer);
   });
-  if ("error" in reply) throw new Refusal(reply.error, reply.span, reply.file);
+  if ("error" in reply) throw new Refusal(reply.error, reply.span, reply.file, reply.mistake);
   if (reply.more) partial.add(reply.answer);
   return reply.answer;
 }

@@ -1,6 +1,7 @@
 import { createContext } from "preact";
 import { useContext, useState } from "preact/hooks";
 import type { Inks, Theme } from "../draw/theme.ts";
+import type { Writing } from "../editor/writing.ts";
 import type { Homework } from "../homework/homework.ts";
 import type { Host } from "../hosts/host.ts";
 import type { Catalog, Lesson, LossGrid, LossSummary, PathRun, Run } from "./answers.ts";
@@ -32,6 +33,7 @@ export interface Lab extends Pick<Session, Actions | "playing" | "moves" | "lost
   memory: Map<string, unknown>;
   progress: Progress;
   homework: Homework;
+  writing: Writing;
 }
 
 export const LabContext = createContext<Lab | null>(null);

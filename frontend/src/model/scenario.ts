@@ -20,16 +20,23 @@ export interface DrawnScenario extends Scenario {
 
 export type Patch = Partial<Scenario>;
 
-/** `held` is the part of the start that is not on screen, and `rules` are the methods without their
- * step size and momentum. */
-export type Field = keyof Scenario | "held" | "rules";
+/** `held` is the part of the start that is not on screen, and `mapped` are the methods without
+ * their step size and momentum. */
+export type Field = keyof Scenario | "held" | "mapped";
 
 export function fieldOf(scenario: Scenario, field: Field): unknown {
   const { start, axes, methods, own } = scenario;
   if (field === "held") return start?.filter((_, axis) => !axes?.includes(axis));
-  if (field !== "rules") return scenario[field];
+  if (field !== "mapped") return scenario[field];
   return methods.map((key) => [key, omit(own[key] ?? {}, "lr", "momentum")]);
 }
+
+/** The name of the function in a rule's text. */
+export const nameOf = (text: string) => text.match(/^\s*def\s+([^\s(]+)/m)?.[1].normalize("NFKC");
+
+/** The name of the rule that a method runs. */
+export const ruleNameOf = ({ own }: Scenario, method: string) =>
+  String(own[method]?.method ?? method);
 
 /** Whether this names a rule or a schedule that a notebook gave its lab. */
 export function isPython(value?: Setting): boolean {

@@ -1,4 +1,4 @@
-import type { Host, Refusal } from "../hosts/host.ts";
+import type { Host, Mistake, Refusal } from "../hosts/host.ts";
 import { LINK_OF_CHANGES } from "../hosts/link.ts";
 import { difference, patched } from "./changes.ts";
 import { playback } from "./playback.ts";
@@ -27,6 +27,9 @@ export class Session {
 
   /** Set by the page: the part of a scenario that the host may store. */
   linkable = (scenario: Scenario, _preset?: Scenario) => scenario;
+
+  /** Set by the page: hears of a rule that `setAside` has taken out of a tab's scenario. */
+  onSetAside = (_lesson: string, _mistake: Mistake) => {};
 
   private lesson = "";
   private move = 0;
@@ -129,8 +132,9 @@ export class Session {
 
   /** Goes to the scenario that the host has stored. */
   restore = async () => {
-    const opened = await this.go(this.stored, async ({ message, file }) => {
+    const opened = await this.go(this.stored, async ({ message, file, mistake }) => {
       if (file) return this.lose(this.host.stored() as Scenario, message);
+      if (mistake?.text && await this.setAside(await this.stored(), mistake)) return;
       // The link's lesson will do, if there is one, and else the course's first.
       const lesson = () => ({ lesson: (this.host.stored() as Patch).lesson });
       if (!this.scenarioOf()) await this.go(lesson, () => {});
@@ -143,6 +147,19 @@ export class Session {
         message: `The lesson “${named}” has another loss than this link. Here is the link's.`,
       });
     }
+  };
+
+  /** Goes to a scenario without a rule that keeps it from opening, and leaves the link as it is. */
+  setAside = async (partial: object, mistake: Mistake, without: string[] = []) => {
+    without = [...without, mistake.text!];
+    let opened: Scenario | undefined;
+    const refused = async ({ message, mistake: next }: Refusal) => {
+      if (!next?.text || without.includes(next.text)) return this.tell({ message });
+      opened = await this.setAside(partial, next, without);
+    };
+    opened = await this.go(() => ({ ...partial, without }), refused) ?? opened;
+    if (opened) this.onSetAside(opened.lesson, mistake);
+    return opened;
   };
 
   /** Goes to where a file can be dropped, and leaves the link as it is. */

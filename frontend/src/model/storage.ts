@@ -1,7 +1,10 @@
 /** A sandboxed frame has no storage, and throws at the mention of it. */
-export function withStorage<T>(act: (storage: Storage) => T): T | undefined {
+export function withStorage<T>(
+  act: (storage: Storage) => T,
+  which = () => localStorage,
+): T | undefined {
   try {
-    return act(localStorage);
+    return act(which());
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { type Host, isPartial, type Refusal } from "../hosts/host.ts";
+import { type Host, isPartial, type Mistake, type Refusal } from "../hosts/host.ts";
 import type { Answers, Catalog, Kind } from "./answers.ts";
 import { useLab } from "./lab.ts";
 import { fieldOf, identity, type Scenario } from "./scenario.ts";
@@ -11,6 +11,8 @@ export interface Answered<T> {
   error?: string;
   /** Whether that error is a dropped file that Python no longer has. */
   lostFile?: boolean;
+  /** That error, if it is a rule's. */
+  mistake?: Mistake;
   waiting: boolean;
 }
 
@@ -56,8 +58,8 @@ export function useAnswerFor<K extends Kind>(
       more = isPartial(value);
       setState({ ...request, value });
     } catch (error) {
-      const { message, file } = error as Refusal;
-      const failed = { key: request.key, error: message, lostFile: !!file };
+      const { message, file, mistake } = error as Refusal;
+      const failed = { key: request.key, error: message, lostFile: !!file, mistake };
       if (!signal.aborted) setState((last) => ({ ...last, ...failed }));
     }
     out.current = undefined;
@@ -78,17 +80,20 @@ export function useAnswerFor<K extends Kind>(
 
   const waiting = state.key !== key || (!state.error && isPartial(state.value));
   const usable = state.scenario && identity(state.scenario) === loss;
-  const { error, lostFile } = waiting ? {} : state;
-  return { ...usable && state, waiting, error, lostFile };
+  const { error, lostFile, mistake } = waiting ? {} : state;
+  return { ...usable && state, waiting, error, lostFile, mistake };
 }
 
 export function useAnswer<K extends Kind>(
   kind: K,
   options = { paused: false },
 ): Answered<Answers[K]> {
-  const { host, catalog, scenario, landscape, waiting } = useLab();
+  const { host, catalog, scenario, landscape, waiting, writing } = useLab();
   const isQuick = landscape.abilities.shows_coordinates;
   // A main picture that comes a piece at a time gets all of Python until it is whole.
   const paused = options.paused || (waiting && !isQuick);
-  return useAnswerFor(host, catalog, kind, scenario, { paused, sketched: isQuick });
+  const answered = useAnswerFor(host, catalog, kind, scenario, { paused, sketched: isQuick });
+  const { mistake } = answered;
+  useEffect(() => mistake && writing.report(mistake, true), [mistake]);
+  return answered;
 }

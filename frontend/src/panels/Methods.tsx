@@ -5,7 +5,15 @@ import { sizeOf } from "../draw/format.ts";
 import type { Run } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { useCoordinates } from "../model/notation.ts";
-import { disowning, labelsOf, omit, owning, ownSettings, settingOf } from "../model/scenario.ts";
+import {
+  disowning,
+  labelsOf,
+  nameOf,
+  omit,
+  owning,
+  ownSettings,
+  settingOf,
+} from "../model/scenario.ts";
 import { Panel } from "./Panel.tsx";
 
 /** Which methods run, with what settings, for how long and under what noise. */
@@ -41,6 +49,7 @@ export function Methods() {
   );
 
   const labels = Object.keys(labelsOf(scenario) ?? {}).filter((key) => !isRepeat(key));
+  const written = scenario.rules.flatMap((text) => nameOf(text) ?? []);
   const builtIn = Object.keys(
     omit(catalog.methods, ...abilities.has_matrices ? [] : catalog.matrix_methods),
   );
@@ -70,9 +79,9 @@ export function Methods() {
             }}
           >
             <option value="" disabled>Add a method</option>
-            {[...new Set([...labels, ...builtIn])].map((key) => (
+            {[...new Set([...written, ...labels, ...builtIn])].map((key) => (
               <option key={key} value={key}>
-                {key in own && own[key].method ? key : catalog.methods[key].label}
+                {builtIn.includes(key) && !own[key]?.method ? catalog.methods[key].label : key}
                 {methods.includes(key) && ", at another setting"}
               </option>
             ))}

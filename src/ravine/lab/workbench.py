@@ -23,19 +23,25 @@ from ravine.lab.lessons.prose import texts_in
 from ravine.lab.model import wire
 from ravine.lab.model.attachments import Attachments
 from ravine.lab.model.cache import Cache
-from ravine.lab.model.scenario import Model, Scenario, TableFile
+from ravine.lab.model.scenario import Draft, Model, Scenario, TableFile
 from ravine.lab.model.scene import RUNS, Scene
 from ravine.lab.model.wire import Reply
+from ravine.lab.opening import writing
 from ravine.lab.opening.adding import with_method
 from ravine.lab.opening.catalog import catalog
 from ravine.lab.opening.completing import opened
 from ravine.lab.views import needs
 from ravine.lab.views.abilities import free_page
 from ravine.lab.views.registry import PANELS, SKETCHES, VIEWS, computed
+from ravine.rules.text import time_limit
 
 PICTURE_SECONDS, PANEL_SECONDS = 0.05, 0.25
 """How long a request with `stream` works before it gets the answer so far. A slow view works
 longer, since redrawing its panel takes time too."""
+RULE_SECONDS = 5.0
+"""How long the rules that came as text may take in one piece of work, which cannot be abandoned."""
+_TRIAL_SECONDS = 2.0
+"""How long an edited rule is tried for. After that it is taken, since the next edit waits."""
 _ALWAYS_REPLAYED = ("runs", "landscape", "bounds", "code", "csv")
 _VIEWS_UNDER_WAY = 4
 """Of one name. Each tab of a browser may have its own."""
@@ -116,6 +122,9 @@ class Workbench:
             if name in VIEWS:
                 is_streamed = bool(request.pop("stream", False))
                 yield from self._viewing(name, Scenario.read(request), is_streamed)
+            elif name == "open" and "write" in request:
+                edit = writing.Edit.read(request.pop("write"))
+                yield from self._writing(edit, request)
             elif name == "replay":
                 known = _Known.read({"known": request.pop("known", ())})
                 html = yield from wait_for(self.replay(Scenario.read(request), known))
@@ -136,6 +145,14 @@ class Workbench:
             case "open" if "add" in request:
                 key = str(request.pop("add"))
                 return self.open(request | with_method(self.scene(Scenario.read(request)), key))
+            case "open" if "begin" in request:
+                original = str(request.pop("begin"))
+                scene = self.scene(Scenario.read(request))
+                return self.open(request | writing.with_new_rule(scene, original))
+            case "open" if "without" in request:
+                unwanted = Draft.read({"rules": request.pop("without")}).rules
+                given = {name: value for name, value in request.items() if value is not None}
+                return self.open(request | writing.without_rules(Draft.read(given), unwanted))
             case "open" if "previous" in request:
                 previous = self.scene(Scenario.read(request.pop("previous")))
                 return previous.edited(
@@ -163,9 +180,23 @@ class Workbench:
         scene = opened({"lesson": lesson.name}, self.attachments, self.course)
         return Checker(exercise, lesson, scene).check(asked.answer, may_tell=not exercise.secret)
 
+    def _writing(self, edit: writing.Edit, fields: dict[str, Any]) -> Work[Reply | None]:
+        """Refuses a text that fails in its run, so that the scenario keeps the last good one."""
+        scenario = self.open(fields | writing.with_text(self.scene(Scenario.read(fields)), edit))
+        rules = [entry.rule for entry in self.scene(scenario).methods.values()]
+        # A trace has been through every line already.
+        if any(rule.text == edit.text and not rule.trace for rule in rules):
+            deadline = time.monotonic() + _TRIAL_SECONDS
+            for _ in self._viewing("runs", scenario, is_streamed=False):
+                if time.monotonic() > deadline:
+                    break
+                yield None
+        yield wire.answer(scenario)
+
     def _viewing(self, name: str, scenario: Scenario, is_streamed: bool) -> Work[Reply | None]:
         view, scene = VIEWS[name], self.scene(scenario)
-        answer = computed(name, scene)
+        with time_limit(RULE_SECONDS):
+            answer = computed(name, scene)
         if not isinstance(answer, Iterator):
             yield wire.answer(answer)
             return
@@ -178,7 +209,7 @@ class Workbench:
         deadline = time.monotonic() + (PANEL_SECONDS if view.is_slow else PICTURE_SECONDS)
         had_answer = False
         while True:
-            with self._training if is_training else nullcontext():
+            with self._training if is_training else nullcontext(), time_limit(RULE_SECONDS):
                 went_on = task.advance()
             if not went_on:
                 self._cache.forget(name, key)

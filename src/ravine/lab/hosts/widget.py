@@ -19,7 +19,7 @@ from ravine.lab import page
 from ravine.lab.hosts.jobs import Job
 from ravine.lab.kinds import listed as kinds
 from ravine.lab.lessons import LESSONS
-from ravine.lab.model import methods, wire
+from ravine.lab.model import methods, texts, wire
 from ravine.lab.model.scenario import Draft, Scenario
 from ravine.lab.opening import teaching
 from ravine.lab.views.registry import SLOW
@@ -66,7 +66,7 @@ class Lab(anywidget.AnyWidget):
             self.scenario = {"notation": self.scenario["notation"], **settings}
             return
         only_methods_given = "methods" in settings and "own" not in settings
-        settings = self._distribute_settings(settings)
+        settings = self._distribute_settings({"rules": self.scenario["rules"], **settings})
         old, new = Scenario.read(self.scenario), Draft.read(settings)
         steps = new.steps or max(old.steps, new.updates or 0)
         consequences: dict[str, object] = {
@@ -74,10 +74,14 @@ class Lab(anywidget.AnyWidget):
             "updates": steps if old.updates == old.steps else min(old.updates, steps),
             "parameters": old.parameters | (new.parameters or {}),
         }
+        written = texts.by_name(new.rules)
+        gone = texts.by_name(old.rules).keys() - written.keys()
+        kept = {k: v for k, v in old.own.items() if methods.source_of(k, old.own) not in gone}
+        consequences["own"] = kept
         if new.start and len(new.start) != len(old.start or ()):
             consequences |= {"axes": None, "view": None}
         if new.own is not None:
-            own = old.own | new.own if only_methods_given else new.own
+            own = kept | new.own if only_methods_given else new.own
             settings["own"] = methods.with_labels(
                 own, old.own, settings.get("methods", old.methods)
             )
@@ -85,7 +89,7 @@ class Lab(anywidget.AnyWidget):
         if only_methods_given and new.own and new.lr is None and old.lr is not None:
             scene = self._workbench.scene(old)
             for key, chosen in methods.labelled(new.own).items():
-                rule = methods.rule_of(key, new.own, scene.attachments)
+                rule = methods.rule_of(key, new.own, written, scene.attachments)
                 settings["own"][key] = methods.unshared(rule, scene.problem) | {**chosen}
         settings.pop("parameters", None)
         self.scenario = self.scenario | consequences | settings
@@ -172,10 +176,11 @@ class Lab(anywidget.AnyWidget):
         fields = dict(settings)
         by_method = [name for name in methods.SHARED if isinstance(fields.get(name), Mapping)]
         if fields.get("methods") is not None and (by_method or fields.keys() - Draft.model_fields):
-            known = {name for one in entries(fields["methods"]) for name in one.rule.extra_settings}
+            given = methods.with_written_rules(fields)
+            known = {name for one in entries(given) for name in one.rule.extra_settings}
             names = by_method + [name for name in fields if name in known]
             shared = {name: fields.pop(name) for name in names}
-            listed = entries(fields["methods"], **shared)
+            listed = entries(given, **shared)
             fields["methods"] = {one.key: {"method": one.rule, **one.settings} for one in listed}
         return methods.with_method_keys(fields, self._workbench.attachments)
 

@@ -1,7 +1,8 @@
 """A scenario's methods: from the forms that `compare` takes, and back to rules with settings.
 
-`methods` lists keys. A key is a built-in rule's name, or a label whose `own` has a `method`.
-A second copy of a method that the user has not labelled has a key such as "gd, 2".
+`methods` lists keys. A key is the name of a built-in rule or of one in `rules`, or else a label
+whose `own` has a `method`. A second copy of a method that the user has not labelled has a key
+such as "gd, 2".
 """
 
 from collections import Counter
@@ -16,7 +17,9 @@ from ravine import rules
 from ravine.engine import schedule
 from ravine.engine.methods import MethodEntry, check_settings, default_lr, default_momentum, entries
 from ravine.engine.problem import Problem
+from ravine.lab.model import texts
 from ravine.lab.model.attachments import Attachments, is_attached
+from ravine.lab.model.texts import Written
 from ravine.objectives.objective import Floats
 from ravine.render import palette
 from ravine.rules import Rule
@@ -43,7 +46,8 @@ Inks = dict[str, dict[str, str]]
 def with_method_keys(
     fields: Mapping[str, Any], attachments: Attachments | None = None
 ) -> dict[str, Any]:
-    """With `methods` as keys and `own`, and a name in place of each rule and Python schedule."""
+    """With `methods` as keys and `own`, and a name in place of each rule and Python schedule.
+    A rule that was read from a text joins `rules`."""
 
     def named(settings: Mapping[str, Any]) -> dict[str, Any]:
         coded = [name for name in SHARED if _is_coded(settings.get(name))]
@@ -61,18 +65,58 @@ def with_method_keys(
     own, keys = fields.get("own") or {}, []
     if not isinstance(own, dict) or not all(isinstance(one, dict) for one in own.values()):
         raise ValueError("own must be a dictionary of settings for each method.")
-    own = dict(own)
-    for key, _, rule, settings in entries(methods if isinstance(methods, Mapping) else listed):
+    own, added = dict(own), dict[str, None]()
+    for key, _, rule, settings in entries(with_written_rules(fields)):
         rule = rule.with_settings(**{k: v for k, v in settings.items() if k in rule.fixed})
         chosen = {k: v for k, v in settings.items() if v is not None and k not in rule.fixed}
-        if not rule.built_in or key != rule.name:
-            chosen["method"] = (
-                attachments.register(rule) if attachments and not rule.built_in else rule.name
-            )
+        changed = _changes_to_text(rule)
+        if changed is not None and rule.text:
+            added[rule.text] = None
+            chosen = changed | chosen
+        if changed is None and attachments and not rule.built_in:
+            chosen["method"] = attachments.register(rule)
+        elif key != rule.name or not rule.is_self_contained:
+            chosen["method"] = rule.name
         if chosen:
             own[key] = named({**chosen, **own.get(key, {})})
         keys.append(key)
-    return named(fields) | {"methods": keys, "own": own or fields.get("own")}
+    found = {"methods": keys, "own": own or fields.get("own")}
+    if added:
+        written = _written_in(fields) | texts.by_name(added)
+        found["rules"] = [rule.text for rule in written.values()]
+    return named(fields) | found
+
+
+def _written_in(fields: Mapping[str, Any]) -> dict[str, Rule]:
+    listed = texts.listed(fields.get("rules") or [])
+    if not isinstance(listed, list) or not all(isinstance(text, str) for text in listed):
+        raise ValueError("rules must be a list of texts.")
+    return texts.by_name(texts.within_limit(listed))
+
+
+def with_written_rules(fields: Mapping[str, Any]) -> Any:
+    """Its `methods` as `compare` takes them, which knows no name from `rules`."""
+    written, methods = _written_in(fields), fields["methods"]
+
+    def resolved(method: object, label: str | None = None) -> object:
+        if isinstance(method, Mapping) and (name := method.get("method", label)):
+            return {**method, "method": resolved(name)}
+        return written.get(method, method) if isinstance(method, str) else method
+
+    if isinstance(methods, Mapping):
+        return {label: resolved(method, label) for label, method in methods.items()}
+    if isinstance(methods, list | tuple | np.ndarray):
+        return [*map(resolved, methods)]
+    return resolved(methods)
+
+
+def _changes_to_text(rule: Rule) -> dict[str, Any] | None:
+    """The numbers in which a rule differs from its text. None if a link cannot hold the rule."""
+    if rule.text is None:
+        return None
+    as_written = rules.rule(rule.text).extra_settings
+    changed = {k: v for k, v in rule.extra_settings.items() if not np.array_equal(v, as_written[k])}
+    return changed if rule.fixed.isdisjoint(changed) else None
 
 
 def labelled(own: Own) -> dict[str, Mapping[str, Any]]:
@@ -89,22 +133,30 @@ def with_labels(new: Own, old: Own, keys: list[str]) -> dict[str, Mapping[str, A
     return merged
 
 
-def rule_of(key: str, own: Own, attachments: Attachments) -> Rule:
-    return rules.get(attachments.lookup("method", own.get(key, {}).get("method", key)))
+def source_of(key: str, own: Own) -> str:
+    """The name of the rule that this key runs."""
+    return str(own.get(key, {}).get("method", key))
+
+
+def rule_of(key: str, own: Own, written: Written, attachments: Attachments) -> Rule:
+    name = source_of(key, own)
+    if is_attached(name):
+        return rules.get(attachments.lookup("method", name))
+    return texts.rule_named(name, written)
 
 
 def entries_by_key(
-    keys: list[str], own: Own, shared: Mapping[str, Any], attachments: Attachments
+    keys: list[str], own: Own, shared: Mapping[str, Any], written: Written, attachments: Attachments
 ) -> dict[str, MethodEntry]:
-    listed = [_entry_for(key, own, shared, attachments) for key in keys]
+    listed = [_entry_for(key, own, shared, written, attachments) for key in keys]
     return {entry.key: entry for entry in _with_unique_labels(listed)}
 
 
 def _entry_for(
-    key: str, own: Own, shared: Mapping[str, Any], attachments: Attachments
+    key: str, own: Own, shared: Mapping[str, Any], written: Written, attachments: Attachments
 ) -> MethodEntry:
     """lr and momentum go in its `settings`, and the other settings into its rule."""
-    rule = rule_of(key, own, attachments)
+    rule = rule_of(key, own, written, attachments)
     settings = {**shared, **own.get(key, {})}
     settings.pop("method", None)
     chosen = {k: attachments.lookup("schedule", settings.pop(k)) for k in SHARED if k in settings}
@@ -153,7 +205,8 @@ def check(entry: MethodEntry, start: Floats, steps: int) -> None:
         if name in entry.rule.numeric:
             values = [None] if setting is None else schedule.expand(name, setting, steps)
             check_settings(entry.rule, **{name: max(values[:steps])})  # type: ignore[type-var]
-    if not (entry.rule.built_in or entry.rule.trace):
+    # A text's mistakes are left for its run, which has the real loss and settings.
+    if not (entry.rule.is_self_contained or entry.rule.trace):
         trial_path(entry.rule, start[:, None], 1)  # Does it keep to the form?
 
 

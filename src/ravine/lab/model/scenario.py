@@ -17,9 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from ravine import checks, rules
+from ravine import checks
 from ravine.engine import limits
-from ravine.lab.model.attachments import is_attached
+from ravine.lab.model import texts
 from ravine.lab.model.messages import explained
 from ravine.lab.model.methods import is_schedule, with_method_keys
 from ravine.lab.model.wire import InTypeScript
@@ -62,10 +62,6 @@ def _constant(value: Any) -> int | float:
     return value if type(value) is int else checks.finite("it", value)
 
 
-def _canonical(method: str) -> str:
-    return method if is_attached(method) else rules.get(method).name
-
-
 def _spanning(ends: tuple[float, float]) -> tuple[float, float]:
     if not 1e-200 < ends[1] - ends[0] < 1e200:
         raise ValueError(
@@ -93,6 +89,12 @@ Methods = Annotated[
     BeforeValidator(_listed),
     AfterValidator(_distinct),
 ]
+RuleTexts = Annotated[
+    list[str],
+    Field(max_length=texts.MAX_RULES),
+    BeforeValidator(texts.listed),
+    AfterValidator(texts.within_limit),
+]
 
 
 class Model(BaseModel):
@@ -117,7 +119,7 @@ class _Own(Model):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Annotated[int | float, PlainValidator(_constant)]]
 
-    method: Annotated[str, AfterValidator(_canonical)] | None = None
+    method: Key | None = None
     lr: StepSize | None = None
     momentum: Momentum | None = None
 
@@ -175,6 +177,8 @@ class Draft(Model):
     parameters: Annotated[dict[str, float], Field(max_length=MAX_PARAMETERS)] | None = None
     start: Start | None = None
     methods: Methods = ["gd", "heavy-ball", "nesterov"]
+    rules: RuleTexts = []
+    """Rules as text. `methods` names each by its function's name."""
     lr: StepSize | None = None
     momentum: Momentum | None = None
     own: dict[Key, OwnSettings] | None = None

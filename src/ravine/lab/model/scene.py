@@ -13,7 +13,7 @@ from ravine.engine.problem import Problem, ProblemOptions, make_problem
 from ravine.engine.run import Run, run_entry, running
 from ravine.engine.sheet import frames
 from ravine.engine.work import Result, Work, finish
-from ravine.lab.model import methods
+from ravine.lab.model import methods, texts
 from ravine.lab.model.attachments import Attachments, is_attached
 from ravine.lab.model.bowl import bowl_of
 from ravine.lab.model.cache import Cache, Task, side_by_side
@@ -25,10 +25,10 @@ from ravine.rules import Rule
 from ravine.rules.muon import MatrixRule
 
 PROBLEM = (*LOSS, "start", "steps", "noise", "seed", "batch_size")
-RUNS = (*PROBLEM, "methods", "lr", "momentum", "own", "tuned")
+RUNS = (*PROBLEM, "methods", "rules", "lr", "momentum", "own", "tuned")
 """The fields of a scenario that decide its runs."""
 _DISPLAY = {"log_log", "by_gradient_calls", "parts", "torch", "surface", "camera", "notation"}
-_SUITING_ANY_LOSS = {"lesson", "methods", "noise", "seed", *_DISPLAY}
+_SUITING_ANY_LOSS = {"lesson", "methods", "rules", "noise", "seed", *_DISPLAY}
 # A slider waits for one piece of each method's training.
 _STEPS_IN_A_PIECE = 5
 
@@ -158,6 +158,14 @@ class Scene:
     # Its methods.
 
     @cached_property
+    def written(self) -> texts.Written:
+        """The scenario's `rules`."""
+        return texts.by_name(self.scenario.rules)
+
+    def rule_of(self, key: str) -> Rule:
+        return methods.rule_of(key, self.scenario.own, self.written, self.attachments)
+
+    @cached_property
     def own(self) -> methods.Own:
         """The settings that methods do not share: the scenario's, over any that are tuned."""
         scenario = self.scenario
@@ -165,8 +173,7 @@ class Scene:
             return scenario.own
         bowl = bowl_of(self.problem)
         return {
-            key: bowl.best(methods.rule_of(key, scenario.own, self.attachments))
-            | scenario.own.get(key, {})
+            key: bowl.best(self.rule_of(key)) | scenario.own.get(key, {})
             for key in scenario.methods
         }
 
@@ -178,7 +185,7 @@ class Scene:
     def methods(self) -> dict[str, MethodEntry]:
         """By key."""
         return methods.entries_by_key(
-            self.scenario.methods, self.own, self.shared, self.attachments
+            self.scenario.methods, self.own, self.shared, self.written, self.attachments
         )
 
     def settings_of(self, key: str) -> dict[str, Setting]:

@@ -18,6 +18,7 @@ from ravine.lab.model.attachments import MissingFile
 from ravine.lab.model.messages import for_the_page
 from ravine.objectives import FormulaError
 from ravine.objectives.objective import Floats
+from ravine.rules.text import RuleTextError
 
 
 class InTypeScript:
@@ -69,4 +70,7 @@ def refusal(error: Exception) -> Reply:
         fields = {"error": error.summary, "span": [error.start, error.end]}
     elif isinstance(error, MissingFile):
         fields["file"] = error.digest
+    elif isinstance(error, RuleTextError):
+        mistake = {"line": error.line, "reason": error.reason, "text": error.text}
+        fields = {"error": str(error), "mistake": mistake}
     return Reply(False, json.dumps(fields))

@@ -3,7 +3,7 @@
 from itertools import count
 from typing import Any
 
-from ravine.lab.model.methods import rule_of, unshared
+from ravine.lab.model.methods import unshared
 from ravine.lab.model.scene import Scene
 
 _MOMENTA = (0.5, 0.9, 0.99, 0.7, 0.3, 0.95)
@@ -12,7 +12,7 @@ _MOMENTA = (0.5, 0.9, 0.99, 0.7, 0.3, 0.95)
 def with_method(scene: Scene, key: str) -> dict[str, Any]:
     """The fields that add a method to the race, or run it once more at another setting."""
     scenario = scene.scenario
-    rule, own = rule_of(key, scenario.own, scene.attachments), dict(scenario.own.get(key, {}))
+    rule, own = scene.rule_of(key), dict(scenario.own.get(key, {}))
     if key in scenario.methods:
         twins = [one.settings for one in scene.methods.values() if one.rule.name == rule.name]
         own.setdefault("method", key)

@@ -9,8 +9,8 @@ from ravine.engine.methods import default_lr, default_momentum
 from ravine.engine.problem import Problem, make_problem
 from ravine.lab.kinds.listed import KINDS, expand_shorthand, kind_of
 from ravine.lab.lessons import BUILT_IN_COURSE, LESSONS, Course
-from ravine.lab.model import methods
-from ravine.lab.model.attachments import Attachments
+from ravine.lab.model import methods, texts
+from ravine.lab.model.attachments import Attachments, is_attached
 from ravine.lab.model.scenario import MAX_STEPS, Draft, Scenario, check_axes
 from ravine.lab.model.scene import Scene
 from ravine.lab.opening import framing
@@ -24,11 +24,15 @@ def opened(
 ) -> Scene:
     """The scene of the whole scenario."""
     fields = expand_shorthand({name: value for name, value in partial.items() if value is not None})
-    draft = _with_known_keys(_within_lesson(_migrated(Draft.read(fields), course), course))
+    asked = _migrated(Draft.read(fields), course)
+    draft = _with_known_keys(_within_lesson(asked, course))
+    given = asked.model_fields_set if asked.rules else draft.model_fields_set
     kind = kind_of(draft)
     foreign = [field for other in KINDS if other is not kind for field in other.kind_fields]
     draft = kind.with_defaults(draft.model_copy(update=dict.fromkeys(foreign)), attachments)
     draft = _following(draft, course)
+    if "methods" not in given:
+        draft = _racing_its_rules(draft)
 
     loss = kind.loss(draft, attachments)
     if not loss.shows_coordinates and loss.draws_start:
@@ -53,6 +57,13 @@ def opened(
     scene = kind(Scenario.read(fields), attachments)
     scene.check()
     return scene
+
+
+def _racing_its_rules(draft: Draft) -> Draft:
+    """Rules that come with no `methods` join the usual ones."""
+    racing = {methods.source_of(key, draft.own or {}) for key in draft.methods}
+    idle = [name for name in texts.by_name(draft.rules) if name not in racing]
+    return draft.model_copy(update={"methods": [*draft.methods, *idle]})
 
 
 def _following(draft: Draft, course: Course) -> Draft:
@@ -81,8 +92,9 @@ def _settings(draft: Draft, problem: Problem, attachments: Attachments) -> dict[
     lr, momentum, own = draft.lr, draft.momentum, dict(draft.own or {})
     # An empty `own` says that all share one setting.
     if lr is None and draft.own != {} and not draft.tuned:
+        written = texts.by_name(draft.rules)
         for key in draft.methods:
-            rule = methods.rule_of(key, own, attachments)
+            rule = methods.rule_of(key, own, written, attachments)
             if chosen := methods.unshared(rule, problem, momentum is not None) | own.get(key, {}):
                 own[key] = chosen
     if lr is None:
@@ -93,16 +105,20 @@ def _settings(draft: Draft, problem: Problem, attachments: Attachments) -> dict[
 
 
 def _with_known_keys(draft: Draft) -> Draft:
-    """Whatever is not a label is a built-in rule, under the name that Ravine has for it."""
-    labels = methods.labelled(draft.own or {})
+    """Whatever is not a label is a rule, under the name that Ravine or its text has for it."""
+    labels, written = methods.labelled(draft.own or {}), texts.by_name(draft.rules)
 
     def known(key: str) -> str:
-        return key if key in labels else rules.get(key).name
+        return key if key in labels else texts.rule_named(key, written).name
 
     fields = draft.model_dump(exclude_unset=True)
     if "methods" in fields:
         fields["methods"] = [*map(known, draft.methods)]
-    return Draft.read(fields | {"own": draft.own and {known(k): v for k, v in draft.own.items()}})
+    for key, settings in labels.items():
+        if not is_attached(settings["method"]):
+            fields["own"][key]["method"] = texts.rule_named(settings["method"], written).name
+    own = draft.own and {known(key): settings for key, settings in fields["own"].items()}
+    return Draft.read(fields | {"own": own})
 
 
 def _migrated(draft: Draft, course: Course) -> Draft:
@@ -130,9 +146,18 @@ def _within_lesson(draft: Draft, course: Course) -> Draft:
     merged: dict[str, Any] = from_lesson | asked | {"lesson": lesson.name}
     if preset.own and draft.own is not None:
         merged["own"] = methods.with_labels(draft.own, preset.own, merged.get("methods", []))
+    if preset.rules and "rules" in asked:
+        merged["rules"] = [*_still_raced(preset.rules, Draft.read(merged)), *draft.rules]
     for field in _MERGED_BY_KEY:
         if from_lesson.get(field) and field in asked:
             merged[field] = from_lesson[field] | asked[field]
     if draft.steps is None and preset.steps and draft.updates:
         merged["steps"] = max(preset.steps, draft.updates)
     return Draft.read(merged)
+
+
+def _still_raced(rules_of_lesson: list[str], draft: Draft) -> list[str]:
+    """Those of a lesson's rules that the draft runs, and has no text of its own for."""
+    racing = {methods.source_of(key, draft.own or {}) for key in draft.methods}
+    lacking = racing - texts.by_name(draft.rules).keys()
+    return [text for text in rules_of_lesson if texts.read(text).name in lacking]

@@ -191,6 +191,8 @@ def _sweeping(
     size = min(SIZE, math.isqrt(int(work / cell)), 4 * SIZE // dimension)
     size = max(_SMALLEST_SIZE, size) // coarseness
     rows_at_once = max(1, int(_PIECE / (size * cell)))
+    if rule.text and not rule.trace:  # It is interpreted for each cell in turn.
+        rows_at_once = 1
     return Grid.of(scene.problem, rule, momentum=momentum, size=size).sweeping(rows_at_once)
 
 

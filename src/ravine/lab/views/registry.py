@@ -24,7 +24,7 @@ from ravine.lab.views.training import geometry, starts
 # A view may also depend on these, which the page's `model/scenario.ts` works out from the fields.
 HELD_COORDINATES = "held"
 """The coordinates of the start that are not on screen."""
-RULES = "rules"
+MAPPED = "mapped"
 """The methods on screen, apart from their step size and momentum."""
 
 
@@ -56,14 +56,14 @@ VIEWS = {
     "steps": View(paths.steps, (*RUNS, "axes"), needs.PATHS),
     "arithmetic": View(arithmetic.arithmetic, (*RUNS, "axes"), needs.PATHS),
     "memory": View(memory.memory, RUNS, needs.PATHS),
-    "maps": View(maps.maps, (*PROBLEM, RULES), needs.SHARED_SETTINGS, is_slow=True),
-    "coarse_maps": View(maps.coarse_maps, (*PROBLEM, RULES), needs.PATHS, is_slow=True),
+    "maps": View(maps.maps, (*PROBLEM, "rules", MAPPED), needs.SHARED_SETTINGS, is_slow=True),
+    "coarse_maps": View(maps.coarse_maps, (*PROBLEM, "rules", MAPPED), needs.PATHS, is_slow=True),
     "best": View(maps.best, RUNS, needs.SHARED_SETTINGS, is_slow=True),
     "basins": View(ensembles.basins, (*_runs_but("start"), *_FRAME), needs.PATHS, is_slow=True),
     "seeds": View(ensembles.seeds, _runs_but("seed"), needs.PATHS, is_slow=True),
     "directions": View(bowls.directions, RUNS, needs.PATHS),
-    "regimes": View(bowls.regimes, (*LOSS, "methods", "own"), needs.PATHS),
-    "law": View(bowls.law, (*LOSS, "methods", "own"), needs.PATHS),
+    "regimes": View(bowls.regimes, (*LOSS, "methods", "rules", "own"), needs.PATHS),
+    "law": View(bowls.law, (*LOSS, "methods", "rules", "own"), needs.PATHS),
     "sections": View(cuts.sections, (*LOSS, "view", "axes"), needs.PATHS),
     "chord": View(cuts.chord, (*LOSS, "view", "axes", "start"), needs.PATHS),
     "weights": View(None, (*RUNS, "axes"), needs.FIT),

@@ -7,7 +7,14 @@ numbers and vectors. It can call `gradient` and `library`'s functions, but canno
 
 from ravine.rules.text.copies import of_built_in
 from ravine.rules.text.definition import MAX_CHARACTERS
-from ravine.rules.text.function import WORK_SO_FAR, TextFunction
+from ravine.rules.text.function import WORK_SO_FAR, TextFunction, time_limit
 from ravine.rules.text.mistakes import RuleTextError
 
-__all__ = ["MAX_CHARACTERS", "WORK_SO_FAR", "RuleTextError", "TextFunction", "of_built_in"]
+__all__ = [
+    "MAX_CHARACTERS",
+    "WORK_SO_FAR",
+    "RuleTextError",
+    "TextFunction",
+    "of_built_in",
+    "time_limit",
+]

@@ -1,6 +1,9 @@
 """A rule's text, called as its function would be, within limits on its work."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from ravine.program.code import Program
@@ -26,8 +29,21 @@ _LARGEST_TRACE, _SIZE_OF_A_FUNCTION = 400, 30
 """In plain operations. A larger trace could take minutes to compile, which nothing interrupts."""
 WORK_SO_FAR = "_work"
 """Its name in the state, which no text can use."""
-
 _TOO_LONG = "it has too many operations"
+_seconds_left: ContextVar[float] = ContextVar("seconds_left", default=float("inf"))
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Refuses a rule once the updates of all texts within this have taken so long together.
+
+    It is for the lab, where one link may ask for many runs, and a gradient may be costly.
+    """
+    token = _seconds_left.set(seconds)
+    try:
+        yield
+    finally:
+        _seconds_left.reset(token)
 
 
 class TextFunction:
@@ -50,23 +66,25 @@ class TextFunction:
     ) -> Value:
         frame = self._frame(x, gradient, state, *more, **named)
         frame.most_work = MAX_WORK_IN_UPDATE
+        began = time.perf_counter()
         try:
             self._update(frame)
             _count_towards_run(frame, self.line)
+            _count_time(time.perf_counter() - began, self.line)
         except LossFailure as failure:
             error = failure.__cause__
             assert error
             if not isinstance(error, RuleError):
                 raise error from None
-            raise self._mistake(str(error), frame.line) from None
+            raise self.mistake(str(error), frame.line) from None
         except RuleTextError as error:
-            raise self._mistake(error.reason, error.line or frame.line) from None
+            raise self.mistake(error.reason, error.line or frame.line) from None
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             # A division by 0 or an overflow passes: it ends the run, as in a Python function.
-            raise self._mistake(plainly(str(error)), frame.line) from None
+            raise self.mistake(plainly(str(error)), frame.line) from None
         return frame.result
 
-    def _mistake(self, reason: str, line: int) -> RuleTextError:
+    def mistake(self, reason: str, line: int) -> RuleTextError:
         mistake = RuleTextError(reason, line)
         mistake.name, mistake.text = self.__name__, self.text
         return mistake
@@ -116,6 +134,16 @@ def check_size_of_trace(program: Program) -> None:
     sizes = (_SIZE_OF_A_FUNCTION if one.op in EXPANSIONS else 1 for one in program.instructions)
     if sum(sizes) > _LARGEST_TRACE:
         raise UntraceableError(_TOO_LONG)
+
+
+def _count_time(seconds: float, line: int) -> None:
+    _seconds_left.set(_seconds_left.get() - seconds)
+    if _seconds_left.get() < 0:
+        raise RuleTextError(
+            "The rule takes too long for the page to wait. Give its loops fewer rounds, or take "
+            "fewer steps.",
+            line,
+        )
 
 
 def _count_towards_run(frame: Frame, line: int) -> None:

@@ -76,7 +76,7 @@ def _parameters(old: Formula, text: str) -> dict[str, float]:
 
 def _lab_defaults(previous: Scenario, opener: Opener) -> list[Scenario]:
     """What the lab chooses for the old loss: as it opened, and with its start as it now is."""
-    loss = previous.model_dump(include={"objective", "methods"})
+    loss = previous.model_dump(include={"objective", "methods", "rules"})
     loss["own"] = labelled(previous.own) or None
     sliders = None if previous.objective in BUILT_IN else dict.fromkeys(previous.parameters, 1)
     moved = previous.model_dump(include={"parameters", "start", "axes"})

@@ -128,7 +128,15 @@ def method_of(rule: Rule, name: str, steps: int) -> tuple[list[str], Keywords]:
             keywords[key] = repr(value)
     if rule.built_in:
         return [], keywords
+    if rule.text:
+        return [f"{name} = ravine.rule({_quoted(rule.text)})"], keywords
     if not rule.trace:
         remark = f"# `{name}` is your rule {rule.name!r}, whose arithmetic cannot be recorded."
         return [remark], keywords
     return ["\n\n@ravine.rule", *traced.rule_function(rule, name, "np"), "\n"], keywords
+
+
+def _quoted(text: str) -> str:
+    """A string that keeps its lines, if nothing in it could end it or be read as something else."""
+    is_plain = text.replace("\n", "").isprintable() and not {"\\", "'"} & set(text)
+    return f"'''\\\n{text}'''" if is_plain else repr(text)

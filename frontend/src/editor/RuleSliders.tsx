@@ -1,0 +1,61 @@
+import { useRef } from "preact/hooks";
+import { SettingSlider } from "../controls/Controls.tsx";
+import type { Run, SliderSpec } from "../model/answers.ts";
+import { useLab } from "../model/lab.ts";
+import { nameOf, ownSettings, ruleNameOf } from "../model/scenario.ts";
+
+const TITLES: Record<string, string> = { lr: "step" };
+
+/** A slider for each setting of a written rule that the shared ones do not move. A lesson has
+ * chosen its sliders, so there only the rule in the editor gets them. */
+export function RuleSliders() {
+  const { lesson, scenario, runs, landscape, writing } = useLab();
+  const { tunes_each_method: isFitted, shows_coordinates: isDrawn } = landscape.abilities;
+  const open = writing.ruleIn(scenario);
+  const names = scenario.rules.filter((text) => lesson.free || text === open?.taken).map(nameOf);
+  const hasStepSlider = isFitted || (!isDrawn && !lesson.sliders.length);
+
+  function needsSlider({ method }: Run, name: string) {
+    if (lesson.sliders.some(({ setting }) => setting.join() === `own,${method},${name}`)) {
+      return false;
+    }
+    const isOwn = name in ownSettings(scenario, method);
+    if (name === "lr") return isOwn && !hasStepSlider;
+    return name !== "momentum" || isOwn || isFitted;
+  }
+
+  const written = runs.filter(({ method }) => names.includes(ruleNameOf(scenario, method)));
+  return (
+    <>
+      {written.flatMap((run) =>
+        Object.keys(run.settings).filter((name) => needsSlider(run, name)).map((name) => (
+          <RuleSlider key={`${run.method} ${name}`} run={run} name={name} />
+        ))
+      )}
+    </>
+  );
+}
+
+function RuleSlider({ run, name }: { run: Run; name: string }) {
+  const { scenario } = useLab();
+  // The range follows the default as that is typed, and keeps still once the slider has moved.
+  const usual = useRef(run.settings[name]);
+  if (!(name in ownSettings(scenario, run.method))) usual.current = run.settings[name];
+  return (
+    <SettingSlider
+      label={`${run.label}'s ${TITLES[name] ?? name}`}
+      setting={["own", run.method, name]}
+      {...scaleOf(name, Number(usual.current) || 0)}
+    />
+  );
+}
+
+function scaleOf(name: string, usual: number): Pick<SliderSpec, "range" | "step"> {
+  if (name === "momentum") return { range: [0, 1], step: 0.005 };
+  if (name === "lr" && usual > 0) return { range: [usual / 100, usual * 30] };
+  // It may count a loop's rounds.
+  if (Number.isInteger(usual) && usual > 1) return { range: [0, 5 * usual], step: 1 };
+  if (usual > 0 && usual < 0.05) return { range: [usual / 1000, usual * 100] };
+  const reach = Math.abs(usual) < 1 ? 1 : Math.ceil(2 * Math.abs(usual));
+  return { range: [usual < 0 ? -reach : 0, reach], step: 0.001 };
+}
