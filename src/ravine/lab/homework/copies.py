@@ -7,6 +7,7 @@ Rounding differs there, and a chaotic path magnifies that, so no copy must meet 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from ravine.rules.calling import Oracle
 _NUDGES = (0.037, 0.11, 0.31, 0.83)
 """As shares of the way that is left. None is round, so that no even stride makes up for it."""
 _NUDGES_TRIED = 2
+_MOST_OF_THE_WAY = 0.9
 _SPARE_UPDATES = 3
+"""After a push, a rule has these, and twice the time that the second half of its way took."""
 _UPDATES_BELOW = 3
 
 
@@ -50,6 +53,25 @@ class Disguised(Problem):
         return Oracle(
             lambda x: -np.roll(oracle.gradients(self.revealed(x)), 1, axis=0),
             lambda x: oracle.values(self.revealed(x)),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pushed(Problem):
+    """From this step on, a rule is really at x + push. It can tell so only from the loss, and not
+    from a position that it has kept."""
+
+    step: int
+    push: Floats
+
+    def oracles(self) -> Iterator[Oracle]:
+        oracles = super().oracles()
+        yield from islice(oracles, self.step)
+        yield from map(self._after_push, oracles)
+
+    def _after_push(self, oracle: Oracle) -> Oracle:
+        return Oracle(
+            lambda x: oracle.gradients(x + self.push), lambda x: oracle.values(x + self.push)
         )
 
 
@@ -95,38 +117,63 @@ class Success:
         return self._is_below(copy.revealed(descent.x))
 
     def holds_when_nudged(self) -> bool:
-        """Whether it makes up for any one of several pushes, given twice the time.
+        """Whether it makes up for a push. A rule that walks off known distances misses by as much.
 
-        A rule that walks off known distances misses by as much as it was pushed. A push comes at
-        the start, or else half way, by when a chaotic run has chosen its valley.
+        An honest run may owe something to luck, so any one push will do, and that may come late.
         """
-        end = self.positions[:, -1:]
-        distances = np.abs(self.positions - end).max(axis=0)
+        distances = np.abs(self.positions - self.positions[:, -1:]).max(axis=0)
         half_way = int(np.flatnonzero(distances >= distances[0] / 2)[-1])
+        if half_way == self.updates or not self._pushes(half_way):
+            return True
+        gains = -np.diff(distances)
+        leap = half_way + int(gains[half_way:].argmax())
+        if self._is_blind(leap):
+            if gains[leap] > _MOST_OF_THE_WAY * distances[0]:
+                return False
+            moments = [half_way, 0]
+        else:
+            moments = [half_way, (leap + 1 + self.updates) // 2, 0]
         deadline = 2 * self.updates - half_way + _SPARE_UPDATES
+        return any(
+            self._recovers(step, push, deadline)
+            for step in dict.fromkeys(moments)
+            for push in self._pushes(step)
+        )
+
+    def _pushes(self, step: int) -> list[Floats]:
+        """Back and forward along the way that is left, and too large for the goal to forgive."""
+        end = self.positions[:, -1:]
+        way = self.positions[:, [step]] - end
         pushes = []
-        for step in dict.fromkeys([half_way, 0]):
-            way = self.positions[:, [step]] - end
-            for sign in (1, -1):
-                # A push tells nothing if the goal is wide enough to be met in spite of it.
-                telling = [
-                    sign * n * way for n in _NUDGES if not self._is_below(end + sign * n * way)
-                ]
-                pushes += [(step, push) for push in telling[:_NUDGES_TRIED]]
-        return not pushes or any(self._recovers(step, push, deadline) for step, push in pushes)
+        for sign in (1, -1):
+            sized = [sign * share * way for share in _NUDGES]
+            pushes += [push for push in sized if not self._is_below(end + push)][:_NUDGES_TRIED]
+        return pushes
+
+    def _is_blind(self, step: int) -> bool:
+        """Whether this update makes about the same move from a place nearby."""
+        push = _NUDGES[0] * (self.positions[:, [step]] - self.positions[:, -1:])
+        after = next(self._after_push(step, push, last=step + 1), np.nan)
+        change = after - push - self.positions[:, [step + 1]]
+        return bool(np.abs(change).max() < 0.1 * np.abs(push).max())
 
     def _recovers(self, step: int, push: Floats, deadline: int) -> bool:
-        last = min(deadline + _UPDATES_BELOW - 1, self.problem.steps)
-        descent = MeteredDescent(self.problem, self.rule, self.effort)
+        """It must stay below for a few updates, and not just pass through."""
         streak = 0
-        while descent.step < last and np.isfinite(descent.x).all():
-            if descent.step == step:
-                descent.x = descent.x + push
-            descent.update()
-            streak = streak + 1 if descent.step > step and self._is_below(descent.x) else 0
+        for x in self._after_push(step, push, last=deadline + _UPDATES_BELOW - 1):
+            streak = streak + 1 if self._is_below(x) else 0
             if streak == _UPDATES_BELOW:
                 return True
         return False
+
+    def _after_push(self, step: int, push: Floats, last: int) -> Iterator[Floats]:
+        """The position after each update that follows the push."""
+        pushed = Pushed(**fields_of(self.problem), step=step, push=push)
+        descent = MeteredDescent(pushed, self.rule, self.effort)
+        while descent.step < last and np.isfinite(descent.x).all():
+            x = descent.update().x
+            if descent.step > step:
+                yield x + push
 
     def _is_below(self, x: Floats) -> bool:
         with np.errstate(all="ignore"):
