@@ -67,6 +67,7 @@ function Workbench(
 
   const homework = useHomework(host, catalog);
   const progress = useProgress(catalog, homework.doneLessons());
+  writing.onRewritten = homework.noteRule;
   session.linkable = (scenario, preset) => withoutAnswer(catalog, scenario, preset);
 
   // On a change of loss, the old picture stays whole until every part of the new one is here.

@@ -16,6 +16,8 @@ export interface OpenRule {
   place: number;
   /** Why Python refused what is typed. */
   mistake?: Mistake;
+  /** Whether it answers an exercise, and so runs at the sliders' settings whatever its defaults. */
+  isAnswer?: boolean;
 }
 
 interface Stored {
@@ -34,6 +36,9 @@ const typed = new Map(stored?.typed);
 
 /** Keeps what is typed, and has Python put it into the scenario whenever it can run. */
 export class Writing {
+  /** Set by the page: hears that the user has rewritten a rule of their own, or deleted it. */
+  onRewritten?: (lesson: string, before: string, after?: string) => void;
+
   /** What the views have found wrong with rules that are in the scenario, the picture's first. */
   private found: Mistake[] = [];
   /** By lesson. */
@@ -87,6 +92,7 @@ export class Writing {
     this.session.revise((now) => {
       typed.delete(rule.taken);
       this.close(scenario);
+      this.onRewritten?.(scenario.lesson, rule.taken);
       return { ...now, without: [rule.taken] };
     });
   }
@@ -107,7 +113,7 @@ export class Writing {
     const request = (now: Scenario) => {
       if (!isLast() || now.lesson !== lesson) return;
       sent = this.textOf(rule);
-      return { ...now, write: { text: sent, replacing: rule.taken } };
+      return { ...now, write: { text: sent, replacing: rule.taken, shared: !!rule.isAnswer } };
     };
     const refused = ({ mistake, message }: Refusal) => {
       setTimeout(() => {
@@ -118,6 +124,7 @@ export class Writing {
     this.session.revise(request, refused, () => {
       const text = this.textOf(rule);
       typed.delete(rule.taken);
+      if (!rule.isAnswer) this.onRewritten?.(lesson, rule.taken, sent);
       Object.assign(rule, { taken: sent, mistake: undefined });
       this.keep(rule, text);
     });
@@ -133,6 +140,13 @@ export class Writing {
       this.found = this.found.filter((other) => other !== entry);
       this.redraw();
     };
+  }
+
+  /** Leaves nothing that was typed in the tab's storage. */
+  forget() {
+    typed.clear();
+    this.open.clear();
+    this.changed();
   }
 
   private keep({ taken }: OpenRule, text: string) {

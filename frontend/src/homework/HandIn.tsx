@@ -52,7 +52,7 @@ export function HandIn() {
           <>
             <Checklist close={close} />
             <Saving />
-            <Extras />
+            <Extras close={close} />
             <div class="devices">
               <Elsewhere />
               <OpenFile />
@@ -167,10 +167,16 @@ function Saving() {
 }
 
 /** What else the file holds. */
-function Extras() {
-  const { homework } = useLab();
+function Extras({ close }: { close(): void }) {
+  const { host, homework, open } = useLab();
   const { work } = homework.store;
   const leftOver = givenAnswers(work).filter(({ is_left_over }) => is_left_over);
+
+  function explore(text: string) {
+    close();
+    open({ lesson: "explore", rules: [text] });
+  }
+
   return (
     <>
       {leftOver.length > 0 && (
@@ -193,6 +199,15 @@ function Extras() {
           {work.rules.map(({ text }, i) => (
             <div key={i} class="extra">
               <pre>{text}</pre>
+              {hasNavigation(host) && (
+                <button
+                  type="button"
+                  class="link"
+                  onClick={() => explore(text)}
+                >
+                  Open it in Explore
+                </button>
+              )}
             </div>
           ))}
         </details>

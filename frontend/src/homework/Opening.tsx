@@ -133,12 +133,13 @@ export function Elsewhere() {
 
 /** For a shared computer. It has no undo, which would hand the work to the next student. */
 export function Clearing() {
-  const { host, homework, progress, reset } = useLab();
+  const { host, homework, progress, writing, reset } = useLab();
   const [isAsking, ask] = useState(false);
 
   function clear() {
     homework.store.clear();
     progress.forget();
+    writing.forget();
     ask(false);
     if (!host.ownsPage) return reset();
     // The link, the other lessons' pictures and the editor's undo hold answers too.

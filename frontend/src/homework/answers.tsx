@@ -85,7 +85,9 @@ export function TypedAnswer({ task }: AnswerProps) {
   const isNumber = task.exercise.kind === "number";
   const checked = useVerdict(task, answer);
   const isSaved = !isNumber && !isBlank(answer) && homework.store.isKept;
-  const verdict = isSaved ? { is_right: null, message: "Saved.", line: null } : checked;
+  const verdict = isSaved
+    ? { is_right: null, message: "Your answer is saved.", line: null }
+    : checked;
   const box = {
     "aria-label": "Your answer",
     "aria-describedby": "exercise",

@@ -127,6 +127,15 @@ export class Homework {
     this.store.edit(({ work }) => ({ work: withPrediction(work, lesson, experiment, choice) }));
   }
 
+  /** A rule that the student has written outside the exercises, in place of its earlier text. */
+  noteRule = (lesson: string, before: string, after?: string) => {
+    if (!this.tasks.length) return;
+    this.store.edit(({ work }) => {
+      const rest = work.rules.filter(({ text }) => text !== before && text !== after);
+      return { work: { ...work, rules: after ? [...rest, { lesson, text: after }] : rest } };
+    });
+  };
+
   /** Has this answer checked before the others. */
   watch(task: Task, answer: Answer) {
     this.watched = [task, answer];

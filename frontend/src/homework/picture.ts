@@ -1,10 +1,12 @@
 /** The student's answer to an exercise, as one more method of its lesson. */
 
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
+import type { OpenRule } from "../editor/writing.ts";
 import type { Mistake } from "../hosts/host.ts";
 import type { Catalog, Lesson } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import type { Scenario } from "../model/scenario.ts";
+import { questionOf } from "../model/useAnswer.ts";
 
 export const asksForRule = ({ exercises }: Lesson) => exercises.some(({ rule }) => rule !== null);
 
@@ -31,37 +33,25 @@ export function withoutAnswer(catalog: Catalog, scenario: Scenario, preset?: Sce
 /** Draws the run of this exercise's text, or with no text takes it away. If the text cannot run,
  * this gives the reason, and the exercise's last good run stays. */
 export function useRuleInPicture(exercise: number, text?: string): Mistake | undefined {
-  const { host, lesson, preset, moves, revise } = useLab();
-  const [refused, setRefused] = useState<{ text: string; mistake: Mistake }>();
-  const drawn = useRef<number>();
+  const { host, catalog, lesson, scenario, preset, writing, moves, revise } = useLab();
+  const isDrawn = host.live && asksForRule(lesson);
+  const rule = useMemo<OpenRule>(() => ({ taken: "", place: -1, isAnswer: true }), [exercise]);
 
-  useEffect(() => {
-    if (!host.live || !asksForRule(lesson)) return;
-    let isLatest = true;
-    const erase = () =>
-      revise((now) => {
-        const answer = answerIn(now, preset);
-        return isLatest && answer ? { ...now, without: [answer] } : undefined;
-      });
-    if (text === undefined) erase();
-    else {
-      revise(
-        (now) => {
-          const replacing = answerIn(now, preset);
-          if (!isLatest || replacing === text) return;
-          return { ...now, write: { text, replacing, shared: true } };
-        },
-        ({ mistake, message }) => {
-          setRefused({ text, mistake: mistake ?? { line: null, reason: message } });
-          if (drawn.current !== exercise) erase();
-        },
-        () => {
-          drawn.current = exercise;
-          setRefused(undefined);
-        },
-      );
-    }
-    return () => void (isLatest = false);
-  }, [exercise, text, moves()]);
-  return refused?.text === text ? refused?.mistake : undefined;
+  useLayoutEffect(() => {
+    if (!isDrawn) return;
+    revise((now) => {
+      const earlier = answerIn(now, preset);
+      return earlier === undefined ? undefined : { ...now, without: [earlier] };
+    });
+  }, [rule]);
+  useLayoutEffect(() => {
+    if (!isDrawn || text === undefined) return;
+    rule.mistake = undefined;
+    writing.type(scenario, rule, text);
+  }, [rule, text, moves()]);
+  // What could not run may do so at another setting.
+  useLayoutEffect(() => {
+    if (rule.mistake) writing.send(scenario, rule);
+  }, [questionOf(catalog, "runs", { ...scenario, rules: [] })]);
+  return writing.mistakeIn(rule);
 }
