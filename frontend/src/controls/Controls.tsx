@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import { sizeOf } from "../draw/format.ts";
-import { RuleSliders } from "../editor/RuleSliders.tsx";
+import { ClosedRulesSliders } from "../editor/RuleSliders.tsx";
 import type { Run, SliderSpec } from "../model/answers.ts";
 import { partsOf } from "../kinds.tsx";
 import { type Lab, useLab } from "../model/lab.ts";
@@ -93,7 +93,7 @@ export function Controls() {
       {sliders.filter((spec) => !isIdle(spec)).map((spec) => (
         <SettingSlider key={spec.setting.join()} {...spec} />
       ))}
-      <RuleSliders />
+      <ClosedRulesSliders />
     </div>
   );
 }

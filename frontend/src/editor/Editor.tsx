@@ -40,9 +40,8 @@ export function Editor(props: Props) {
     let isWanted = true;
     load(host).then(({ CodeEditor }) => {
       if (!isWanted) return;
-      const { text, focused } = latest.current;
+      const { text } = latest.current;
       opened = new CodeEditor(place.current!, text, label, (to) => latest.current.onChange(to));
-      if (focused) opened.focus();
       setEditor(opened);
     }, () => setFailed(true));
     return () => {
@@ -50,12 +49,19 @@ export function Editor(props: Props) {
       opened?.destroy();
     };
   }, [hasFailed]);
+  useLayoutEffect(() => {
+    if (!editor || !props.focused) return;
+    editor.focus();
+    // On a phone this leaves the picture in view above it.
+    const whole = place.current!.parentElement!;
+    whole.scrollIntoView({ block: whole.getBoundingClientRect().top < 0 ? "end" : "nearest" });
+  }, [editor]);
   useLayoutEffect(() => editor?.show(text), [editor, text]);
   useLayoutEffect(() => editor?.mark(mistake), [editor, text, mistake?.line, mistake?.reason]);
 
   return (
     <div class="editor">
-      <div class="code" ref={place} hidden={!editor} />
+      <div class="code" ref={place} />
       {!editor && <pre class="code">{text}</pre>}
       {editor && (
         <div class="keys">
@@ -81,7 +87,7 @@ export function Editor(props: Props) {
       )}
       <p class="mistake" role="status">
         {mistake?.line && <b>{`Line ${mistake.line}: `}</b>}
-        {mistake?.reason}
+        {mistake?.reason.split("`").map((part, i) => i % 2 ? <code key={i}>{part}</code> : part)}
       </p>
     </div>
   );

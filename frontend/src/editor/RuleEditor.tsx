@@ -4,6 +4,7 @@ import { useLab } from "../model/lab.ts";
 import { nameOf } from "../model/scenario.ts";
 import { questionOf } from "../model/useAnswer.ts";
 import { Editor } from "./Editor.tsx";
+import { RuleSliders } from "./RuleSliders.tsx";
 import type { OpenRule } from "./writing.ts";
 
 /** The buttons that begin or open a rule, and the editor. A replay only shows its rules. */
@@ -133,6 +134,9 @@ function OpenEditor(
           </button>
         </p>
       )}
+      <div class="controls">
+        <RuleSliders texts={[rule.taken]} isInEditor />
+      </div>
     </section>
   );
 }

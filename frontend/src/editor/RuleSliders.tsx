@@ -4,15 +4,20 @@ import type { Run, SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import { nameOf, ownSettings, ruleNameOf } from "../model/scenario.ts";
 
-const TITLES: Record<string, string> = { lr: "step" };
+const TITLES: Record<string, string> = { lr: "step size" };
 
-/** A slider for each setting of a written rule that the shared ones do not move. A lesson has
- * chosen its sliders, so there only the rule in the editor gets them. */
-export function RuleSliders() {
-  const { lesson, scenario, runs, landscape, writing } = useLab();
+/** Under the picture: those of the rules that are not in the editor. A lesson chooses its own. */
+export function ClosedRulesSliders() {
+  const { lesson, scenario, writing } = useLab();
+  const closed = scenario.rules.filter((text) => text !== writing.ruleIn(scenario)?.taken);
+  return lesson.free ? <RuleSliders texts={closed} /> : null;
+}
+
+/** A slider for each setting of these rules that no other slider moves. */
+export function RuleSliders({ texts, isInEditor }: { texts: string[]; isInEditor?: boolean }) {
+  const { lesson, scenario, runs, landscape } = useLab();
   const { tunes_each_method: isFitted, shows_coordinates: isDrawn } = landscape.abilities;
-  const open = writing.ruleIn(scenario);
-  const names = scenario.rules.filter((text) => lesson.free || text === open?.taken).map(nameOf);
+  const names = texts.map(nameOf);
   const hasStepSlider = isFitted || (!isDrawn && !lesson.sliders.length);
 
   function needsSlider({ method }: Run, name: string) {
@@ -25,25 +30,26 @@ export function RuleSliders() {
   }
 
   const written = runs.filter(({ method }) => names.includes(ruleNameOf(scenario, method)));
+  const whose = ({ label }: Run) => isInEditor && written.length === 1 ? "Its" : `${label}'s`;
   return (
     <>
       {written.flatMap((run) =>
         Object.keys(run.settings).filter((name) => needsSlider(run, name)).map((name) => (
-          <RuleSlider key={`${run.method} ${name}`} run={run} name={name} />
+          <RuleSlider key={`${run.method} ${name}`} run={run} name={name} whose={whose(run)} />
         ))
       )}
     </>
   );
 }
 
-function RuleSlider({ run, name }: { run: Run; name: string }) {
+function RuleSlider({ run, name, whose }: { run: Run; name: string; whose: string }) {
   const { scenario } = useLab();
   // The range follows the default as that is typed, and keeps still once the slider has moved.
   const usual = useRef(run.settings[name]);
   if (!(name in ownSettings(scenario, run.method))) usual.current = run.settings[name];
   return (
     <SettingSlider
-      label={`${run.label}'s ${TITLES[name] ?? name}`}
+      label={`${whose} ${TITLES[name] ?? name}`}
       setting={["own", run.method, name]}
       {...scaleOf(name, Number(usual.current) || 0)}
     />
