@@ -1,4 +1,8 @@
+import gc
+from pathlib import Path
+
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from ravine.cli import main
@@ -24,6 +28,25 @@ def ravine_command(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return call
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session):
+    """Collecting imports large libraries, whose objects the garbage collector need never visit."""
+    gc.disable()
+    try:
+        if not hasattr(session.config, "workerinput"):
+            return (yield)
+        # In a new environment, workers that start together would each compile every module.
+        shared = Path(session.config.option.basetemp).parent
+        with FileLock(shared / "collecting"):
+            if not (shared / "compiled").exists():
+                (shared / "compiled").touch()
+                return (yield)
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
