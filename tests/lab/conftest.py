@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 
 from ravine.lab.workbench import Workbench
-from tests.lab.driving import LAPTOP, PHONE, chromium, delay_answers, running_lab, settled
+from tests.lab.driving import (
+    LAPTOP,
+    PHONE,
+    chromium,
+    delay_answers,
+    running_lab,
+    settled,
+    watched_page,
+)
 
 
 def pytest_configure(config):
@@ -22,25 +30,19 @@ def address():
 # Playwright runs an event loop in this thread, which must not outlast the tests that use it.
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as browser:
+    # The lab uses no WebGL, so an emulated GPU would only cost time.
+    with chromium("--disable-gpu", "--disable-software-rasterizer") as browser:
         yield browser
 
 
 @pytest.fixture
 def page(browser, request):
-    """A page that fails its test on any uncaught error, or any request that leaves the machine.
-    The marks `phone` and `late` give it a touch screen, and answers that come 300 ms late."""
+    """The marks `phone` and `late` give it a touch screen, and answers that come 300 ms late."""
     marked = request.node.get_closest_marker
-    context = browser.new_context(**PHONE if marked("phone") else LAPTOP)
-    page, faults = context.new_page(), []
-    local = ("http://127.0.0.1:", "file:", "blob:", "data:")
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-    if marked("late"):
-        delay_answers(page)
-    yield page
-    context.close()
-    assert not faults
+    with watched_page(browser, **PHONE if marked("phone") else LAPTOP) as page:
+        if marked("late"):
+            delay_answers(page)
+        yield page
 
 
 @pytest.fixture

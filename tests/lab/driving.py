@@ -70,14 +70,26 @@ def run_cell(page, index):
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     """The Chromium on PATH, or else Playwright's own. The shell does without a costly window."""
     program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
         yield browser
         browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page that fails on any uncaught error, or any request that leaves the machine."""
+    local, faults = ("http://127.0.0.1:", "file:", "blob:", "data:"), []
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda one: one.url.startswith(local) or faults.append(one.url))
+        yield page
+    assert not faults, "\n".join(faults)
 
 
 def settled(scope):

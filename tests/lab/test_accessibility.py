@@ -1,11 +1,12 @@
+"""The menus and a question's answer. test_lessons.py examines each lesson's page."""
+
 import subprocess
 from pathlib import Path
 
 import pytest
 from deno import find_deno_bin
 
-from ravine.lab.lessons import LESSONS
-from tests.lab.driving import button, go_to, run_question, settled
+from tests.lab.driving import button, run_question
 
 FRONTEND = Path(__file__).parents[2] / "frontend"
 # The rules that are switched off are slow, and their findings are never serious.
@@ -26,8 +27,8 @@ def axe():
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1360), ("dark", 360)])
-def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme, width):
-    page.emulate_media(color_scheme=scheme)
+def test_menus_and_answers_have_no_serious_violation(page, visit, axe, scheme, width):
+    page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
     page.set_viewport_size({"width": width, "height": 800})
     visit("updates=2&torch=true")
     page.evaluate(axe)
@@ -41,12 +42,3 @@ def test_every_lesson_fits_and_has_no_serious_violation(page, visit, axe, scheme
     assert page.evaluate(SERIOUS) == []
     button(page, "Contents").press("Enter")
     assert page.evaluate(SERIOUS) == []
-    page.keyboard.press("Escape")
-
-    for number, lesson in enumerate(LESSONS.values()):
-        go_to(page, lesson.tab)
-        page.get_by_role("heading", name=lesson.title).wait_for()
-        settled(page)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, lesson.name
-        if number % 2 == (scheme == "dark"):  # Each lesson is examined in one of the schemes.
-            assert page.evaluate(SERIOUS) == [], lesson.name

@@ -1,4 +1,7 @@
-"""Every number in every lesson's texts, read off that lesson's page as a learner would read it."""
+"""Every number in every lesson's texts, read off that lesson's page as a learner would read it.
+
+Opening a lesson is costly, so the same visit checks that its page fits and is accessible.
+"""
 
 import re
 from decimal import Decimal
@@ -9,13 +12,17 @@ from playwright.sync_api import expect
 from ravine import theory
 from ravine.lab.lessons import LESSONS
 from ravine.lab.lessons.prose import plain
-from tests.lab.driving import box, button, linked, run_question, settled
+from tests.lab.driving import box, button, go_to, linked, run_question, settled, watched_page
+from tests.lab.test_accessibility import SERIOUS, axe  # noqa: F401
+from tests.lab.test_one_screen import PHONE, SMALL_LAPTOP, cut_off
 
 NUMBER = r"−?\d[\d,]*(?<!,)(?:\.\d+)?(?:e−?\d+)?"
 NOT_MEASURED = r"\$[^$]+\$|\(https:\S+\)|1 − μ|3D"
 """Maths is for test_derivations.py."""
 SPELT_OUT = r"\b(three times|four|five|six|seven|eight|nine|ten|\w+(?:and|illion)ths?|hundred)\b"
 PLAIN, BALL, NESTEROV = "gd", "heavy-ball", "nesterov"
+SMALL_PHONE = {"width": 360, "height": 800}
+ON_ONE_SCREEN = "header, .picture, .player, .slider, .experiments, .alarms p"
 
 
 def numbers(text):
@@ -30,6 +37,7 @@ class Screen:
         self.page, self.lesson, self.question = page, lesson, None
         asked = [text for one in lesson.experiments for text in (one.ask, one.answer)]
         self.unread = {lesson.text, lesson.claim, *asked}
+        self.unrun = set(range(len(lesson.experiments)))
 
     def says(self, text, *shown):
         """The text's numbers are those shown, in order, to the digits that the text gives."""
@@ -53,9 +61,13 @@ class Screen:
 
     def run(self, index):
         self.question = self.lesson.experiments[index]
-        run_question(self.page, index, self.question.right)
+        self.unrun.discard(index)
+        self.page.evaluate("scrollTo(0, 0)")
+        run_question(self.page, index)
         expect(self.page.get_by_text(plain(self.question.answer.nodes))).to_be_visible()
         settled(self.page)
+        assert cut_off(self.page, ON_ONE_SCREEN) == []
+        assert self.page.evaluate("scrollY") == 0
 
     def go(self, update):
         box(self.page, "Updates").fill(str(update))
@@ -88,33 +100,70 @@ class Screen:
         return numbers(" ".join(panel.locator(selector, **filters).all_text_contents()))
 
 
+@pytest.fixture(scope="module")
+def learner(browser, address, axe):  # noqa: F811
+    """One page goes through the course. With reduced motion, "Run it" goes straight to the end."""
+    with watched_page(browser, viewport=SMALL_LAPTOP, reduced_motion="reduce") as page:
+        page.goto(address)
+        settled(page)
+        page.evaluate(axe)
+        yield page
+
+
+def resize(page, size, scheme):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size(size)
+    # One frame measures the pictures' room, and the next draws them in it.
+    page.evaluate(
+        "async () => { for (const _ of [1, 2]) await new Promise(requestAnimationFrame) }"
+    )
+
+
+def open_on_each_screen(page, lesson):
+    """Opens a lesson on a phone, and leaves it on a laptop. axe examines it on one of the two."""
+    is_examined_on_phone = list(LESSONS).index(lesson.name) % 2 == 1
+    resize(page, SMALL_PHONE, "dark")
+    go_to(page, lesson.tab)
+    page.get_by_role("heading", name=lesson.title).wait_for()
+    settled(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= SMALL_PHONE["width"]
+    if is_examined_on_phone:
+        assert page.evaluate(SERIOUS) == []
+
+    resize(page, PHONE, "dark")
+    assert cut_off(page, "header, .picture, .player") == []
+    assert page.locator("header").bounding_box()["height"] < 90
+
+    resize(page, SMALL_LAPTOP, "light")
+    assert page.evaluate("document.documentElement.scrollWidth") <= SMALL_LAPTOP["width"]
+    assert cut_off(page, f"{ON_ONE_SCREEN}, .claim") == []
+    if not is_examined_on_phone:
+        assert page.evaluate(SERIOUS) == []
+    # No fact lives only in a tooltip: the only ones are the names of buttons that show an icon.
+    expect(page.locator(".lab :is([title]:not(button.icon), title)")).to_have_count(0)
+
+
 @pytest.fixture
-def lesson(visit):
+def lesson(learner):
     screens = []
 
     def opened(name):
-        page = visit(f"lesson={name}")
-        page.emulate_media(reduced_motion="reduce")  # "Run it" then goes straight to the end.
-        # No fact lives only in a tooltip: the only ones are the names of buttons that show an icon.
-        expect(page.locator(".lab :is([title]:not(button.icon), title)")).to_have_count(0)
-        screens.append(Screen(page, LESSONS[name]))
+        open_on_each_screen(learner, LESSONS[name])
+        screens.append(Screen(learner, LESSONS[name]))
         return screens[0]
 
     yield opened
-    assert [text for text in screens[0].unread if numbers(text)] == []
+    for screen in screens:
+        for index in sorted(screen.unrun):
+            screen.run(index)
+        assert [text for text in screen.unread if numbers(text)] == []
 
 
-def test_every_lesson_is_read_and_hides_no_number_in_words():
-    for name, one in LESSONS.items():
+def test_no_lesson_hides_a_number_in_words():
+    for one in LESSONS.values():
         texts = [one.text, one.claim, *(e.ask + e.answer for e in one.experiments)]
         assert not re.search(SPELT_OUT, " ".join(texts))
         assert all(e.choices and not numbers(" ".join(e.choices)) for e in one.experiments)
-        assert not numbers(" ".join(texts)) or f"test_{name.replace('-', '_')}" in globals()
-
-
-@pytest.mark.parametrize("name", ["explore", "table"])
-def test_the_free_pages_quote_no_number_and_have_no_tooltip(lesson, name):
-    lesson(name)
 
 
 def test_descent(lesson):
@@ -495,3 +544,13 @@ def test_edge(lesson):
     s.asks(s.slider("Step size"), limit)
     s.answers(highest, s.legend(PLAIN, "loss"))
     assert s.legend(PLAIN, "loss") > 2 * longer_steps_loss
+
+
+# Last in the file, so that it knows the tests above.
+TESTS = set(globals())
+UNTESTED = [name for name in LESSONS if "test_" + name.replace("-", "_") not in TESTS]
+
+
+@pytest.mark.parametrize("name", UNTESTED)
+def test_a_page_with_no_test_of_its_own_quotes_no_number(lesson, name):
+    lesson(name)

@@ -1,12 +1,8 @@
-"""Every lesson fits one screen, and nothing on it moves while a learner works."""
-
-import re
+"""Nothing on a screen moves while a learner works. test_lessons.py sees that each lesson fits."""
 
 import pytest
 from playwright.sync_api import expect
 
-from ravine.lab.lessons import LESSONS
-from ravine.lab.views.registry import SLOW
 from tests.lab.driving import box, button, run_question, settled, slider
 
 SMALL_LAPTOP = {"width": 1366, "height": 768}
@@ -18,14 +14,6 @@ CUT_OFF = """(lab, selectors) => [...lab.querySelectorAll(selectors)].filter((pa
   const lowest = Math.min(innerHeight, foot?.bottom ?? Infinity);
   return top < 0 || left < 0 || bottom > lowest + 1 || right > innerWidth + 1;
 }).map((part) => part.className)"""
-# Many times as quick as a pointer that waits for each button to be still.
-RUN_QUESTION = """async (card, index) => {
-  const parts = [`[aria-label="Question ${index + 1}"]`, "[type=radio]", "button.primary"];
-  for (const selector of parts) {
-    card.querySelector(selector).click();
-    await new Promise((resume) => setTimeout(resume));
-  }
-}"""
 PLACES = """(lab, selectors) => [...lab.querySelectorAll(selectors)].map((part) => {
   const { x, y, width } = part.getBoundingClientRect();
   return [x, y + scrollY, width].map(Math.round);
@@ -38,35 +26,6 @@ def cut_off(page, selectors):
 
 def places(page, selectors):
     return page.locator(".lab").evaluate(PLACES, selectors)
-
-
-def test_every_lesson_fits_a_laptop_and_a_phone(page, visit):
-    # The slow panels have no say in this.
-    slow = re.compile(f"/api/({'|'.join(SLOW)})$")
-    page.route(slow, lambda route: route.fulfill(json={"error": "Not needed here."}))
-    page.emulate_media(reduced_motion="reduce")
-    page.set_viewport_size(SMALL_LAPTOP)
-    visit()
-
-    def show(lesson):
-        page.evaluate("name => location.hash = `lesson=${name}`", lesson.name)
-        page.locator(f"[data-lesson={lesson.name}]").wait_for()
-
-    together = "header, .picture, .player, .slider, .experiments, .alarms p"
-    for lesson in LESSONS.values():
-        show(lesson)
-        assert cut_off(page, f"{together}, .claim") == [], lesson.name
-        for index in range(len(lesson.experiments)):
-            page.locator(".experiments").evaluate(RUN_QUESTION, index)
-            page.locator(".lesson[aria-busy=false] .answer").wait_for()
-            assert cut_off(page, together) == [], (lesson.name, index)
-            assert page.evaluate("scrollY") == 0
-
-    page.set_viewport_size(PHONE)
-    for lesson in LESSONS.values():
-        show(lesson)
-        assert cut_off(page, "header, .picture, .player") == [], lesson.name
-        assert page.locator("header").bounding_box()["height"] < 90
 
 
 @pytest.mark.parametrize("size", [SMALL_LAPTOP, PHONE], ids=["laptop", "phone"])
