@@ -30,8 +30,7 @@ def address():
 # Playwright runs an event loop in this thread, which must not outlast the tests that use it.
 @pytest.fixture(scope="module")
 def browser():
-    # The lab uses no WebGL, so an emulated GPU would only cost time.
-    with chromium("--disable-gpu", "--disable-software-rasterizer") as browser:
+    with chromium() as browser:
         yield browser
 
 

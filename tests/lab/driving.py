@@ -70,12 +70,12 @@ def run_cell(page, index):
 
 
 @contextmanager
-def chromium(*flags):
+def chromium():
     """The Chromium on PATH, or else Playwright's own. The shell does without a costly window."""
     program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=flags)
+        browser = playwright.chromium.launch(executable_path=program)
         yield browser
         browser.close()
 
