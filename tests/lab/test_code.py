@@ -86,7 +86,7 @@ def check(ask, output_of):
 
 # Another page has the same loss as each of these.
 REPEATS = {"descent", "ball", "damping", "overshoot", "condition-number", "explore"}
-REPEATS |= {"rare-features", "generalising", "edge"}
+REPEATS |= {"rare-features", "generalising", "edge", "write", "par"}
 
 
 @pytest.mark.parametrize("lesson", [name for name in LESSONS if name not in REPEATS])

@@ -9,6 +9,7 @@ import typer
 from ravine.cli.compare import compare
 from ravine.cli.fit import fit
 from ravine.cli.lab import lab
+from ravine.cli.mark import mark
 from ravine.cli.sweep import sweep
 from ravine.wording import printable
 
@@ -25,6 +26,7 @@ app.command()(lab)
 app.command(context_settings=_FORMULA_FIRST)(compare)
 app.command(context_settings=_FORMULA_FIRST)(sweep)
 app.command()(fit)
+app.command()(mark)
 
 
 def _show_version(is_asked: bool) -> None:

@@ -1,6 +1,5 @@
 """Checks one answer. The page and `ravine mark` both come here, so they give the same verdict."""
 
-import ravine
 from ravine import rules
 from ravine.lab.homework import goal, numbers, same_as, trials
 from ravine.lab.homework.sliders import with_sliders
@@ -43,22 +42,20 @@ class Checker:
             if exercise.rule is None:
                 verdict = goal.by_sliders(exercise.goal, scene)
             else:
-                rule = ravine.rule(answer.text if answer.text.strip() else exercise.rule)
+                rule = rules.rule(answer.text if answer.text.strip() else exercise.rule)
                 verdict = goal.by_rule(exercise.goal, scene, rule)
         elif exercise.same_as is None:
             return unmarked(SAVED)
         elif may_tell:
-            verdict = same_as.check(ravine.rule(answer.text), self.model(), self.on_screen)
+            verdict = same_as.check(rules.rule(answer.text), self.model(), self.on_screen)
         else:
-            same_as.try_out(ravine.rule(answer.text), self.on_screen)
+            same_as.try_out(rules.rule(answer.text), self.on_screen)
         return verdict if may_tell else unmarked(SAVED)
 
     def model(self) -> Rule:
         """The rule that `same_as` stands for."""
         wanted = self.exercise.same_as or ""
         if "(" in wanted:
-            return ravine.rule(wanted)
-        named = {
-            rule.name: rule for rule in map(ravine.rule, getattr(self.scene.scenario, "rules", ()))
-        }
+            return rules.rule(wanted)
+        named = {rule.name: rule for rule in map(rules.rule, self.scene.scenario.rules)}
         return named.get(wanted) or rules.get(wanted)

@@ -38,7 +38,7 @@ class Disguised(Problem):
     @cached_property
     def _shift(self) -> Floats:
         size = max(1, np.abs(self.start).max())
-        return size * np.resize([1.7, -2.9, 2.3], self.dimension)[:, None]
+        return np.resize([1.7 * size, -2.9 * size, 2.3 * size], (self.dimension, 1))
 
     def disguised(self, x: Floats) -> Floats:
         return self._shift - np.roll(x, 1, axis=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-import ravine
+from ravine import rules
 from ravine.rules import RULES, Rule
 
 _MOMENTUM = """
@@ -80,7 +80,7 @@ def slips(model: Rule) -> Iterator[tuple[str, Rule]]:
     """What to say of each. Last come the other built-in methods."""
     known = _SLIPS.get(model.name, {}) if model.built_in else {}
     for remark, rule in known.items():
-        yield remark, ravine.rule(rule) if isinstance(rule, str) else rule
+        yield remark, rules.rule(rule) if isinstance(rule, str) else rule
     for rule in RULES.values():
         if rule is not model:
             yield f"Yours is {name_of(rule)}.", rule

@@ -106,7 +106,8 @@ class Path:
         travelled = np.maximum.accumulate(np.abs(theirs - theirs[0]).max(axis=1))
         allowed = tolerance * travelled + _ROUNDING * np.abs(theirs[0]).max()
         with np.errstate(all="ignore"):
-            return ~(np.abs(self.positions[: len(theirs)] - theirs).max(axis=1) <= allowed)
+            gaps = np.abs(self.positions[: len(theirs)] - theirs).max(axis=1)
+        return np.asarray(~(gaps <= allowed))
 
     def equals(self, model: "Path") -> bool:
         return not self.differs_from(model).any()

@@ -1,6 +1,6 @@
 """Refuses an exercise that could not be marked, or that is done before a student begins."""
 
-import ravine
+from ravine import rules
 from ravine.lab.homework import same_as
 from ravine.lab.homework.checking import Checker
 from ravine.lab.homework.goal import by_sliders
@@ -48,7 +48,7 @@ def _check_model(checker: Checker) -> None:
         )
     in_sight = [*checker.lesson.scenario.get("rules", ())]
     in_sight += [text for one in checker.lesson.experiments for text in one.change.get("rules", ())]
-    if checker.exercise.secret and model in map(ravine.rule, in_sight):
+    if checker.exercise.secret and model in map(rules.rule, in_sight):
         raise ValueError(
             "It is secret, but students can read the lesson's `rules`. Move the text here."
         )
@@ -87,6 +87,6 @@ def _moves(path: tuple[str, ...], key: str, scene: Scene) -> bool:
 
 
 def _check_starting_rule(text: str, checker: Checker) -> None:
-    same_as.try_out(ravine.rule(text), checker.on_screen)
+    same_as.try_out(rules.rule(text), checker.on_screen)
     if checker.check(Answer(text=text))["is_right"]:
         raise ValueError("The rule that students start from is already right. Give another.")

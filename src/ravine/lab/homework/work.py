@@ -111,7 +111,7 @@ def _placed_answer(saved: SavedAnswer, course: Course) -> SavedAnswer | None:
     lesson = course.lessons.get(saved.lesson)
     exercises = lesson.exercises if lesson else ()
     exercise = _question_of(saved, [one for one in exercises if one.kind == saved.kind])
-    return exercise and _under(saved, exercise, exercises)
+    return _under(saved, exercise, exercises) if exercise else None
 
 
 def _placed_prediction(saved: Prediction, course: Course) -> Prediction | None:

@@ -45,7 +45,7 @@ _REPLACED = {
 }
 _UNUSED_RAVINE = """
     cli torch lab/hosts lab/site lab/static lab/opening/teaching render/figures render/terminal
-    lab/lessons.toml lab/lessons/typesetting
+    lab/lessons.toml lab/lessons/typesetting lab/homework/marking lab/homework/vetting
 """
 # A browser's Python cannot load math-core, so it gets the built-in lessons ready typeset.
 _TYPESET_LESSONS = """

@@ -1,0 +1,1 @@
+"""Marking a class: finding its files, working out each result again, and reporting them."""
