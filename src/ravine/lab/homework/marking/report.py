@@ -31,8 +31,10 @@ def summary(marks: Marks) -> Iterator[RenderableType]:
     unmarked = [row for row in marks.rows if not row.work]
     others = f", and {counted(len(unmarked), 'file')} that could not be" if unmarked else ""
     yield plain(f"{marks.course.name}: {counted(len(marked), 'hand-in')} marked{others}", "bold")
-    yield _students(marks)
+    yield _students(marks, marked)
     yield plain("✓ right   ✗ wrong   ? for you to read   · no answer")
+    if any(row.notes for row in marks.rows):
+        yield _notes(marks.rows)
     for exercise in marks.exercises:
         yield from _exercise(exercise, marked)
     for experiment in marks.predictions:
@@ -56,23 +58,33 @@ def _indented(text: str, by: int = 2) -> RenderableType:
     return Padding(plain(text), (0, 0, 0, by), expand=False)
 
 
-def _students(marks: Marks) -> Table:
-    lessons = {name: [*some] for name, some in groupby(marks.exercises, lambda one: one.lesson)}
-    has_predictions = any(marks.predicted(row)[1] for row in marks.rows)
+def _table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("Student", *lessons, "Score", *["Predicted"] * has_predictions, "Notes"):
+    for heading in headings:
         table.add_column(plain(heading), overflow="fold")
+    return table
 
-    folder = os.path.commonpath([row.file.absolute().parent for row in marks.rows])
-    for row in marks.rows:
-        cells = [" ".join(_sign(row, one) for one in some) for some in lessons.values()]
-        cells.append(f"{row.score}/{marks.out_of}")
-        if has_predictions:
-            cells.append("{}/{}".format(*marks.predicted(row)))
-        file = one_line(str(row.file.absolute().relative_to(folder)))
-        notes = f"{file}: {one_line(' '.join(row.notes), _LONGEST_TEXT)}" if row.notes else ""
-        cells = cells if row.work else [""] * len(cells)
-        table.add_row(*map(plain, [one_line(row.student, _LONGEST_NAME), *cells, notes]))
+
+def _students(marks: Marks, rows: list[Row]) -> Table:
+    lessons = {name: [*some] for name, some in groupby(marks.exercises, lambda one: one.lesson)}
+    table = _table("Student", *lessons, "Score", "Predicted", "")
+    for row in rows:
+        signs = [" ".join(_sign(row, one) for one in some) for some in lessons.values()]
+        right, made = marks.predicted(row)
+        totals = [f"{row.score}/{marks.out_of}", f"{right}/{made}" if made else ""]
+        name, flag = one_line(row.student, _LONGEST_NAME), "see below" if row.notes else ""
+        table.add_row(*map(plain, [name, *signs, *totals, flag]))
+    return table
+
+
+def _notes(rows: list[Row]) -> Table:
+    table = _table("File", "Student", "Note")
+    folder = os.path.commonpath([row.file.absolute().parent for row in rows])
+    for row in rows:
+        if row.notes:
+            file = one_line(str(row.file.absolute().relative_to(folder)))
+            notes = one_line(" ".join(row.notes), _LONGEST_TEXT)
+            table.add_row(*map(plain, [file, one_line(row.student, _LONGEST_NAME), notes]))
     return table
 
 
