@@ -1,5 +1,6 @@
 """`ravine mark`: a class's hand-ins, as a table or for the gradebook."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -28,18 +29,14 @@ def mark(
     from ravine.lab.homework.marking import files, gradebook, report
     from ravine.lab.homework.marking.marks import Marks
     from ravine.lab.lessons import BUILT_IN_COURSE
-    from ravine.lab.model.attachments import Attachments
     from ravine.lab.opening import teaching
-    from ravine.lab.opening.completing import opened
 
     course_file = paths.pop(0) if paths[0].suffix.lower() == ".toml" else None
     course = teaching.load(course_file) if course_file else BUILT_IN_COURSE
     found = [path for path in files.find(paths) if path != course_file]
     if not found:
         raise ValueError("There are no hand-ins. Name them, as in: ravine mark course.toml handins")
-    with_exercises = [name for name in course.order if course.lessons[name].exercises]
-    scenes = {name: opened({"lesson": name}, Attachments(), course) for name in with_exercises}
-    marks = Marks(course, scenes)
+    marks = Marks(course, partial(teaching.opening_scene, course))
     with progress_bar("Marking") as progress:
         marks.mark(found, progress)
 

@@ -19,9 +19,11 @@ class Effort:
     """It is counted in operations, and not in seconds, so every machine gives the same verdict."""
 
     left: float = np.inf
+    for_each_update: int = 0
 
     def spend(self, operations: int) -> None:
-        self.left -= operations
+        """On one update."""
+        self.left += self.for_each_update - operations
         if self.left < 0:
             raise ValueError(
                 "Your rule does too much work to be checked. Shorten it, or give its loops "
@@ -41,6 +43,12 @@ class MeteredDescent(ArrayDescent):
         update = super().update(at_x)
         self._effort.spend(self._work_so_far() - before)
         return update
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Of the position, and all that a rule with no trace has kept."""
+        _, (attributes,) = self.state
+        kept = {k: np.asarray(v).tobytes() for k, v in attributes.items() if k != WORK_SO_FAR}
+        return kept | {"": self.x.tobytes()}
 
     def _work_so_far(self) -> int:
         if self.rule.trace:

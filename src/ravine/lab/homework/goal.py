@@ -21,8 +21,7 @@ from ravine.wording import typeset_number
 
 STAY = 3
 """A run is watched for this many times the goal's updates, and at least to the lesson's last."""
-WORK_IN_UPDATE = 1_000
-"""On average over those updates. It covers the copies of the problem too."""
+WORK_IN_UPDATE, SPARE_WORK = 1_500, 10_000
 
 
 def by_sliders(goal: Goal, scene: Scene) -> Verdict:
@@ -30,27 +29,21 @@ def by_sliders(goal: Goal, scene: Scene) -> Verdict:
     problem = _watched(goal, scene)
     entries = [scene.methods[goal.method]] if goal.method else scene.methods.values()
     runs = [finish(running(problem, entry, keep=[0])) for entry in entries]
-    curves = {run.label: Curve(goal, problem.steps, run.losses) for run in runs}
+    curves = {run.label: Curve(goal, _padded(run.losses, problem.steps)) for run in runs}
     label = min(curves, key=lambda label: curves[label].rank)
     message = f"{label}: " * (len(scene.methods) > 1) + curves[label].describe()
     return right(message) if curves[label].is_met else wrong(message)
 
 
+@np.errstate(all="ignore")
 def by_rule(goal: Goal, scene: Scene, rule: Rule) -> Verdict:
     """A mistake that stops the rule from running raises ValueError."""
     problem = _watched(goal, scene)
     shared = {name: value for name, value in scene.shared.items() if name in rule.settings}
     rule = with_default_settings(problem, rule, shared)
-    effort = Effort(WORK_IN_UPDATE * problem.steps)
-
     logged = Logged(**fields_of(problem))
-    descent = MeteredDescent(logged, rule, effort)
-    columns = [descent.x]
-    while descent.step < problem.steps and np.isfinite(descent.x).all():
-        columns.append(descent.update().x)
-    positions = np.hstack(columns)
-    with np.errstate(all="ignore"):
-        curve = Curve(goal, problem.steps, problem.objective.values(positions))
+    positions = _positions(logged, rule, goal)
+    curve = Curve(goal, problem.objective.values(positions))
     if not curve.is_met:
         return wrong(curve.describe())
 
@@ -60,6 +53,7 @@ def by_rule(goal: Goal, scene: Scene, rule: Rule) -> Verdict:
             f"{curve.describe()} But each gradient counts as an update, and so does each new line "
             f"along which you try the loss. That makes {cost:,}, and the goal is {goal.within:,}."
         )
+    effort = Effort(WORK_IN_UPDATE * problem.steps + SPARE_WORK)
     success = Success(problem, rule, positions[:, : curve.settled + 1], goal.below, effort)
     if not success.holds_when_moved(goal.within):
         return wrong(
@@ -74,6 +68,26 @@ def by_rule(goal: Goal, scene: Scene, rule: Rule) -> Verdict:
     return right(curve.describe())
 
 
+def _positions(problem: Problem, rule: Rule, goal: Goal) -> Floats:
+    """A column for each step, or as many as decide the verdict. They are NaN after a failure."""
+    descent = MeteredDescent(problem, rule, Effort(SPARE_WORK, WORK_IN_UPDATE))
+    # A line search works hardest once it has arrived. If nothing changes, it will stay there.
+    is_timeless = problem.is_deterministic and descent.schedules.are_constant
+    can_rest = is_timeless and not (rule.trace or rule.takes_step)
+    positions = np.full((problem.dimension, problem.steps + 1), np.nan)
+    positions[:, :1] = descent.x
+    while descent.step < problem.steps and np.isfinite(descent.x).all():
+        before = descent.snapshot() if can_rest else None
+        x = descent.update().x
+        positions[:, [descent.step]] = x
+        if can_rest and descent.snapshot() == before:
+            positions[:, descent.step :] = x
+            break
+        if descent.step == goal.within and not problem.objective.values(x)[0] < goal.below:
+            return positions[:, : goal.within + 1]
+    return positions
+
+
 def _watched(goal: Goal, scene: Scene) -> Problem:
     """The problem, for as long as its loss has to stay low. A schedule cannot be made longer."""
     settings = [*scene.shared.values()]
@@ -83,23 +97,21 @@ def _watched(goal: Goal, scene: Scene) -> Problem:
     return replace(scene.problem, steps=max(scene.problem.steps, STAY * goal.within))
 
 
+def _padded(losses: Floats, steps: int) -> Floats:
+    return np.pad(losses, (0, steps + 1 - len(losses)), constant_values=np.nan)
+
+
 @dataclass(frozen=True)
 class Curve:
     goal: Goal
-    steps: int
     losses: Floats
-    """They are fewer than the steps if the run failed."""
-
-    @property
-    def has_failed(self) -> bool:
-        return len(self.losses) <= self.steps or not np.isfinite(self.losses[-1])
+    """By update, at least up to the goal's. They are not finite once the run has failed."""
 
     @property
     def settled(self) -> int:
         """The update from which it stays below. If there is none, one more than the last."""
-        if self.has_failed:
-            return self.steps + 1
-        return int(np.flatnonzero(~(self.losses < self.goal.below)).max(initial=-1)) + 1
+        is_below = np.isfinite(self.losses) & (self.losses < self.goal.below)
+        return int(np.flatnonzero(~is_below).max(initial=-1)) + 1
 
     @property
     def is_met(self) -> bool:
@@ -107,28 +119,28 @@ class Curve:
 
     @property
     def rank(self) -> tuple[int, float]:
-        return self.settled, np.inf if self.has_failed else self.losses[self.goal.within]
+        return self.settled, np.nan_to_num(self.losses[self.goal.within], nan=np.inf)
 
     def describe(self) -> str:
         below, within = typeset_number(self.goal.below), self.goal.within
-        is_below, last = self.losses < self.goal.below, len(self.losses) - 1
         stays = f"The loss stays below {below} from update {self.settled:,}."
         if self.is_met:
             return stays
-        if self.has_failed and is_below[-2:].any():
+        if not np.isfinite(self.losses).all():
+            failure = int(np.isfinite(self.losses).argmin())
+            if self.losses[failure - 1] < self.goal.below:
+                return (
+                    f"The loss gets below {below}, but update {failure:,} gives no number. "
+                    "Does it divide by 0 once it has arrived?"
+                )
+            return f"The run ends at update {failure:,}, where the loss is no longer a number."
+        if self.losses[within] < self.goal.below:
+            rise = within + int((self.losses[within:] >= self.goal.below).argmax())
+            loss = typeset_number(self.losses[rise])
             return (
-                f"The loss gets below {below}, but near update {last:,} the run gives no number. "
-                "Does it divide by 0 once it has arrived?"
+                f"The loss gets below {below}, but does not stay: at update {rise:,} it is {loss}."
             )
-        if self.has_failed:
-            return f"The run ends near update {last:,}, where the loss is no longer a number."
-        if is_below[: within + 1].any():
-            loss = typeset_number(self.losses[self.settled - 1])
-            return (
-                f"The loss gets below {below} in time, but does not stay: "
-                f"at update {self.settled - 1:,} it is {loss}."
-            )
-        if self.settled <= self.steps:
+        if self.settled < len(self.losses):
             return f"{stays} The goal is {within:,}."
         loss = typeset_number(self.losses[within])
         return f"After {within:,} updates the loss is {loss}, and the goal is below {below}."

@@ -15,8 +15,7 @@ from ravine.objectives.objective import Floats
 from ravine.rules import RULES, Rule
 from ravine.wording import typeset_formula, typeset_number
 
-WORK_IN_UPDATE = 500
-"""On average."""
+WORK_IN_UPDATE, SPARE_WORK = 300, 3_000
 _PLAIN_TO_SEE = 1e-3
 _MOST_COORDINATES_SHOWN = 5
 
@@ -56,7 +55,7 @@ def check(rule: Rule, model: Rule, on_screen: list[Trial]) -> Verdict:
 def try_out(rule: Rule, on_screen: list[Trial]) -> None:
     """Raises what `check` would, with no model to give away."""
     chosen = [*on_screen, *trials.elsewhere()]
-    effort = _effort_for(chosen)
+    effort = Effort(SPARE_WORK, WORK_IN_UPDATE)
     for trial in chosen:
         settings, _ = trials.settings_for(trial, rule, RULES["heavy-ball"])
         trials.path_of(rule, settings, trial.problem, effort)
@@ -68,12 +67,8 @@ def can_be_compared(model: Rule) -> bool:
     return max(len(attempt.models_path.positions) for attempt in attempts) > 3
 
 
-def _effort_for(chosen: list[Trial]) -> Effort:
-    return Effort(WORK_IN_UPDATE * sum(trial.problem.steps for trial in chosen))
-
-
 def _attempts(rule: Rule, model: Rule, chosen: list[Trial]) -> list[Attempt]:
-    effort = _effort_for(chosen)
+    effort = Effort(SPARE_WORK, WORK_IN_UPDATE)
     attempts = []
     for trial in chosen:
         own, models = trials.settings_for(trial, rule, model)

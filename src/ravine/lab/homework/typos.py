@@ -12,7 +12,7 @@ from ravine import rules
 MOST_TYPOS = 3
 # Numbers, words, LaTeX's commands and signs. Punctuation and Markdown's marks are left out.
 _TOKEN = re.compile(r"""\d*[.,]\d+\w*|\\?[^\W_]+|[^\s.,;:?!'"‘’“”*_`$]""")
-_SMALL_WORDS = {"a", "an", "the", "of", "to", "is", "it", "that", "you", "s"}
+_SMALL_WORDS = {"a", "an", "the", "of", "to", "is", "it", "that", "you"}
 _TERMS = {*rules.ALL_RULES, "sine", "sinh", "sign", "cosh", "tanh", "loss", "less", "last", "least"}
 """Words that are one letter from another that an exercise may well have in their place."""
 
@@ -50,7 +50,9 @@ def _is_correction(gone: list[str], come: list[str], neighbours: list[str]) -> b
         return False
     if not (gone and come):
         (word, *more) = gone + come
-        return not more and (word in _SMALL_WORDS or word in neighbours)
+        # Among other letters and signs, `a` is a quantity.
+        is_in_maths = len(word) == 1 and not all(len(one) > 1 for one in neighbours)
+        return not (more or is_in_maths) and (word in _SMALL_WORDS or word in neighbours)
     if len(gone) != len(come):
         return "".join(gone) == "".join(come)
     return all(map(_is_misspelt, gone, come))
@@ -61,7 +63,7 @@ def _is_misspelt(old: str, new: str) -> bool:
     if old in _TERMS and new in _TERMS:
         return False
     if min(len(old), len(new)) < 2:
-        return {old.lower(), new.lower()} <= _SMALL_WORDS
+        return {old.lower(), new.lower()} == {"a", "an"}
     place = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), None)
     if place is None:
         place = min(len(old), len(new))

@@ -47,6 +47,10 @@ def load(path: str | os.PathLike[str]) -> Course:
     return replace(course, lessons=lessons)
 
 
+def opening_scene(course: Course, lesson: str) -> Scene:
+    return opened({"lesson": lesson}, Attachments(), course)
+
+
 def checked_lesson(lesson: Lesson, file: str) -> Lesson:
     """The lesson, with its losses and sliders named as the page will name them."""
     questions = [

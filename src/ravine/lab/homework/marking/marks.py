@@ -1,12 +1,15 @@
 """Works out every student's results again, from their answers alone."""
 
+import multiprocessing
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple
 
+from ravine.engine import threads
 from ravine.engine.problem import Progress
 from ravine.lab.homework import work
 from ravine.lab.homework.checking import Checker
@@ -21,6 +24,10 @@ from ravine.wording import counted
 
 Place = tuple[str, str]
 """A question's lesson and key."""
+SceneOf = Callable[[str], Scene]
+"""Opens a lesson by its name. It is pickled for other processes."""
+_FILES_FOR_A_PROCESS = 25
+"""With fewer, to start one takes longer than it saves."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +72,8 @@ class Row:
 
 
 class Marks:
-    """`scenes` has that of each lesson with exercises, as it opens."""
-
-    def __init__(self, course: Course, scenes: dict[str, Scene]) -> None:
-        self.course = course
+    def __init__(self, course: Course, scene_of: SceneOf) -> None:
+        self.course, self._scene_of = course, scene_of
         self.rows: list[Row] = []
         self.exercises: list[Listed[Exercise]] = []
         self.predictions: list[Listed[Experiment]] = []
@@ -77,7 +82,7 @@ class Marks:
             lesson = course.lessons[name]
             for number, exercise in enumerate(lesson.exercises, 1):
                 self.exercises.append(Listed(name, number, exercise))
-                self._checkers[name, exercise.key] = Checker(exercise, lesson, scenes[name])
+                self._checkers[name, exercise.key] = Checker(exercise, lesson, scene_of(name))
             for number, experiment in enumerate(lesson.experiments, 1):
                 if experiment.choices:
                     self.predictions.append(Listed(name, number, experiment))
@@ -92,14 +97,24 @@ class Marks:
         return sum(row.choices[one.place] == one.question.right for one in made), len(made)
 
     def mark(self, paths: Sequence[Path], progress: Progress | None = None) -> None:
-        for done, path in enumerate(paths, 1):
-            self.rows.append(self._row(path))
+        for done, row in enumerate(self._rows(paths), 1):
+            self.rows.append(row)
             if progress:
                 progress(done, len(paths))
         self.rows.sort(key=lambda row: (not row.work, _folded(row.student)))
         _flag_namesakes([row for row in self.rows if row.work])
 
-    def _row(self, path: Path) -> Row:
+    def _rows(self, paths: Sequence[Path]) -> Iterator[Row]:
+        """Rules are interpreted, so threads would not share the work."""
+        count = min(threads.worker_count(compiled=True), len(paths) // _FILES_FOR_A_PROCESS)
+        if count < 2:
+            yield from map(self.row, paths)
+            return
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(count, context, _begin, (self.course, self._scene_of)) as pool:
+            yield from pool.map(_row_in_process, paths)
+
+    def row(self, path: Path) -> Row:
         row = Row(path)
         try:
             handed_in = files.read(path)
@@ -132,6 +147,18 @@ class Marks:
         except Exception as error:  # Whatever one answer does, the class gets its marks.
             row.notes.append(f"An answer in {place[0]} could not be checked.")
             return unmarked(f"It could not be checked: {error!r:.200}")
+
+
+_marks_of_process: Marks
+
+
+def _begin(course: Course, scene_of: SceneOf) -> None:
+    global _marks_of_process
+    _marks_of_process = Marks(course, scene_of)
+
+
+def _row_in_process(path: Path) -> Row:
+    return _marks_of_process.row(path)
 
 
 def _folded(name: str) -> str:
