@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _FIGURES = {
     "Run": "ravine.render.figures.runs.figure:plot_runs",
     "Comparison": "ravine.render.figures.runs.figure:plot_runs",
+    "Paths": "ravine.render.figures.runs.figure:plot_paths",
     "Sweep": "ravine.render.figures.sweep:plot_sweep",
     "Fit": "ravine.render.figures.fit:plot_fit",
     "Plan": "ravine.render.figures.training.plan:plan_figure",
@@ -20,6 +21,7 @@ _FIGURES = {
 }
 _TEXTS = {
     "Comparison": "ravine.render.terminal.runs:comparison_text",
+    "Paths": "ravine.render.terminal.runs:paths_text",
     "Fit": "ravine.render.terminal.fit:fit_text",
 }
 
@@ -80,7 +82,8 @@ class Charted:
             title: Plain text, in place of the loss's formula. "" leaves the heading out.
             panels: What to draw.
                 Runs: "path", "surface", "loss", "speed", "position", "curvature" or a coordinate.
-                Runs on a network: "boundary", "loss", "accuracy", "path", "curvature".
+                Runs on a network: "boundary", "loss", "accuracy", "path", "surface", "curvature".
+                Runs or paths of a PyTorch model: "path", "surface", "loss", "curvature".
                 A sweep: "steps", "loss". A fit: "loss", "rare" or a rare feature's name.
             stretch: Let the runs' view fill a "path" or "surface" panel, in place of one scale.
             log_log: Give the runs' "loss" panel logarithmic steps too, so that 1/k² is a line.

@@ -96,7 +96,7 @@ def test_the_figure_has_the_losses_the_sheet_and_the_curvature():
     measured, stable_limit = (10 ** np.array(line.get_ydata()) for line in curvature.lines)
     np.testing.assert_allclose(measured, 4, rtol=0.01)
     np.testing.assert_allclose(stable_limit, 2 / 0.1)
-    with pytest.raises(ValueError, match=r"Choose from 'loss', 'path', 'curvature'\.$"):
+    with pytest.raises(ValueError, match=r"Choose from 'loss', 'path', 'surface', 'curvature'\.$"):
         run.plot(panels="boundary")
 
 

@@ -5,7 +5,7 @@ import { type Lab, updateOf, useLab } from "../model/lab.ts";
 import { useLettering } from "../model/notation.ts";
 import { ownSettings } from "../model/scenario.ts";
 import { readoutsOf } from "../panels/Experiments.tsx";
-import { metricText, percent, titleOf } from "../training/metrics.ts";
+import { frameAt, metricText, percent, titleOf } from "../training/metrics.ts";
 import { row } from "./plot.ts";
 
 /** Where each method stands, in words and numbers, and what goes wrong with any of them. */
@@ -30,6 +30,7 @@ function Standing({ run }: { run: Run }) {
   const dimension = isDrawn && !isFitted ? scenario.start?.length : 0;
   const update = updateOf(run, scenario);
   const at = row(run.positions ?? [], update);
+  const scored = run.scored ? run.scored[frameAt(run.scored, update)] : update;
   const own = Object.entries(run.settings)
     .filter(([name]) =>
       scenario.tuned && (name === "lr" || name === "momentum") ||
@@ -55,8 +56,9 @@ function Standing({ run }: { run: Run }) {
         </span>
       )}
       {dimension === 2 && <span>at ({at.map((value) => number(value, 3)).join(", ")})</span>}
-      <span>loss {number(run.losses[update], isDrawn ? 4 : 3)}</span>
-      {run.metrics && <Metrics metrics={run.metrics} update={update} />}
+      <span>loss {number(run.losses[scored], isDrawn ? 4 : 3)}</span>
+      {run.metrics && <Metrics metrics={run.metrics} update={scored} />}
+      {scored < update && <span>as of update {number(scored)}</span>}
       {run.excess && <span>above the best fit by {number(run.excess[update], 3)}</span>}
       {shows("speed") && run.speeds && <span>speed {number(run.speeds[update], 4)}</span>}
       {shows("limit") && run.max_lr && <span>stable below η = {number(run.max_lr, 4)}</span>}

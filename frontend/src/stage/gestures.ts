@@ -33,6 +33,11 @@ export function tidy(value: number, [low, high]: number[]): number {
   return +value.toFixed(clamp(Math.ceil(-Math.log10((high - low) / 1000)), 0, 100));
 }
 
+/** The camera after a drag of so many pixels. */
+export function turned([yaw, pitch]: number[], [dx, dy]: Point): Point {
+  return [Math.round((yaw + dx / 2) % 360), Math.round(clamp(pitch + dy / 3, 5, 90))];
+}
+
 /** Panning, zooming and rotating the stage. */
 export function useViewGestures(plot: Plot, inSpace: boolean) {
   const { host, scenario, change } = useDrawnLab();
@@ -58,10 +63,7 @@ export function useViewGestures(plot: Plot, inSpace: boolean) {
     show(view.map(moved) as View);
   }
 
-  const rotate: Move = ([dx, dy]) => {
-    const turned = [(camera[0] + dx / 2) % 360, clamp(camera[1] + dy / 3, 5, 90)];
-    change({ camera: turned.map(Math.round) as Point });
-  };
+  const rotate: Move = (by) => change({ camera: turned(camera, by) });
 
   const handlers = {
     ...useMoving(

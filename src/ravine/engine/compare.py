@@ -63,11 +63,12 @@ def compare(
     runs: list[Run] = []
 
     def report_overall(done: int, total: int) -> None:
-        if progress:
-            progress(len(runs) * total + done, len(listed) * total)
+        if shown:
+            shown(len(runs) * total + done, len(listed) * total)
 
-    for entry in listed:
-        runs.append(
-            run_entry(problem, entry, exact, convention, report_overall if progress else None)
-        )
+    with problem.objective.showing_progress("Training", progress) as shown:
+        for entry in listed:
+            runs.append(
+                run_entry(problem, entry, exact, convention, report_overall if shown else None)
+            )
     return Comparison(runs)

@@ -120,6 +120,8 @@ def _residual(basis: Floats, images: Floats) -> float:
 @np.errstate(all="ignore")
 def sharpness(objective: Objective, x: Floats) -> float:
     """The Hessian's largest eigenvalue, to about 1%. NaN where the Hessian is not finite."""
+    if (own := objective.sharpness(x)) is not None:
+        return own
     product = objective.hessian_product(x) or _by_differences(objective, x)
     basis, images = lanczos(product, len(x), _SHARPNESS_KRYLOV_SIZE, residual=_SHARPNESS_RESIDUAL)
     (ascending,), _ = _eigen((basis @ images.T)[None])

@@ -152,9 +152,10 @@ def with_matrices(objective: Objective | None, rule: Rule) -> Rule:
     if objective is None or objective.matrices is None:
         raise ValueError(
             f"{rule.label} works on weight matrices, so it needs a network as the loss, such as "
-            "ravine.network('spirals'). For a PyTorch model, use ravine.torch.Muon."
+            "ravine.network('spirals'). For a PyTorch model, use ravine.torch.objective or "
+            "ravine.torch.Muon."
         )
-    return replace(rule, matrices=objective.matrices)
+    return replace(rule, matrices=objective.matrices, precision=objective.precision)
 
 
 def with_default_settings(problem: Problem, rule: Rule, given: Mapping[str, Any]) -> Rule:

@@ -130,6 +130,10 @@ def judge(
     objective = problem.objective
     causes = np.full(len(end.loss), Cause.MOVING, dtype=np.int8)
     failed = end.stopped | ~np.isfinite(end.loss)
+    if objective.snapshot_count:  # Every other test would spend gradients off the path.
+        ceiling = _runaway_growth(problem, rule) * (1 + abs(problem.first_loss))
+        causes[end.loss > ceiling], causes[failed] = Cause.RUNAWAY, Cause.OVERFLOW
+        return causes
     travel = max_abs(end.x - problem.start[:, None])
     tolerance = TOLERANCE * np.minimum(1, travel) + 1e-10 * max_abs(end.x)
 

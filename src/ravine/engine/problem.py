@@ -1,6 +1,6 @@
 """What runs and sweeps share: a loss, a start, a number of steps, noise and a target."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import repeat
@@ -19,11 +19,10 @@ from ravine.engine.minimum import Minimum, nearby_minimum
 from ravine.objectives import Objective, resolve
 from ravine.objectives.eigen import principal_axes
 from ravine.objectives.objective import Floats
+from ravine.objectives.objective import Progress as Progress
 from ravine.rules.calling import Gradient, Oracle
 from ravine.wording import counted
 
-Progress = Callable[[int, int], None]
-"""Called now and then with the work done and the whole work."""
 Start = Number | Sequence[Number] | Floats
 
 DEFAULT_STEPS = 300
@@ -44,7 +43,7 @@ class ProblemOptions(TypedDict, total=False):
 @dataclass(frozen=True, eq=False)
 class Problem:
     objective: Objective
-    given_start: tuple[Number, ...]
+    given_start: tuple[Number, ...] | Floats
     steps: int
     noise: float
     seed: int
@@ -54,7 +53,7 @@ class Problem:
 
     @cached_property
     def start(self) -> Floats:
-        return np.array(self.given_start, dtype=float)
+        return np.asarray(self.given_start, dtype=float)
 
     @property
     def dimension(self) -> int:
@@ -109,7 +108,14 @@ class Problem:
     @property
     def is_deterministic(self) -> bool:
         """Whether the same position always gets the same gradient."""
-        return not (self.noise or self.batch_size)
+        return not (self.noise or self.batch_size or self.objective.snapshot_count)
+
+    @cached_property
+    def snapshot_steps(self) -> list[int]:
+        """For a loss that has snapshots. They are closest at first, where a path moves fastest."""
+        last = (self.objective.snapshot_count or 2) - 1
+        counts = range(min(last, self.steps) + 1)
+        return [max(k, round(self.steps * (k / last) ** 2)) for k in counts]
 
     def noise_source(self) -> Callable[[int], Floats]:
         """A function that draws the noise on the next so many gradients, with a row for each.
@@ -122,11 +128,15 @@ class Problem:
     def oracles(self) -> Iterator[Oracle]:
         """For each update in turn, what a rule may ask. However often it asks, an update has one
         batch and one draw of noise, and the noise is on the gradient alone."""
-        objective, draw_noise = self.objective, self.noise_source()
-        oracles: Iterator[Oracle] = repeat(Oracle(objective.gradients, objective.values))
         if self.batch_size:
-            batches = objective.batches(self.batch_size, self.seed)
-            oracles = (_on_batch(objective, batch) for batch in batches)
+            return self.oracles_on(self.objective.batches(self.batch_size, self.seed))
+        return self._noisy(repeat(Oracle(self.objective.gradients, self.objective.values)))
+
+    def oracles_on(self, batches: Iterable[object]) -> Iterator[Oracle]:
+        return self._noisy(_on_batch(self.objective, batch) for batch in batches)
+
+    def _noisy(self, oracles: Iterator[Oracle]) -> Iterator[Oracle]:
+        draw_noise = self.noise_source()
         for oracle in oracles:
             if self.noise:
                 yield Oracle(partial(_with_noise, oracle.gradients, draw_noise(1).T), oracle.values)
@@ -146,10 +156,29 @@ def _with_noise(gradient: Gradient, noise: Floats, points: Floats) -> Floats:
 
 
 def _batch_size(loss: Objective, given: object) -> int | None:
+    if loss.snapshot_count:
+        raise ValueError(f"{loss.name:.100} takes the batches that it was given, so no batch_size.")
     if loss.example_count is None:
         raise ValueError("batch_size is for a loss over data, such as a network or a table.")
     size = checks.count("batch_size", checks.positive("batch_size", given))
     return size if size < loss.example_count else None
+
+
+def _start(loss: Objective, given: Floats | None) -> tuple[Number, ...] | Floats:
+    names, own = loss.coordinates, loss.preset.start
+    if given is None and isinstance(own, np.ndarray):
+        return own  # It may have millions of numbers, which the loss has checked.
+    if given is None and not (own or names):
+        raise ValueError("Give a start: it tells how many coordinates your functions take.")
+    position = tuple((own or (1,) * len(names)) if given is None else given)
+    if names and len(position) != len(names):
+        raise ValueError(
+            f"start has {counted(len(position), 'number')}, but {loss.name:.100} has "
+            f"{counted(len(names), 'coordinate')}: {', '.join(names):.100}."
+        )
+    for coordinate in position:
+        checks.finite("start", coordinate)
+    return position
 
 
 def make_problem(
@@ -166,17 +195,7 @@ def make_problem(
     if given is not None and (given.ndim > 1 or not given.size):
         raise ValueError("start must be a number, or a flat list with one for each coordinate.")
     loss = resolve(objective, parameters, None if given is None else given.size)
-    if given is None and not (loss.preset.start or loss.coordinates):
-        raise ValueError("Give a start: it tells how many coordinates your functions take.")
-    names = loss.coordinates
-    position = (loss.preset.start or (1,) * len(names)) if given is None else tuple(given)
-    if names and len(position) != len(names):
-        raise ValueError(
-            f"start has {counted(len(position), 'number')}, but {loss.name:.100} has "
-            f"{counted(len(names), 'coordinate')}: {', '.join(names):.100}."
-        )
-    for coordinate in position:
-        checks.finite("start", coordinate)
+    position = _start(loss, given)
     problem = Problem(
         loss,
         position,
@@ -187,7 +206,8 @@ def make_problem(
         None if batch_size is None else _batch_size(loss, batch_size),
     )
     # Later on, an exception counts as leaving the domain. Here it shows a faulty function.
-    with np.errstate(all="ignore"):
-        loss.value(problem.start)
-        loss.gradient(problem.start)
+    if given is not None or not loss.snapshot_count:
+        with np.errstate(all="ignore"):
+            loss.value(problem.start)
+            loss.gradient(problem.start)
     return problem

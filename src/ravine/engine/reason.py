@@ -79,6 +79,16 @@ def explain(
     return f"After {counted(steps, 'update')} {_progress(problem, rule, end, x, losses)}."
 
 
+def explain_snapshots(cause: Cause, steps: int, losses: Floats) -> str:
+    """For a run that is known only by the losses of its snapshots."""
+    first, last, updates = number(losses[0]), number(losses[-1]), counted(steps, "update")
+    if cause is Cause.RUNAWAY:
+        return f"The loss grew from {first} to {last}. Try a smaller step size."
+    if cause is Cause.OVERFLOW:
+        return f"Its numbers stopped being finite after {updates}. Try a smaller step size."
+    return f"After {updates} the loss is {last}, from {first}."
+
+
 def _error(objective: Objective, x: Floats) -> str:
     error = objective.why_undefined(x)
     if error is None or error == GIVES_NAN:

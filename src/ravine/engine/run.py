@@ -18,12 +18,13 @@ from ravine.engine.loop.descent import ArrayDescent, Descent
 from ravine.engine.loop.fractions import ExactDescent
 from ravine.engine.loop.rows import Numbers, Recording, Rows, Steps, as_floats
 from ravine.engine.loop.schedules import SettingsByStep
+from ravine.engine.loop.snapshots import SnapshotDescent
 from ravine.engine.loop.walk import in_pieces, walk
 from ravine.engine.methods import MethodEntry
 from ravine.engine.outcome import OUTCOMES, Cause, Endings, Outcome, judge
 from ravine.engine.overshoots import overshoots
 from ravine.engine.problem import Problem, Progress, Start, make_problem
-from ravine.engine.reason import explain, gradient_warning
+from ravine.engine.reason import explain, explain_snapshots, gradient_warning
 from ravine.engine.schedule import Schedule
 from ravine.engine.work import Work, finish
 from ravine.objectives import Objective
@@ -49,7 +50,8 @@ class Run(Charted):
     schedules: Sequence[Sequence[Number]]
     """For each of the rule's numeric settings: one value, or one for each update and the next."""
     kept_steps: Steps
-    """The step of each row of the next four. It is every step, unless fewer were asked for."""
+    """The step of each row of the next four. It is every step, unless fewer were asked for. A loss
+    that has snapshots keeps only its `positions` there, and the other three have no rows."""
     positions: Numbers
     velocities: Numbers
     lookaheads: Numbers
@@ -59,16 +61,16 @@ class Run(Charted):
     """Row k, noise included, was taken at `lookaheads[k]` for update k + 1. It is NaN if that
     update took none."""
     losses: Numbers
-    """For every step."""
+    """For each of `scored_steps`."""
     gradient_calls: Steps
-    """For every step: how many gradients the rule asked for to get there."""
+    """Beside each loss: how many gradients the rule asked for to get there."""
     loss_calls: Steps
     """The same for its calls of `loss`."""
     outcome: Outcome = Outcome.UNFINISHED
     _explanation: Callable[[], str] | None = None
     """None while the run is under way."""
     _measured: Mapping[str, Floats] = field(default_factory=dict)
-    """The metrics, if they were measured on the way."""
+    """The metrics, if they were measured on the way, and the `buffers` of any snapshots."""
 
     @cached_property
     def reason(self) -> str:
@@ -102,8 +104,18 @@ class Run(Charted):
         return self.objective.coordinate_names(self.problem.dimension)
 
     @property
+    def scored_steps(self) -> Steps:
+        """The step of each of `losses` and `metrics`: every step, or those of the snapshots."""
+        return self.kept_steps if self.objective.snapshot_count else np.arange(len(self.losses))
+
+    @property
     def steps(self) -> int:
-        return len(self.losses) - 1
+        return int(self.kept_steps[-1]) if self.objective.snapshot_count else len(self.losses) - 1
+
+    @property
+    def buffers(self) -> Floats:
+        """Beside each position, what else its training had changed. See `Training`."""
+        return self._measured.get("buffers", self.positions[:, :0])
 
     @property
     def keeps_every_step(self) -> bool:
@@ -111,7 +123,7 @@ class Run(Charted):
 
     @property
     def takes_one_gradient_a_step(self) -> bool:
-        return np.array_equal(self.gradient_calls, np.arange(self.steps + 1))
+        return np.array_equal(self.gradient_calls, self.scored_steps)
 
     @property
     def stopped_early(self) -> bool:
@@ -140,7 +152,8 @@ class Run(Charted):
 
     @property
     def looks_ahead(self) -> bool:
-        return self.rule.looks_ahead or bool((self.lookaheads != self.positions).any())
+        kept = self.positions[: len(self.lookaheads)]
+        return self.rule.looks_ahead or bool((self.lookaheads != kept).any())
 
     @property
     def target(self) -> float | None:
@@ -159,7 +172,8 @@ class Run(Charted):
 
     @cached_property
     def _arrival(self) -> Arrival:
-        return Arrival().after_steps(np.arange(self.steps + 1), as_floats(self.losses), self.target)
+        steps = self.scored_steps
+        return Arrival().after_steps(steps, as_floats(self.losses), self.target).seen_at(steps)
 
     @cached_property
     def overshoots(self) -> int | None:
@@ -171,7 +185,7 @@ class Run(Charted):
 
     @cached_property
     def metrics(self) -> dict[str, Floats]:
-        """By name, what the loss measures besides itself, for every step."""
+        """By name, what the loss measures besides itself, beside each of `losses`."""
         names = self.objective.metric_names
         if not names:
             return {}
@@ -196,7 +210,10 @@ class Run(Charted):
 
     def _metric(self, name: str) -> Floats:
         if name not in self.objective.metric_names:
-            raise AttributeError(f"This loss has no {name}. A run on a network has.")
+            raise AttributeError(
+                f"This loss has no {name}. A run on a network has, and one on a PyTorch model "
+                "with validation has held_out_losses."
+            )
         return self.metrics[name]
 
     def __repr__(self) -> str:
@@ -247,7 +264,8 @@ def run(
     rule = rules.get(method)
     entry = MethodEntry(rule.name, rule.label, rule, {"lr": lr, "momentum": momentum, **settings})
     problem = make_problem(objective, start, steps, parameters, target, noise, seed, batch_size)
-    return run_entry(problem, entry, exact, convention, progress)
+    with problem.objective.showing_progress("Training", progress) as shown:
+        return run_entry(problem, entry, exact, convention, shown)
 
 
 def run_entry(
@@ -277,15 +295,19 @@ def running(
     """The run so far, after each piece of at most so many steps. Only the last one is judged.
 
     With `keep`, it holds the path only at those steps and the last few, so that it suits any number
-    of coordinates. Its metrics are then measured on the way.
+    of coordinates. Its metrics are then measured on the way. A loss that has snapshots chooses
+    those steps, and the length of a piece, itself.
     """
-    if keep is None:
+    if keep is None and not problem.objective.snapshot_count:
         stored = problem.steps * problem.dimension
         limits.check(
             "steps × coordinates", stored, limits.MAX_STORED_VALUES, "A sweep stores none."
         )
     rule = methods.with_default_settings(problem, entry.rule, entry.settings)
     descent = _descent(problem, rule, exact, convention)
+    if isinstance(descent, SnapshotDescent):
+        yield from _taking_snapshots(descent, rule, entry, convention)
+        return
 
     def measure(rows: Rows) -> dict[str, Numbers]:
         if exact:
@@ -325,6 +347,41 @@ def running(
     yield _judged(so_far)
 
 
+def _taking_snapshots(
+    descent: SnapshotDescent, rule: Rule, entry: MethodEntry, convention: str
+) -> Work[Run]:
+    problem, steps = descent.problem, descent.problem.snapshot_steps
+    snapshots, no_rows = Recording(len(steps)), np.empty((0, problem.dimension))
+    for row in descent.walking(steps):
+        if row:
+            snapshots.add(row)
+        kept = snapshots.rows
+        so_far = Run(
+            problem=problem,
+            rule=rule,
+            key=entry.key,
+            label=entry.label,
+            convention=convention,
+            schedules=list(descent.schedules.shared.values()),
+            kept_steps=kept["steps"],
+            positions=kept["positions"],
+            velocities=no_rows,
+            lookaheads=no_rows,
+            gradients=no_rows,
+            losses=kept["losses"],
+            gradient_calls=kept["gradient_calls"],
+            loss_calls=kept["loss_calls"],
+            _measured=kept,
+        )
+        yield so_far
+    x, losses = so_far.positions[-1:], so_far.losses
+    last_rule = rule.with_settings(**so_far.settings_at(so_far.steps))
+    end = Endings.of_path(last_rule, x, x, x[0], losses[-1:], so_far.stopped_early)
+    cause = Cause(judge(problem, rule, end)[0])
+    explanation = partial(explain_snapshots, cause, so_far.steps, losses)
+    yield replace(so_far, outcome=OUTCOMES[cause], _explanation=explanation)
+
+
 def _descent(problem: Problem, rule: Rule, exact: bool, convention: str) -> Descent:
     """The quickest way to make this run, after checking its settings."""
     if convention not in CONVENTIONS:
@@ -342,6 +399,8 @@ def _descent(problem: Problem, rule: Rule, exact: bool, convention: str) -> Desc
         rule = in_torch_convention(rule)
     if exact:
         return ExactDescent(problem, rule, schedules)
+    if problem.objective.snapshot_count:
+        return SnapshotDescent(problem, rule, schedules)
     if formula_kernel.suits(problem, rule, schedules):
         return formula_kernel.FormulaDescent(problem, rule, schedules)
     return ArrayDescent(problem, rule, schedules)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
+from functools import cached_property
+from itertools import compress, permutations
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from ravine.objectives.objective import Floats
 _FITTED = 150
 """The plane is fitted to about this many positions at most."""
 _TILTS = 200
+_MAIN_DIRECTIONS = 20
 _FAR_OFF, _CUT_AT = 4, 1.25
-"""Distances from the start, as multiples of that of the lowest loss on any path."""
-_TOO_FAR_TO_SQUARE = 1e100
+"""Distances from the start, as multiples of the farthest at which a path has learnt."""
+_ROOM_TO_SQUARE = 1e-4
 _APART = 0.05
 """How far a path should end from the others, as a share of the longest."""
 # A segment's pull on the sheet falls with this power of the distance. It is high so that each
@@ -21,6 +23,8 @@ _APART = 0.05
 _FALL_OFF = 8
 _NEGLIGIBLE = 1e-9
 """A distance, in cells of the grid."""
+_PART = 4096
+"""How many coordinates of all the paths stay in the cache."""
 _BATCH_NUMBERS = 4_000_000
 """About the most that the loss is handed at once."""
 
@@ -48,45 +52,104 @@ class PathSurface:
     line segments. Where two paths cross in the picture, it cannot pass through both.
 
     A path holds a row of weights for each of its `frames`, and `losses` has the loss of each. The
-    view is a grid of square cells.
+    view is a grid of square cells. Any `buffers` of those rows play no part in the plane. They are
+    blended as the weights are, so that over a path the sheet has that path's own.
     """
 
     def __init__(
-        self, paths: Sequence[Floats], losses: Sequence[Floats], columns: int, rows: int
+        self,
+        paths: Sequence[Floats],
+        losses: Sequence[Floats],
+        columns: int,
+        rows: int,
+        buffers: Sequence[Floats] | None = None,
     ) -> None:
         self.origin = paths[0][0]
         self.shown_counts = _rows_within_reach(paths, losses)
         """How many of each path's rows the sheet passes through. Draw no more than those."""
-        moves = []
-        for path, count in zip(paths, self.shown_counts, strict=True):
-            # A lone start is repeated, to make a segment.
-            moves.append((path[:count] if count > 1 else path[[0, 0]]) - self.origin)
-        self.directions = _plane(moves)
 
-        self._moves = np.vstack(moves)
-        self._places = self._moves @ self.directions.T
-        whole = np.sum(self._moves**2)
-        self.share = float(np.sum(self._places**2) / whole) if whole else 1.0
+        def shown(arrays: Sequence[Floats]) -> list[Floats]:
+            # A lone start is repeated, to make a segment.
+            pairs = zip(arrays, self.shown_counts, strict=True)
+            return [array[:count] if count > 1 else array[[0, 0]] for array, count in pairs]
+
+        # The paths may be most of a program's memory, so they are never copied whole.
+        self._paths = shown(paths)
+        self._buffers = np.nan_to_num(np.vstack(shown(buffers or [path[:, :0] for path in paths])))
+        self._ends = np.cumsum([len(path) for path in self._paths]).tolist()
+
+        self.losses = np.concatenate(shown(losses))
+        """Of the points that it passes through, one path after another."""
+
+        # The moves' products make a small matrix, however many weights there are.
+        self._products = sum(
+            ((moves @ moves.T).astype(float) for _, moves in _moves(self._paths, self.origin)),
+            np.zeros(()),
+        )
+        principal = self._principal_directions(len(paths) + 1)
+        points = np.zeros((self._ends[-1], len(principal)))
+        for part, moves in _moves(self._paths, self.origin):
+            points += moves @ principal[:, part].T
+        plane = _plane(np.vsplit(points, self._ends[:-1]))
+        self.directions = plane.T.astype(principal.dtype) @ principal
+        self._places = points @ plane
+        whole = float(self._products.trace())
+        self.share = min(1, float(np.sum(self._places**2)) / whole) if whole else 1.0
         """Of the paths' squared distance from the start, the part that lies within the plane."""
         self.view = _view_around(self._places, (columns - 1) / (rows - 1))
         """Low and high along each direction."""
         self.across = np.linspace(self.view[0, 0], self.view[0, 1], columns)
         self.up = np.linspace(self.view[1, 0], self.view[1, 1], rows)
 
-        last_rows = np.cumsum([len(move) for move in moves]) - 1
-        self._tails = np.delete(np.arange(len(self._moves)), last_rows)
+        self._tails = np.delete(np.arange(len(points)), np.subtract(self._ends, 1))
         """A segment runs from each of these rows to the next."""
+
+    def _principal_directions(self, count: int) -> Floats:
+        """The orthonormal rows that hold most of the movement."""
+        stride = math.ceil(self._ends[-1] / _FITTED)
+        by_path = np.split(np.arange(self._ends[-1]), self._ends[:-1])
+        fitted = np.concatenate([rows[::-stride] for rows in by_path])
+        steepest = np.linalg.eigh(self._products[np.ix_(fitted, fitted)]).eigenvectors[:, ::-1]
+        mixtures = np.zeros((min(count, len(fitted)), self._ends[-1]), self.origin.dtype)
+        mixtures[:, fitted] = steepest.T[:count]
+        directions = np.hstack([mixtures @ moves for _, moves in _moves(self._paths, self.origin)])
+        return np.ascontiguousarray(np.linalg.qr(directions.T).Q.T)
+
+    @cached_property
+    def outlines(self) -> Floats:
+        """For each point that it passes through, a few numbers that say where among the weights it
+        is: its place, and then how far it lies off the plane in each of the main directions."""
+        squares, axes = np.linalg.eigh(self._products - self._places @ self._places.T)
+        off_plane = (axes * np.sqrt(squares.clip(0)))[:, -_MAIN_DIRECTIONS:]
+        return np.hstack([self._places, off_plane])
+
+    def outlines_over(self, places: Floats) -> Floats:
+        """The same for the sheet's point over each place."""
+        return np.hstack([places, self._blend(places) @ self.outlines[:, 2:]])
 
     @np.errstate(all="ignore")
     def places(self, path: Floats) -> Floats:
         """Where each row of weights is drawn."""
-        return np.asarray((path - self.origin) @ self.directions.T)
+        places = np.zeros((len(path), 2))
+        for part, moves in _moves([path], self.origin):
+            places += moves @ self.directions[:, part].T
+        return places
 
     def weights(self, places: Floats) -> Floats:
-        """The point of the sheet over each place, as a row."""
-        blend = self._blend(places)
-        within_plane = (places - blend @ self._places) @ self.directions
-        return np.asarray(self.origin + blend @ self._moves + within_plane)
+        """The point of the sheet over each place, as a row, with any buffers after it."""
+        blend, size, dtype = self._blend(places), len(self.origin), self.origin.dtype
+        within_plane = (places - blend @ self._places).astype(dtype)
+        # Numbers that are too small for float32 would slow the products a hundredfold.
+        blend = np.where(blend > 1e-20, blend, 0).astype(dtype)
+        points = np.empty((len(places), size + self._buffers.shape[1]), dtype)
+        points[:, size:] = blend @ self._buffers
+        shares = np.hsplit(blend, self._ends[:-1])
+        for part in _parts(size):
+            weights = within_plane @ self.directions[:, part]
+            for share, path in zip(shares, self._paths, strict=True):
+                weights += share @ path[:, part]
+            points[:, part] = weights
+        return points
 
     def ground(self, values: Callable[[Floats], Floats]) -> Iterator[Floats]:
         """The loss on the grid, a row at a time from the bottom. `values` is the loss's own."""
@@ -118,9 +181,14 @@ class PathSurface:
 @np.errstate(all="ignore")
 def _rows_within_reach(paths: Sequence[Floats], losses: Sequence[Floats]) -> list[int]:
     """A path that flew far off would shrink the others to a dot, so only its beginning is shown."""
-    distances = [np.linalg.norm(path - path[0], axis=1) for path in paths]
-    lowest = np.argmin(np.nan_to_num(np.concatenate(losses), nan=np.inf))
-    unit = min(_TOO_FAR_TO_SQUARE, np.concatenate(distances)[lowest] or np.inf)
+    distances = [np.array([np.linalg.norm(row - path[0]) for row in path]) for path in paths]
+    losses = [np.nan_to_num(own, nan=np.inf) for own in losses]
+    lowest = min(own.min() for own in losses)
+    # Adam and Muon may go many times as far as plain descent does, to a loss that is about as low.
+    have_learnt = [own.min() <= (own[0] + lowest) / 2 for own in losses]
+    to_lowest = [distance[own.argmin()] for distance, own in zip(distances, losses, strict=True)]
+    farthest = max(compress(to_lowest, have_learnt), default=0)
+    unit = min(math.sqrt(np.finfo(paths[0].dtype).max) * _ROOM_TO_SQUARE, farthest or np.inf)
     counts = []
     for distance in distances:
         if (distance <= _FAR_OFF * unit).all():
@@ -130,21 +198,23 @@ def _rows_within_reach(paths: Sequence[Floats], losses: Sequence[Floats]) -> lis
     return counts
 
 
-def _principal_directions(moves: Sequence[Floats], count: int) -> Floats:
-    """The orthonormal columns that hold most of the movement."""
-    stride = math.ceil(sum(len(move) for move in moves) / _FITTED)
-    rows = np.vstack([move[::-stride] for move in moves])
-    # The rows' products make a small matrix, however many weights there are.
-    mixtures = np.linalg.eigh(rows @ rows.T).eigenvectors[:, ::-1]
-    return np.linalg.qr(rows.T @ mixtures[:, :count]).Q
+def _parts(size: int) -> list[slice]:
+    return [slice(first, min(first + _PART, size)) for first in range(0, size, _PART)]
 
 
-def _plane(moves: Sequence[Floats]) -> Floats:
-    """Two orthonormal rows. It is the plane that holds most of the movement, unless one path
-    would end on top of another there: then it is the best of some tilts of that plane."""
-    principal = _principal_directions(moves, len(moves) + 1)
-    paths, count = [move @ principal for move in moves], principal.shape[1]
+def _moves(paths: Sequence[Floats], origin: Floats) -> Iterator[tuple[slice, Floats]]:
+    """A few coordinates at a time: which, and a row for each point's move from the origin."""
+    for part in _parts(len(origin)):
+        moves = np.vstack([path[:, part] for path in paths])
+        moves -= origin[part]
+        yield part, moves
+
+
+def _plane(paths: Sequence[Floats]) -> Floats:
+    """Two orthonormal columns, for paths in their principal directions. They span the first two,
+    unless one path would end on top of another there: then the best of some tilts of those."""
     points = np.vstack(paths)
+    count = points.shape[1]
     from_ends = [path[-1] - other for path, other in permutations(paths, 2)]
     gaps = np.vstack([np.empty((0, count)), *from_ends])
     wanted = np.minimum(np.linalg.norm(gaps, axis=1), _APART * np.abs(points).max())
@@ -159,7 +229,7 @@ def _plane(moves: Sequence[Floats]) -> Floats:
     tilts = [size * random.standard_normal((count - 2, 2)) for size in np.linspace(0, 0.7, _TILTS)]
     best = max((np.linalg.qr(np.vstack([np.eye(2), tilt])).Q for tilt in tilts), key=merit)
     towards_end = np.where(points[-1] @ best < 0, -1, 1)
-    return np.asarray((principal @ best * towards_end).T)
+    return np.asarray(best * towards_end)
 
 
 def _view_around(places: Floats, aspect: float) -> Floats:

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 import numpy as np
 from pydantic import Field
 
+from ravine.engine.problem import Progress
 from ravine.engine.work import Work, finish, wait_for
 from ravine.lab import page
 from ravine.lab.homework import work
@@ -222,7 +223,9 @@ class Workbench:
             had_answer = task.result is not None
             yield None
 
-    def saving(self, scenario: Scenario, known: _Known = _NOTHING_KNOWN) -> Work[Saved | None]:
+    def saving(
+        self, scenario: Scenario, known: _Known = _NOTHING_KNOWN, progress: Progress | None = None
+    ) -> Work[Saved | None]:
         # A run that is refused leaves nothing to save.
         yield from wait_for(self._viewing("runs", scenario, is_streamed=True))
         lesson = self.course.get(scenario.lesson)
@@ -230,13 +233,17 @@ class Workbench:
         questions = [{"lesson": lesson.name, **one.change} for one in lesson.experiments]
         texts: dict[str, int] = {}  # Most replies recur from one scene to the next.
 
-        scenes = []
+        scenes: list[dict[str, Any]] = []
         for asked in [{}, *questions]:
             shown = self.open(asked) if asked else scenario
             # With the parts, which a reader may switch on.
             request = shown.model_copy(update={"parts": True}).model_dump_json()
-            places = {}
+            places: dict[str, int] = {}
             for name in names:
+                if progress:
+                    progress(
+                        len(scenes) * len(names) + len(places), (1 + len(questions)) * len(names)
+                    )
                 if not (text := known.replies(shown).get(name)):
                     reply = yield from wait_for(self.replying(name, request))
                     assert reply
@@ -259,9 +266,11 @@ class Workbench:
             names |= {"steps", *(SKETCHES[name] for name in names & SKETCHES.keys())}
         return names
 
-    def replay(self, scenario: Scenario, known: _Known = _NOTHING_KNOWN) -> Work[str | None]:
+    def replay(
+        self, scenario: Scenario, known: _Known = _NOTHING_KNOWN, progress: Progress | None = None
+    ) -> Work[str | None]:
         """One HTML file."""
-        saved = yield from wait_for(self.saving(scenario, known))
+        saved = yield from wait_for(self.saving(scenario, known, progress))
         assert saved
         lesson, contents = self.course.get(scenario.lesson), dict(saved)
         if any(text.has_maths for text in texts_in(lesson)):

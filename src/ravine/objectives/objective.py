@@ -4,9 +4,10 @@
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +22,8 @@ from ravine.wording import counted
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Progress = Callable[[int, int], None]
+"""Called now and then with the work done and the whole work."""
 
 ADAPTIVE_LR = 0.01
 GIVES_NAN = "it gives NaN"
@@ -32,7 +35,7 @@ _MOST_TRACED = 32
 class Preset:
     """Good settings for an objective. What is None is chosen from the curvature, or unknown."""
 
-    start: tuple[float, ...] | None = None
+    start: tuple[float, ...] | Floats | None = None
     lr: Number | None = None
     lookahead_lr: Number | None = None
     """For the methods that look ahead, where `lr` is past their lower limit."""
@@ -65,6 +68,21 @@ class Traced(NamedTuple):
     Only then does a single run use them, in `FormulaDescent`."""
 
 
+class Training(Protocol):
+    """One run's batches, on a loss that has snapshots. It also holds the run's *buffers*: whatever
+    training changes besides the coordinates, such as BatchNorm's running statistics."""
+
+    def __iter__(self) -> Iterator[Any]:
+        """Without end, for each update: what `batch_values` and `batch_gradients` take."""
+
+    def resumed(self) -> AbstractContextManager[None]:
+        """Around several updates, so that the loss sets itself up for this run only once."""
+
+    def buffers(self) -> Floats: ...
+
+    def close(self) -> None: ...
+
+
 class Objective:
     """A loss from two functions of a position, which is a NumPy array of shape (d,).
 
@@ -81,6 +99,14 @@ class Objective:
     every machine."""
     is_gradient_known_right: bool = False
     """If not, the gradient is checked against the value's slope."""
+    snapshot_count: int | None = None
+    """For a loss too large to follow at every step: at how many steps a run keeps and scores its
+    position. Such a run takes its batches from `begin_training`, and spends nothing off its
+    path. A point for `values`, `metrics` or `sharpness` may have a run's buffers after it."""
+    precision: np.dtype[Any] = np.dtype(float)
+    """Of the snapshots, and of the arithmetic that leads to them."""
+    borrows_users_objects: bool = False
+    """Whether its work changes them for a moment. The lab then works only between cells."""
 
     # Its shape.
     is_quadratic: bool = False
@@ -153,6 +179,11 @@ class Objective:
         """`gradients`, of the loss on one batch."""
         raise self._no_batches()
 
+    def begin_training(self, seed: int) -> Training:
+        raise ValueError(
+            f"{self.name:.100} sets snapshot_count, so it must also write begin_training."
+        )
+
     def _no_batches(self) -> ValueError:
         if not self.example_count:
             return ValueError(f"{self.name:.100} has no examples to take in batches.")
@@ -176,6 +207,16 @@ class Objective:
     def describe_examples(self) -> str | None:
         """What it is trained on, such as "200 points", if `reading` does not say enough."""
         return None
+
+    def describe_scoring(self) -> str | None:
+        """The sample that its losses are a mean over, if they are not over all its data."""
+        return None
+
+    def showing_progress(
+        self, title: str, given: Progress | None
+    ) -> AbstractContextManager[Progress | None]:
+        """Around long work: the caller's own `progress`, or else the loss's, if it shows any."""
+        return nullcontext(given)
 
     def random_start(self, seed: int) -> Floats | None:
         """A start as the loss would draw it, if it draws them."""
@@ -242,6 +283,10 @@ class Objective:
 
     def hessian_product(self, x: Floats) -> Callable[[Floats], Floats] | None:
         """The Hessian at x times a vector, if it has a better way than differences of gradients."""
+        return None
+
+    def sharpness(self, x: Floats) -> float | None:
+        """The Hessian's largest eigenvalue, if it has its own way to find that."""
         return None
 
     def _differenced_hessians(self, points: Floats, spacing: Any) -> Floats:

@@ -21,6 +21,8 @@ class MatrixRule(Rule):
 
     matrices: Sequence[Value] = ()
     """For each weight matrix, the place of each of its entries in x."""
+    precision: Any = float
+    """Of the products of matrices, which take most of its time."""
 
     trace = None
     adaptive = bounded = True
@@ -36,7 +38,8 @@ class MatrixRule(Rule):
         """
         move = np.array(elsewhere, dtype=float)
         for places in self.matrices:
-            move[places] = 0.2 * np.sqrt(max(places.shape)) * _orthogonalised(direction[places])
+            matrix = direction[places].astype(self.precision, copy=False)
+            move[places] = 0.2 * np.sqrt(max(places.shape)) * _orthogonalised(matrix)
         return move
 
 

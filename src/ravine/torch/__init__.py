@@ -1,4 +1,4 @@
-"""Momentum for PyTorch networks: two optimizers, a tuner and a monitor."""
+"""Momentum for PyTorch networks: two optimizers, a tuner, a monitor and a landscape."""
 
 from importlib.util import find_spec
 
@@ -10,8 +10,9 @@ if find_spec("torch") is None:
     )
 
 from ravine.torch.curvature import sharpness
+from ravine.torch.landscape import objective
 from ravine.torch.monitor import Monitor
 from ravine.torch.optimizers import SGD, Muon, Statistics
 from ravine.torch.tuning import Plan, tune
 
-__all__ = ["SGD", "Monitor", "Muon", "Plan", "Statistics", "sharpness", "tune"]
+__all__ = ["SGD", "Monitor", "Muon", "Plan", "Statistics", "objective", "sharpness", "tune"]

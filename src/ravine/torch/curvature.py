@@ -28,6 +28,8 @@ from ravine.torch.task import LossFunction, TrainingTask, check_batches
 
 Product = Callable[[Vector], Vector]
 
+_MOST_PRODUCTS = 30
+
 
 class Estimate(NamedTuple):
     value: float
@@ -67,6 +69,24 @@ def sharpness(
             stacklevel=2,
         )
     return estimate.value
+
+
+class CurvatureGauge:
+    """For many measurements of one loss. Once autograd has been confirmed, it is trusted."""
+
+    def __init__(self, task: TrainingTask, batches: Iterable[Any], tolerance: float) -> None:
+        self._task, self._batches, self._tolerance = task, batches, tolerance
+        self._trusts_autograd = False
+
+    def measure(self) -> float:
+        """At the model's present weights. NaN where `sharpness` would refuse."""
+        with measuring(self._task, self._task.trainable, self._batches, False) as loss:
+            try:
+                times = loss.hessian_times if self._trusts_autograd else _trusted_product(loss)
+                self._trusts_autograd = times == loss.hessian_times
+                return _lanczos(times, loss.direction(0), self._tolerance, _MOST_PRODUCTS).value
+            except ValueError:
+                return math.nan
 
 
 def rough_curvature(

@@ -42,6 +42,12 @@ class NotSmoothError(ValueError):
     """No step gives a difference to trust: the gradient jumps, or rounding hides its change."""
 
 
+def switch_off_dropout(modules: Iterable[nn.Module]) -> None:
+    for module in modules:
+        if isinstance(module, _WITH_DROPOUT) and module.training:
+            module.eval()
+
+
 @contextlib.contextmanager
 def measuring(
     task: TrainingTask, parameters: Sequence[Tensor], batches: Iterable[Any], across_ranks: bool
@@ -55,9 +61,8 @@ def measuring(
         sdpa_kernel(SDPBackend.MATH),
         torch.compiler.set_stance("force_eager"),
     ):
+        switch_off_dropout(modules)
         for module in modules:
-            if isinstance(module, _WITH_DROPOUT) and module.training:
-                module.eval()
             if isinstance(module, nn.Embedding) and module.sparse:
                 module.sparse = False
         try:

@@ -35,7 +35,13 @@ def registered(module: nn.Module) -> dict[str, Tensor]:
 class Snapshot:
     """Parameters, buffers, modes and the plain attributes of modules."""
 
-    def __init__(self, reachable: Reachable, earlier: "Snapshot | None" = None) -> None:
+    def __init__(
+        self,
+        reachable: Reachable,
+        earlier: "Snapshot | None" = None,
+        without: Iterable[Tensor] = (),
+    ) -> None:
+        """The values of the tensors in `without` are neither saved nor restored."""
         # A forward pass may rebind a buffer or an attribute instead of writing into it.
         self._bindings = [
             (module, attributes(module), registered(module), getattr(module, "training", None))
@@ -48,7 +54,10 @@ class Snapshot:
         self._values: dict[Tensor, Tensor] = {}
         self.unchanged: set[Tensor] = set()
         """The tensors that are as they were in `earlier`."""
+        left_out = set(without)
         for tensor in filter(_can_be_restored, dict.fromkeys(tensors)):
+            if tensor in left_out:
+                continue
             # Frozen parameters are often most of a model, and one copy of them is enough.
             copy = earlier._values.get(tensor) if earlier else None
             if copy is None or not _equal(tensor, copy):
@@ -88,7 +97,7 @@ def _equal(tensor: Tensor, value: Tensor) -> bool:
     tensor, value = tensor.detach(), value.to(tensor.device)
     if torch.equal(tensor, value):
         return True
-    if tensor.shape != value.shape or not value.isnan().any():
+    if tensor.shape != value.shape or not value.sum().isnan():
         return False
     return bool(((tensor == value) | (tensor.isnan() & value.isnan())).all())
 
@@ -114,6 +123,24 @@ def _set_attributes(holder: object, saved: dict[str, Any]) -> None:
                 own_slots[name].__set__(holder, value)
 
 
+class RandomState:
+    """The global generators, the device's, and these others."""
+
+    def __init__(self, device: torch.device, generators: Iterable[Any]) -> None:
+        self._rewinds = []
+        for generator in [*generators, torch.default_generator, random, np.random]:
+            with contextlib.suppress(NotImplementedError):  # SystemRandom has no state.
+                self._rewinds.append(_rewinder(generator))
+        if device.type != "cpu":
+            module = torch.get_device_module(device)
+            state = module.get_rng_state(device)
+            self._rewinds.append(functools.partial(module.set_rng_state, state, device))
+
+    def restore(self) -> None:
+        for rewind in self._rewinds:
+            rewind()
+
+
 class DataState:
     """Every generator that a step may draw from, and what samplers and data sets remember."""
 
@@ -124,15 +151,7 @@ class DataState:
         self._orders = [(order, _copy(order)) for order in held if _may_be_an_order(order)]
         # A data set may make its generator only when it is first read, after the search.
         generators = [value for value in held if is_a(value, GENERATORS)]
-        generators += [torch.default_generator, random, np.random, *reachable.generators]
-        self._rewinds = []
-        for generator in generators:
-            with contextlib.suppress(NotImplementedError):  # SystemRandom has no state.
-                self._rewinds.append(_rewinder(generator))
-        if device.type != "cpu":
-            module = torch.get_device_module(device)
-            state = module.get_rng_state(device)
-            self._rewinds.append(functools.partial(module.set_rng_state, state, device))
+        self._random = RandomState(device, [*generators, *reachable.generators])
 
     def restore(self) -> None:
         for source, saved in self._sources:
@@ -142,17 +161,16 @@ class DataState:
                 _set_attributes(source, saved)
         for order, before in self._orders:
             _restore_order(order, before)
-        for rewind in self._rewinds:
-            rewind()
+        self._random.restore()
 
-    def restore_seeded(self) -> None:
+    def restore_seeded(self, seed: int = 0) -> None:
         """With the global generators seeded, so that a measurement is the same every time."""
         self.restore()
-        torch.default_generator.manual_seed(0)
-        random.seed(0)
-        np.random.seed(0)  # noqa: NPY002
+        torch.default_generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
         if self._device.type != "cpu":
-            state = torch.Generator(self._device).manual_seed(0).get_state()
+            state = torch.Generator(self._device).manual_seed(seed).get_state()
             torch.get_device_module(self._device).set_rng_state(state, self._device)
 
 
@@ -213,20 +231,31 @@ def _worker_iterators(loader: object) -> list[str]:
     ]
 
 
+def saved_state(
+    reachable: Reachable, device: torch.device, modules: Snapshot
+) -> list[Callable[[], object]]:
+    """The steps that put the loaders and the generators back as they are now, and these modules."""
+    steps: list[Callable[[], object]] = [
+        functools.partial(_set_attributes, loader, attributes(loader))
+        for loader in reachable.persistent_loaders
+    ]
+    return [*steps, DataState(device, reachable).restore, modules.restore]
+
+
 @contextlib.contextmanager
-def borrowed(reachable: Reachable, device: torch.device) -> Iterator[list[Any]]:
+def borrowed(
+    reachable: Reachable, device: torch.device, earlier: Snapshot | None = None
+) -> Iterator[list[Any]]:
     """Lend everything without its gradients, and hand all back as it was, whatever happens.
 
     Persistent workers may be in the middle of the user's epoch, so they are set aside. Yields the
-    loaders that had some.
+    loaders that had some. What is still as in `earlier` is not copied again.
     """
     loaders = reachable.persistent_loaders
     undo: list[Callable[[], object]] = []
     for leaf in reachable.leaves:
         undo.append(functools.partial(setattr, leaf, "grad", leaf.grad))
-    for loader in loaders:
-        undo.append(functools.partial(_set_attributes, loader, attributes(loader)))
-    undo += [DataState(device, reachable).restore, Snapshot(reachable).restore]
+    undo += saved_state(reachable, device, Snapshot(reachable, earlier))
     try:
         started = [loader for loader in loaders if _worker_iterators(loader)]
         reset_workers(loaders)

@@ -59,7 +59,7 @@ class TrainingTask:
             )
         if any(map(nn.parameter.is_lazy, self.trainable)):
             raise ValueError("The model has lazy layers. Run one batch through it first.")
-        if any(map(shards.sharding, self.trainable)):
+        if any(map(shards.sharding, self.trainable)) or private.flattened_by_fsdp1(self.trainable):
             raise ValueError("Sharded models (FSDP) are not supported. Pass the model unsharded.")
         self.device = self.trainable[0].device
         self._takes_model = next(iter(_signature(loss_fn)), None) == "model"

@@ -32,6 +32,11 @@ class Arrival(NamedTuple):
             each.reached.min(initial=self.reached), each.settled.max(initial=self.settled)
         )
 
+    def seen_at(self, steps: Steps) -> "Arrival":
+        """Of one run that was scored only at these steps: it settles at one of them."""
+        later = steps[steps >= self.settled]
+        return Arrival(self.reached, later[0] if later.size else self.settled)
+
     def steps_to_settle(self, last_step: int, stopped: Value) -> Value:
         """Infinite for a run that ends above the target, or that could not go on."""
         return np.where((self.settled > last_step) | stopped, np.inf, self.settled)

@@ -62,14 +62,16 @@ class ArrayDescent(Descent):
 
         Call it under `np.errstate`.
         """
-        oracle = next(self._oracles)
-        update = self.rule.advance(self.x, self.state, self.step, self._settings(), oracle, at_x)
+        update = self._advanced(next(self._oracles), at_x)
         self.step += 1
         self.gradient_calls += update.gradient_calls
         self.loss_calls += update.loss_calls
         self.schedules.note_update(self.step, self.x, update.x, update.state[VELOCITY])
         self.x, self.state = update.x, update.state
         return update
+
+    def _advanced(self, oracle: Oracle, at_x: Floats | None) -> Update:
+        return self.rule.advance(self.x, self.state, self.step, self._settings(), oracle, at_x)
 
     def _settings(self) -> list[Value]:
         now = self.schedules.at(self.step)

@@ -48,11 +48,14 @@ class Ensemble(ABC):
     def advancing(self) -> Iterator[int]:
         """Takes the runs to their ends, and gives the count of steps so far now and then."""
 
+    def _last_losses(self) -> Floats:
+        return self.problem.objective.values(self.x)
+
     @np.errstate(all="ignore")
     def results(self) -> Results:
         """Once it has advanced to the end."""
         steps = self.problem.steps
-        loss = self.problem.objective.values(self.x)
+        loss = self._last_losses()
         arrival = self.arrival.after_step(steps, loss, self.target)
         end = Endings(
             x=self.x,

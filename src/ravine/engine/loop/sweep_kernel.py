@@ -14,6 +14,7 @@ from ravine.engine.loop import eigenbasis
 from ravine.engine.loop.arrival import Arrival
 from ravine.engine.loop.ensemble import ArrayEnsemble, Ensemble
 from ravine.engine.loop.schedules import SettingsByStep
+from ravine.engine.loop.snapshots import SnapshotEnsemble
 from ravine.engine.loop.walk import can_go_on
 from ravine.engine.outcome import Indices
 from ravine.engine.problem import Problem
@@ -41,6 +42,8 @@ def is_traced(problem: Problem, rule: Rule) -> bool:
 def ensemble(problem: Problem, rule: Rule, starts: Floats, **per_run: Floats) -> Ensemble:
     """The quickest one for these starts, and these settings with a value for each run."""
     schedules = SettingsByStep(rule, problem.steps, exact=False, **per_run)
+    if problem.objective.snapshot_count:
+        return SnapshotEnsemble(problem, rule, schedules, starts)
     if is_traced(problem, rule) and not schedules.follows_restarts:
         return TracedEnsemble(problem, rule, schedules, starts)
     if eigenbasis.suits(problem, rule, starts.shape[1]):

@@ -56,6 +56,17 @@ def _candidates(lrs: Floats, momenta: Floats, order: Indices) -> Iterator[tuple[
         first += len(cells)
 
 
+def _best(cells: Cells, k: int, lr: float, momentum: float) -> Best:
+    return Best(
+        lr=float(lr),
+        momentum=float(momentum),
+        loss=float(cells.losses[k]),
+        steps_to_target=as_count(cells.steps_to_target[k]),
+        steps_to_settle=as_count(cells.steps_to_settle[k]),
+        outcome=OUTCOMES[Cause(cells.causes[k])],
+    )
+
+
 def choosing(
     problem: Problem, rule: Rule, lrs: Floats, momenta: Floats, cells: Cells
 ) -> Work[Best | None]:
@@ -75,6 +86,9 @@ def choosing(
     cell_costs = np.where(usable, cost(cells), np.inf)
     order = np.lexsort((cells.losses, cell_costs))[: np.isfinite(cell_costs).sum()]
     best, best_cost = None, np.inf
+    if problem.objective.snapshot_count:  # Each try would be a whole training.
+        yield _best(cells, order[0], lrs[order[0]], momenta[order[0]]) if order.size else None
+        return
     for first_cell, settings in _candidates(lrs, momenta, order):
         if cell_costs[first_cell] >= best_cost:
             break
@@ -87,12 +101,5 @@ def choosing(
         k = np.lexsort((runs.losses[: len(costs)], costs))[0]
         if costs[k] < best_cost:
             best_cost = costs[k]
-            best = Best(
-                lr=float(settings[k, 0]),
-                momentum=float(settings[k, 1]),
-                loss=float(runs.losses[k]),
-                steps_to_target=as_count(runs.steps_to_target[k]),
-                steps_to_settle=as_count(runs.steps_to_settle[k]),
-                outcome=OUTCOMES[Cause(runs.causes[k])],
-            )
+            best = _best(runs, k, *settings[k])
     yield best

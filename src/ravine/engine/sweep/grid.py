@@ -156,7 +156,8 @@ def sweep(
 
     Args:
         lr, momentum: The values along each axis.
-        size: How many values an axis gets that is left out: 64, or 12 for a network.
+        size: How many values an axis gets that is left out: 64, or 12 for a network and 4
+            for a PyTorch model.
         progress: May be called from another thread, and may raise to abandon the sweep.
         settings: The rule's own, each one number.
 
@@ -167,4 +168,5 @@ def sweep(
     problem = make_problem(objective, start, steps, parameters, target, noise, seed, batch_size)
     grid = Grid.of(problem, rule, lr, momentum, size)
     _warn_if_slow(problem, grid.rule, len(grid.lrs) * len(grid.momenta) * problem.steps)
-    return finish(grid.sweeping(progress=progress))
+    with problem.objective.showing_progress("Sweeping", progress) as shown:
+        return finish(grid.sweeping(progress=shown))

@@ -113,10 +113,11 @@ class Sweep(Charted):
 
     def advice_on(self, best: Best | None) -> str:
         off = f"with the step size {MARGIN:.0%} off either way"
+        is_nudged = not self.objective.snapshot_count
         if best and (steps := best.steps_to_settle) is not None:
             return (
                 f"It stays at the target from update {steps:,}, and ends at loss "
-                f"{number(best.loss)}. It also arrives {off}."
+                f"{number(best.loss)}.{f' It also arrives {off}.' if is_nudged else ''}"
             )
         if best:
             lack = "There is no target" if self.target is None else "No setting ends at the target"
@@ -125,7 +126,7 @@ class Sweep(Charted):
             return "Every cell diverged or left the domain. Try smaller steps or another start."
         if (self.arrived & (self.lr > 0)).any():
             return f"No setting can be relied on: none that arrives still does once rounded, {off}."
-        return f"No setting lowers the loss, and still does {off}."
+        return f"No setting lowers the loss{f', and still does {off}' if is_nudged else ''}."
 
     def __repr__(self) -> str:
         size = " × ".join(map(str, self.losses.shape))

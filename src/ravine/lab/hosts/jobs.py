@@ -17,6 +17,7 @@ _SLOW_THREADS = ThreadPoolExecutor(2, "ravine-lab-slow")
 _LONGEST_WAIT = 0.1
 # After a slider's answer, the page needs the processor, and the slider is likely to move again.
 _DRAWING_SECONDS = 0.08
+_TURN_SECONDS = 0.3
 
 
 class Job:
@@ -53,3 +54,27 @@ class Job:
             if (left := Job._slid_at + _DRAWING_SECONDS - time.monotonic()) <= 0:
                 return
             time.sleep(left)
+
+
+class JobInTurns:
+    """A request that is worked on only when its caller asks, on the caller's own thread.
+
+    It is for a loss that borrows the user's objects. On another thread it would change a model, and
+    the random generators, under a cell that is using them.
+    """
+
+    def __init__(self, workbench: Workbench, kind: str, body: str | bytes) -> None:
+        self._replying = workbench.replying(kind, body)
+        self.reply: Future[Reply] = Future()
+
+    def abandon(self) -> None:
+        self.reply.cancel()
+
+    def take_turn(self) -> None:
+        deadline = time.monotonic() + _TURN_SECONDS
+        try:
+            while not self.reply.done() and time.monotonic() < deadline:
+                if reply := next(self._replying):
+                    self.reply.set_result(reply)
+        except BaseException as error:  # After Ctrl-C too, the page is owed a reply.
+            self.reply.set_exception(error)

@@ -16,7 +16,7 @@ from ravine.engine.run import Run
 from ravine.engine.work import finish
 from ravine.files import replacing
 from ravine.lab import page
-from ravine.lab.hosts.jobs import Job
+from ravine.lab.hosts.jobs import Job, JobInTurns
 from ravine.lab.kinds import listed as kinds
 from ravine.lab.lessons import LESSONS
 from ravine.lab.model import methods, texts, wire
@@ -56,7 +56,8 @@ class Lab(anywidget.AnyWidget):
             self._workbench = Workbench(course)
             own = [name for name in course.order if course.get(name) is not LESSONS.get(name)]
             settings["lesson"] = course.opens_on or (own or course.order)[0]
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Job | JobInTurns] = {}
+        self._takes_turns = False
         super().__init__(scenario=self._completed({"objective": objective, **settings}))
         self.on_msg(self._on_request)
 
@@ -116,12 +117,12 @@ class Lab(anywidget.AnyWidget):
             return {"method": rule, **differing}
 
         loss = reference.objective
-        draws_start = not loss.shows_coordinates and loss.draws_start
+        has_own_start = not loss.shows_coordinates and (loss.draws_start or loss.snapshot_count)
         scenario = self._completed(
             {
                 "notation": self.scenario["notation"],
                 "objective": loss,
-                "start": None if draws_start else problem.start,
+                "start": None if has_own_start else problem.start,
                 "steps": problem.steps,
                 "noise": problem.noise,
                 "seed": problem.seed,
@@ -139,7 +140,9 @@ class Lab(anywidget.AnyWidget):
 
     def save(self, path: str | Path) -> None:
         """Write one HTML file that replays this scenario with no Python."""
-        replay = finish(self._workbench.replay(Scenario.read(self.scenario)))
+        scenario = Scenario.read(self.scenario)
+        with self._workbench.scene(scenario).objective.showing_progress("Saving", None) as progress:
+            replay = finish(self._workbench.replay(scenario, progress=progress))
         assert replay
         with replacing(path) as draft:
             draft.write_text(replay, encoding="utf-8")
@@ -169,6 +172,7 @@ class Lab(anywidget.AnyWidget):
         settings = self._distribute_settings(settings)
         if isinstance(objective := settings.get("objective"), Objective):
             settings = {**settings, **kinds.fields_for(objective, self._workbench.attachments)}
+            self._takes_turns |= objective.borrows_users_objects
         return self._workbench.open(settings).model_dump(mode="json")
 
     def _distribute_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -188,20 +192,25 @@ class Lab(anywidget.AnyWidget):
         """Work is done on threads, so that compiling a map holds up nothing else. But Colab does
         not deliver what a thread sends, so the page asks here until its reply is ready."""
         name = message["id"]
-        if "kind" in message:
+        if "kind" in message and self._takes_turns:
+            self._jobs[name] = JobInTurns(self._workbench, message["kind"], message["request"])
+        elif "kind" in message:
             self._jobs[name] = Job(self._workbench, message["kind"], message["request"])
             wait([self._jobs[name].reply], 0 if message["kind"] in SLOW else _PROMPT_SECONDS)
         if name not in self._jobs:
             return
         if "abandoned" in message:
             self._jobs.pop(name).abandon()
-        elif self._jobs[name].reply.done():
+            return
+        if isinstance(job := self._jobs[name], JobInTurns):
+            job.take_turn()
+        if job.reply.done():
             self.send({"id": name, "reply": _text_of(self._jobs.pop(name))})
         else:
             self.send({"id": name})
 
 
-def _text_of(job: Job) -> str:
+def _text_of(job: Job | JobInTurns) -> str:
     if error := job.reply.exception():  # A user's own function can raise anything.
         return wire.refusal(ValueError(f"{type(error).__name__}: {error}")).text
     return job.reply.result().text

@@ -16,7 +16,7 @@ from ravine.engine.work import Result, Work, finish
 from ravine.lab.model import methods, texts
 from ravine.lab.model.attachments import Attachments, is_attached
 from ravine.lab.model.bowl import bowl_of
-from ravine.lab.model.cache import Cache, Task, side_by_side
+from ravine.lab.model.cache import KEPT, Cache, Task, side_by_side
 from ravine.lab.model.scenario import LOSS, Draft, Range, Scenario, Setting, check_axes
 from ravine.lab.model.wire import Bytes
 from ravine.objectives import Objective, resolve
@@ -211,7 +211,7 @@ class Scene:
     @cached_property
     def _loss_fingerprint(self) -> bytes | None:
         """A user's own loss at the start, which shows an edit to what its functions read."""
-        if not is_attached(self.scenario.objective):
+        if not is_attached(self.scenario.objective) or self.objective.snapshot_count:
             return None
         loss, start = self.objective, self.problem.start[:, None]
         first, second = (np.append(loss.values(start), loss.gradients(start)) for _ in range(2))
@@ -229,7 +229,9 @@ class Scene:
         source = self.scenario.own.get(entry.key, {}).get("method")
         settings = repr(self.settings_of(entry.key))
         key = self.key(depends, [entry.rule]), entry.key, source, settings
-        return self.cache.task(name, key, partial(work, entry))
+        # A run's snapshots may take hundreds of megabytes.
+        kept = len(self.methods) + 1 if self.objective.snapshot_count else KEPT
+        return self.cache.task(name, key, partial(work, entry), kept)
 
     def for_each_method(
         self,

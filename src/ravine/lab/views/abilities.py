@@ -61,6 +61,8 @@ def free_page(scene: Scene) -> FreePage | None:
     below = ["plane", "curvature", "starts", "maps"]
     if not needs.RANDOM_STARTS.is_met(scene):
         below.remove("starts")
+    if scene.objective.snapshot_count:  # A map takes 56 whole trainings.
+        below.remove("maps")
     milestone: Target | None = None
     if (target := scene.objective.preset.target) is not None:
         milestone = {
@@ -69,4 +71,9 @@ def free_page(scene: Scene) -> FreePage | None:
             "below": target,
             "above": None,
         }
-    return {"text": [scene.introduction], "beside": beside, "below": below, "milestone": milestone}
+    text = [scene.introduction]
+    if scoring := scene.objective.describe_scoring():
+        text.append(
+            f"The loss is {scoring}, at {len(scene.problem.snapshot_steps)} of the updates."
+        )
+    return {"text": text, "beside": beside, "below": below, "milestone": milestone}

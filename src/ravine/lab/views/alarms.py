@@ -59,10 +59,11 @@ def training_alarm(run: Run) -> str:
     if run.outcome in _FAILURES:
         return failure(run.label, run.outcome, run.reason)
     first, peak, last = run.losses[0], run.losses.max(), run.losses[-1]
+    peak_step = run.scored_steps[run.losses.argmax()]
     if peak > first + _CLIMBED * (1 + abs(first)) and last > first - abs(first) / 2:
         return (
             f"{run.label} is thrown far uphill, and has not recovered. Its loss reaches "
-            f"{number(peak)} at update {run.losses.argmax():,}, from {number(first)}."
+            f"{number(peak)} at update {peak_step:,}, from {number(first)}."
         )
     return ""
 

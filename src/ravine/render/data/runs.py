@@ -36,6 +36,8 @@ def _record(run: Run) -> dict[str, Any]:
         "loss_calls": run.loss_calls,
     }
     curves = {"losses": run.losses, **run.metrics}
+    if run.objective.snapshot_count:
+        curves["scored_steps"] = run.scored_steps
     if not run.objective.shows_coordinates:
         return record | curves | {"weights": run.positions[-1]}
 
@@ -71,7 +73,9 @@ def runs_csv(runs: Sequence[Run]) -> str:
         if with_calls:
             calls = csv_number_lines(np.column_stack([run.gradient_calls, run.loss_calls]))
             rows = map(",".join, zip(rows, calls, strict=True))
-        lines += (f"{method},{step},{row}\n" for step, row in enumerate(rows))
+        lines += (
+            f"{method},{step},{row}\n" for step, row in zip(run.scored_steps, rows, strict=True)
+        )
     return "".join(lines)
 
 

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from ravine import wording
@@ -120,6 +120,17 @@ def powers_of_ten(axis: Axis) -> None:
     """Label an axis that holds log10 of the values. A log scale overflows on a diverging run."""
     axis.set_major_locator(MaxNLocator(integer=True, nbins="auto"))
     axis.set_major_formatter(FuncFormatter(lambda exponent, _: _power_of_ten(exponent)))
+
+
+def round_numbers(axis: Axis) -> None:
+    """The same for an axis whose limits are final. A short one has 1, 2, 5, 10 and so on."""
+    powers_of_ten(axis)
+    low, high = axis.get_view_interval()
+    if 0.7 < high - low < 2.2:
+        decades = np.arange(np.floor(low), high)
+        ticks = np.add.outer(decades, np.log10([1, 2, 5])).ravel()
+        axis.set_major_locator(FixedLocator(ticks.tolist()))
+        axis.set_major_formatter(lambda exponent, _: wording.typeset_number(10**exponent, 3))
 
 
 def _power_of_ten(exponent: float) -> str:

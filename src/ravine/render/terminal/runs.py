@@ -7,16 +7,29 @@ from rich.padding import Padding
 from rich.text import Text
 
 from ravine.engine.compare import Comparison
+from ravine.engine.paths import Paths
 from ravine.engine.run import Run
 from ravine.render.palette import coloured
 from ravine.render.terminal.parts import as_string, heading, plain
 from ravine.render.terminal.step_tables import SHOWN_COORDINATES, StepTables
-from ravine.render.wording.runs import arrival, calls_made, settings_beyond_label, target_digits
+from ravine.render.wording.runs import (
+    arrival,
+    calls_made,
+    saved_conditions,
+    settings_beyond_label,
+    target_digits,
+)
 from ravine.wording import DIGITS, number, printable
 
 
 def comparison_text(comparison: Comparison) -> str:
     return as_string(runs_report(comparison.runs))
+
+
+def paths_text(paths: Paths) -> str:
+    title = plain(f"{paths.objective.reading}\n{saved_conditions(paths)}")
+    tables = StepTables(list(paths.values()), False, DIGITS, paths.step_name)
+    return as_string(Group(title, "", tables))
 
 
 def runs_report(

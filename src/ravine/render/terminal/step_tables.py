@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
 from rich.style import Style
 
 from ravine.engine.loop.rows import Numbers
+from ravine.engine.paths import Path
 from ravine.engine.run import Run
 from ravine.render.palette import run_colours
 from ravine.render.wording.metrics import names_of
@@ -49,16 +51,20 @@ class _Table(NamedTuple):
 class StepTables:
     """For rich to print, which tells it the terminal's width."""
 
-    def __init__(self, runs: Sequence[Run], every_step: bool, digits: int) -> None:
+    def __init__(
+        self, runs: Sequence[Path], every_step: bool, digits: int, step_name: str = "step"
+    ) -> None:
         self._runs = runs
         self._colours = run_colours(runs)
         steps = _shown_steps(runs, every_step)
         step_cells = ["⋮" if step is None else str(step) for step in steps]
-        self._step_column = _Column("step", "step", step_cells)
+        self._step_column = _Column("step", step_name, step_cells)
         self._columns = [_metric_columns(run, steps, digits) for run in runs]
-        if runs[0].objective.shows_coordinates:
-            coordinates = most_moved(runs, SHOWN_COORDINATES)
-            for run, columns in zip(runs, self._columns, strict=True):
+        if drawn := [
+            run for run in runs if isinstance(run, Run) and run.objective.shows_coordinates
+        ]:
+            coordinates = most_moved(drawn, SHOWN_COORDINATES)
+            for run, columns in zip(drawn, self._columns, strict=True):
                 columns[:0] = _path_columns(run, steps, coordinates, digits)
 
     def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Segment]:
@@ -85,20 +91,21 @@ class StepTables:
         return tables
 
 
-def _shown_steps(runs: Sequence[Run], every_step: bool) -> ShownSteps:
-    """The first few steps, the quarters, and each run's last two."""
-    last = max(run.steps for run in runs)
+def _shown_steps(runs: Sequence[Path], every_step: bool) -> ShownSteps:
+    """Of the steps that were scored: the first few, the quarters, and each run's last two."""
+    scored = np.unique(np.concatenate([run.scored_steps for run in runs]))
+    last = len(scored) - 1
     if every_step or last <= _MOST_STEPS_IN_FULL:
-        return range(last + 1)
-    steps = {*range(6), last // 4, last // 2, 3 * last // 4}
+        return [int(step) for step in scored]
+    rows = {*range(6), last // 4, last // 2, 3 * last // 4}
     for run in runs:
-        steps |= {max(0, run.steps - 1), run.steps}
+        rows.update(np.searchsorted(scored, run.scored_steps[-2:]).tolist())
 
-    shown: list[int | None] = [0]
-    for before, step in pairwise(sorted(steps)):
-        if step > before + 1:
+    shown: list[int | None] = [int(scored[0])]
+    for before, row in pairwise(sorted(rows)):
+        if row > before + 1:
             shown.append(None)
-        shown.append(step)
+        shown.append(int(scored[row]))
     return shown
 
 
@@ -134,9 +141,13 @@ def _path_columns(
     return columns
 
 
-def _metric_columns(run: Run, steps: ShownSteps, digits: int) -> list[_Column]:
+def _metric_columns(run: Path, steps: ShownSteps, digits: int) -> list[_Column]:
     """The loss, and whatever else is measured."""
-    rows = [step if step is not None and step <= run.steps else None for step in steps]
+    scored = run.scored_steps
+    places = np.searchsorted(scored, [step or 0 for step in steps]).clip(max=len(scored) - 1)
+    rows = [
+        int(row) if scored[row] == step else None for row, step in zip(places, steps, strict=True)
+    ]
     columns = []
     for metric, values in {"losses": run.losses, **run.metrics}.items():
         names = names_of(metric)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ravine.engine.loop.rows import as_floats
 from ravine.engine.outcome import Outcome
+from ravine.engine.paths import Paths
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
 from ravine.rules import ALL_RULES, Rule
@@ -60,7 +61,14 @@ def conditions(problem: Problem) -> str:
         parts.append(f"in batches of {problem.batch_size}")
     if problem.noise:
         parts.append(f"noise {number(problem.noise)} with seed {problem.seed}")
+    if scoring := problem.objective.describe_scoring():
+        parts.append(scoring)
     return ", ".join(parts)
+
+
+def saved_conditions(paths: Paths) -> str:
+    checkpoints = counted(sum(len(path.losses) for path in paths.values()), "checkpoint")
+    return ", ".join(filter(None, [checkpoints, paths.objective.describe_scoring()]))
 
 
 def _start(problem: Problem) -> str:

@@ -1,4 +1,4 @@
-"""Shows the tuner at work on standard error: a line for each result and, on a terminal, a bar."""
+"""Shows long work on standard error: a line for each result and, on a terminal, a bar."""
 
 import time
 
@@ -8,12 +8,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemaining
 from ravine.torch.tuning import wording
 from ravine.torch.tuning.trial import Trial
 
+_SECONDS_BETWEEN_LINES = 5
+
 
 class ProgressDisplay(Progress):
-    def __init__(self, total: int, shown: bool) -> None:
+    def __init__(self, total: int, shown: bool, title: str = "Tuning") -> None:
         console = Console(stderr=True, quiet=not shown, highlight=False, soft_wrap=True)
         super().__init__(
-            "Tuning",
+            title,
             BarColumn(),
             TaskProgressColumn(),
             TimeRemainingColumn(),
@@ -26,12 +28,21 @@ class ProgressDisplay(Progress):
             disable=not (shown and (console.is_terminal or console.is_jupyter)),
         )
         self._task = self.add_task("", total=total)
-        self._next_refresh = 0.0
+        self._title, self._next_refresh = title, 0.0
+        self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def show_spent(self, steps: int) -> None:
         if time.monotonic() > self._next_refresh:
             self.update(self._task, completed=steps, refresh=True)
             self._next_refresh = time.monotonic() + 0.1
+
+    def show_share(self, done: int, whole: int) -> None:
+        """For work with no results to list. With no bar, it prints a line now and then."""
+        self.update(self._task, total=whole)
+        self.show_spent(done)
+        if self.disable and time.monotonic() > self._next_line:
+            self.console.print(f"{self._title}: {done / max(1, whole):.0%}")
+            self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     def show_trial(self, trial: Trial) -> None:
         settings = wording.settings(trial.method, trial.lr, trial.momentum)

@@ -48,9 +48,10 @@ class LossWriter:
         loss, size = self.scene.objective, self.problem.batch_size
         imports, gradient = [], "objective.gradient(p.tolist())"
         lines = ["", _GIVEN_OBJECTIVE]
-        if size:
+        if size or loss.snapshot_count:
             imports = ["import numpy as np"]
-            lines.append(f"batches = objective.batches({size}, seed={self.scenario.seed})")
+            drawing = f"batches({size}, " if size else "begin_training("
+            lines.append(f"batches = objective.{drawing}seed={self.scenario.seed})")
             gradient = "objective.batch_gradients(np.array([p.tolist()]).T, next(batches))[:, 0]"
         lines += ["def loss(p):", "    return objective.value(p.tolist())", "", ""]
         printing = (PRINT_POSITION, PRINT_LOSS) if loss.shows_coordinates else (PRINT_LOSS,)
@@ -66,6 +67,8 @@ class LossWriter:
 
     def loss_for_ravine(self) -> tuple[list[str], str, Keywords]:
         """The lines that make the loss, its name, and the keywords of `run` that go with it."""
+        if self.scene.objective.snapshot_count:
+            return [_GIVEN_OBJECTIVE], "objective", literals(seed=self.scenario.seed)
         return [_GIVEN_OBJECTIVE], "objective", {"start": self.start()}
 
     def printing_for_ravine(self, row: str) -> list[str]:
@@ -88,6 +91,8 @@ class LossWriter:
         # A schedule's shape depends on the length of the run.
         if any(is_schedule(rule.settings[setting]) for setting in rule.numeric):
             keywords["steps"], row = scenario.steps, "updates"
+            if self.scene.objective.snapshot_count:
+                row = "run.scored_steps <= updates][-1"
         else:
             keywords["steps"], row = "updates", "-1"
         running = call("run = ravine.run", name, keywords)

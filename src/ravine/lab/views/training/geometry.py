@@ -6,13 +6,14 @@ from typing import TypedDict
 import numpy as np
 
 from ravine.engine.curvature import sharpness
+from ravine.engine.ground import curvature_steps, sampled_rows, surveying
 from ravine.engine.methods import MethodEntry
-from ravine.engine.sheet import PathSurface, frames
+from ravine.engine.paths import point_at
+from ravine.engine.sheet import frames
 from ravine.engine.work import Work, wait_for
 from ravine.lab.model.scenario import Range
 from ravine.lab.model.scene import RUNS, Scene
 from ravine.lab.model.wire import Column, Columns
-from ravine.lab.views.training.progress import at_frames
 from ravine.render.wording.runs import flies_off
 
 _COLUMNS, _ROWS = 96, 64
@@ -25,9 +26,8 @@ class FoundPlane(TypedDict):
     columns: int
     rows: int
     losses: Column
-    frames: list[int]
     paths: dict[str, Columns]
-    """Across and up, at each frame that is drawn."""
+    """Across, up, the loss and the update, at each frame that is drawn."""
     remarks: list[str]
 
 
@@ -43,27 +43,25 @@ def plane(scene: Scene) -> Work[Plane]:
 
 def _finding_plane(scene: Scene) -> Work[FoundPlane | None]:
     runs = yield from wait_for(scene.runs_so_far())
-    framed = [at_frames(run) for run in runs]
-    paths = [np.array([*positions.values()]) for positions in framed]
-    losses = [run.losses[list(steps)] for run, steps in zip(runs, framed, strict=True)]
-    sheet = PathSurface(paths, losses, _COLUMNS, _ROWS)
+    ground = yield from wait_for(surveying(runs, _COLUMNS, _ROWS))
+    assert ground
     shown, remarks = {}, []
-    for run, path, steps, count in zip(runs, paths, framed, sheet.shown_counts, strict=True):
-        shown[run.key] = sheet.places(path[:count]).T
-        if count < len(path):
-            remarks.append(flies_off(run.label, list(steps)[count - 1]))
-    rows = []
-    for row in sheet.ground(scene.objective.values):
-        rows.append(row)
-        yield None
-    across, up = sheet.view.tolist()
+    if ground.measured:
+        remarks.append(
+            f"It is interpolated from the paths' own losses and {ground.measured} other places."
+        )
+    for run, track in zip(runs, ground.tracks, strict=True):
+        framed = np.isin(track.steps, run.kept_steps[sampled_rows(run)])
+        shown[run.key] = np.vstack([track.places.T, track.losses, track.steps])[:, framed]
+        if track.is_cut:
+            remarks.append(flies_off(run.label, track.steps[-1]))
+    across, up = ground.view.tolist()
     yield {
-        "share": sheet.share,
+        "share": ground.share,
         "view": (across, up),
         "columns": _COLUMNS,
         "rows": _ROWS,
-        "losses": np.ravel(rows),
-        "frames": frames(scene.problem.steps),
+        "losses": ground.losses.ravel(),
         "paths": shown,
         "remarks": remarks,
     }
@@ -94,10 +92,14 @@ def _measuring(scene: Scene, entry: MethodEntry) -> Work[Curvatures]:
             "limits": np.array(limits),
         }
 
+    loss, problem = scene.objective, scene.problem
+    sampled = problem.snapshot_steps if loss.snapshot_count else frames(problem.steps)
+    wanted = curvature_steps(sampled, loss)
     for run in scene.run_so_far(entry):
-        for step, position in at_frames(run).items():
-            if step not in tops:
-                tops[step] = sharpness(scene.objective, position)
+        for step in np.intersect1d(wanted, run.kept_steps).tolist():
+            # Another thread may be taking the run further, and writing its next rows.
+            if step not in tops and step <= run.steps:
+                tops[step] = sharpness(loss, point_at(run, step))
                 limits.append(run.curvature_limit(step))
                 yield so_far()
         yield so_far()

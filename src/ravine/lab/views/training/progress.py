@@ -18,6 +18,9 @@ from ravine.objectives.objective import Floats
 class TrainingRun(paths.AnyRun):
     metrics: dict[str, Column]
     """By name, what the loss measures besides itself."""
+    scored: list[int] | None
+    """The updates at which it was scored, unless that is all of them. The values between those
+    only join them with straight lines."""
     frames: list[int]
     pictures: list[Bytes]
     """One for each update in `frames`. There are none if the loss has no picture."""
@@ -58,6 +61,14 @@ def _pictured(scene: Scene, entry: MethodEntry) -> Work[_Pictured]:
 
 
 def _described(summary: paths.MethodSummary, run: Run, pictures: dict[int, Bytes]) -> TrainingRun:
+    def by_update(values: Floats) -> Floats:
+        if len(values) == run.steps + 1:
+            return values
+        return np.interp(np.arange(run.steps + 1), run.scored_steps, values)
+
+    calls = paths.calls(run)
+    if calls and calls["gradients"] is not None:
+        calls["gradients"] = by_update(calls["gradients"])
     return {
         **summary,
         "steps": run.steps,
@@ -66,9 +77,10 @@ def _described(summary: paths.MethodSummary, run: Run, pictures: dict[int, Bytes
         "alarm": alarms.training_alarm(run),
         "max_lr": None,
         "restarts": [],
-        "calls": paths.calls(run),
-        "losses": run.losses,
-        "metrics": run.metrics,
+        "calls": calls,
+        "losses": by_update(run.losses),
+        "metrics": {name: by_update(values) for name, values in run.metrics.items()},
+        "scored": run.scored_steps.tolist() if run.objective.snapshot_count else None,
         "frames": list(pictures),
         "pictures": list(pictures.values()),
     }

@@ -46,6 +46,8 @@ class Starts(TypedDict):
 
 
 def check_size(scene: Scene) -> None:
+    if scene.objective.snapshot_count:  # Its page starts no such work unless it is asked to.
+        return
     work = scene.problem.steps * scene.problem.dimension
     limits.check("steps × weights to train many times over", work, MAX_WORK, "Take fewer steps.")
 

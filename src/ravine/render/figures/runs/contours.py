@@ -34,7 +34,7 @@ def draw_logarithmic_levels(axes: Axes, x: Floats, y: Floats, losses: Floats) ->
     bands = _draw_bands(axes, x, y, exponents, levels, _DEEP)
     bar = axes.inset_axes((1.02, 0, 0.03, 1))
     axes.figure.colorbar(bands, cax=bar)
-    style.powers_of_ten(bar.yaxis)
+    style.round_numbers(bar.yaxis)
     bar.tick_params(labelsize=11)
 
 

@@ -7,14 +7,16 @@ from matplotlib.lines import Line2D
 from ravine.display import PlotOptions
 from ravine.engine.bounds import bounds
 from ravine.engine.compare import Comparison
+from ravine.engine.paths import Paths
 from ravine.engine.run import Run
 from ravine.render.figures import legend
 from ravine.render.figures.plot import Plot
 from ravine.render.figures.runs import labels
 from ravine.render.figures.runs.layout import Placed, lay_out
 from ravine.render.figures.runs.lines import marks_in
-from ravine.render.figures.runs.panels import Shape, default_panels, offered_panels
+from ravine.render.figures.runs.panels import Panel, Shape, default_panels, offered_panels
 from ravine.render.figures.runs.scene import RunsToDraw
+from ravine.render.wording.runs import saved_conditions
 
 
 def plot_runs(result: Run | Comparison, options: PlotOptions) -> Figure:
@@ -24,7 +26,11 @@ def plot_runs(result: Run | Comparison, options: PlotOptions) -> Figure:
     default = default_panels(runs, in_user_axes=options.ax is not None)
     calls_differ = not all(run.takes_one_gradient_a_step for run in runs)
     plot = Plot(options, list(offer), default, is_of_runs=True, calls_differ=calls_differ)
-    if "surface" in plot.panel_names and problem.dimension == 1:
+    if (
+        "surface" in plot.panel_names
+        and problem.objective.shows_coordinates
+        and problem.dimension == 1
+    ):
         raise ValueError("A surface needs two coordinates. On one, 'path' draws the loss's curve.")
     panels = [panel for name in plot.panel_names for panel in offer[name]]
     formulas = [] if options.bound is None else options.bound
@@ -33,19 +39,37 @@ def plot_runs(result: Run | Comparison, options: PlotOptions) -> Figure:
 
     title = labels.title(problem.objective)
     subtitle = labels.subtitle(runs, with_target=not any(panel.marks_target for panel in panels))
+    return _drawn(plot, panels, scene, title, subtitle)
+
+
+def plot_paths(result: Paths, options: PlotOptions) -> Figure:
+    paths = list(result.values())
+    if options.bound is not None or options.against == "gradient_calls":
+        raise ValueError(
+            "bound and gradient_calls are for runs. A checkpoint has only its weights."
+        )
+    offer = offered_panels(paths)
+    default = default_panels(paths, in_user_axes=options.ax is not None)
+    plot = Plot(options, list(offer), default, is_of_runs=True)
+    panels = [panel for name in plot.panel_names for panel in offer[name]]
+    scene = RunsToDraw(paths, False, plot.is_gif, options.log_log, [], False, result.step_name)
+    return _drawn(plot, panels, scene, labels.title(result.objective), saved_conditions(result))
+
+
+def _drawn(plot: Plot, panels: list[Panel], scene: RunsToDraw, title: str, subtitle: str) -> Figure:
     with plot.drawing(title, subtitle, axes_needed=len(panels)) as figure:
         if plot.user_axes:
             _draw_in_user_axes(list(zip(panels, plot.user_axes, strict=True)), scene)
             return plot.save()
 
         same_axis = not (scene.is_by_calls or scene.log_log)
-        placed = lay_out(figure, panels, problem.objective.shows_coordinates, same_axis)
+        placed = lay_out(figure, panels, scene.objective.shows_coordinates, same_axis)
         moving = []
         for panel, axes in placed:
             moving += panel.draw(axes, scene)
         _explain_marks([axes for _, axes in placed])
-        moving.append(labels.draw_legend(figure, runs))
-        return plot.save(moving, last_step=max(run.steps for run in runs))
+        moving.append(labels.draw_legend(figure, scene.paths))
+        return plot.save(moving, last_step=max(path.steps for path in scene.paths))
 
 
 def _draw_in_user_axes(placed: Placed, scene: RunsToDraw) -> None:
@@ -62,8 +86,8 @@ def _draw_in_user_axes(placed: Placed, scene: RunsToDraw) -> None:
 def _name_runs_inside(axes: Axes, scene: RunsToDraw) -> None:
     panels_own_legend = axes.get_legend()
     marks = marks_in(axes)
-    handles = [Line2D([], [], color=colour) for _, colour in scene.coloured_runs]
-    names = [run.label for run in scene.runs]
+    handles = [Line2D([], [], color=colour) for _, colour in scene.coloured_paths]
+    names = [path.label for path in scene.paths]
     runs_legend = legend.inside(axes, [*handles, *marks.values()], [*names, *marks])
     if panels_own_legend:
         axes.add_artist(panels_own_legend)  # The new one has replaced it.

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 
 from ravine.engine.loop.rows import as_floats
 from ravine.engine.outcome import Outcome
+from ravine.engine.paths import Path
 from ravine.engine.run import Run
 from ravine.objectives import Objective
 from ravine.render.figures import captions, legend, style
@@ -54,10 +55,10 @@ def coordinate(run: Run, index: int) -> str:
     return style.literal(typeset_formula(name) if re.fullmatch(r"\w\d+", name) else name)
 
 
-def draw_legend(figure: Figure, runs: Sequence[Run]) -> MovingPart:
+def draw_legend(figure: Figure, runs: Sequence[Path]) -> MovingPart:
     """Each run's name, and under it how it ended. In a GIF, its loss at the step on show."""
     handles = [Line2D([], [], color=colour, lw=3.5) for colour in run_colours(runs)]
-    entries = [[_name(run, runs), _ending_and_cost(run)] for run in runs]
+    entries = [_entry(run, runs) for run in runs]
     texts = legend.below(figure, handles, entries).get_texts()
     final_texts = [text.get_text() for text in texts]
 
@@ -71,6 +72,12 @@ def draw_legend(figure: Figure, runs: Sequence[Run]) -> MovingPart:
                 text.set_text(final_text)
 
     return MovingPart(texts, show)
+
+
+def _entry(path: Path, paths: Sequence[Path]) -> list[str]:
+    if not isinstance(path, Run):
+        return [path.label, _loss_at(path, path.steps)]
+    return [_name(path, [run for run in paths if isinstance(run, Run)]), _ending_and_cost(path)]
 
 
 def _shared_settings(runs: Sequence[Run]) -> dict[str, str]:
@@ -109,8 +116,10 @@ def _name(run: Run, runs: Sequence[Run]) -> str:
     return f"{run.label} ({captions.with_minus_signs(', '.join(details))})"
 
 
-def _loss_at(run: Run, step: int) -> str:
-    (loss,) = as_floats(run.losses[step : step + 1])
+def _loss_at(run: Path, step: int) -> str:
+    """The latest that was scored."""
+    row = max(0, int(np.searchsorted(run.scored_steps, step, side="right")) - 1)
+    (loss,) = as_floats(run.losses[row : row + 1])
     return f"loss {typeset_number(loss, 3)}"
 
 
@@ -124,7 +133,7 @@ def _ending(run: Run) -> str:
     if run.outcome == Outcome.UNDEFINED:
         return f"undefined at step {run.steps:,}"
     if run.outcome == Outcome.DIVERGED and not np.isfinite(as_floats(run.losses)[-1]):
-        return "diverges, past 1e308"
+        return "diverges" if run.objective.snapshot_count else "diverges, past 1e308"
     return f"{_loss_at(run, run.steps)}, {_last_state(run)}"
 
 

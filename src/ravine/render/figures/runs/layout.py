@@ -18,10 +18,11 @@ _MAP_WIDTH, _CHART_WIDTH = 3, 2
 
 
 def lay_out(figure: Figure, panels: Sequence[Panel], stack_charts: bool, same_axis: bool) -> Placed:
-    """Tiles go above the other panels. Those stand in one row, unless charts are stacked. If they
-    all run along the `same_axis`, only the lowest of a stack labels it."""
+    """Tiles go above the other panels. Those stand in one row, unless charts are stacked, as they
+    are beside a surface. If they all run along the `same_axis`, only the lowest labels it."""
     tiles = [panel for panel in panels if panel.shape is Shape.TILE]
     others = [panel for panel in panels if panel.shape is not Shape.TILE]
+    stack_charts |= any(panel.shape is Shape.SURFACE for panel in others)
     place_others = (
         partial(_maps_beside_charts, same_axis=same_axis) if stack_charts else _in_one_row
     )

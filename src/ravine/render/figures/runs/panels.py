@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from ravine.engine.run import Run
+from ravine.engine.paths import Path
 from ravine.objectives import Objective
 from ravine.objectives.network import Network
 from ravine.render.figures.animation import MovingPart
@@ -41,7 +41,7 @@ Offer = dict[str, list[Panel]]
 """By the name that a user asks for. Most names stand for one panel, and some for one per run."""
 
 
-def offered_panels(runs: Sequence[Run]) -> Offer:
+def offered_panels(runs: Sequence[Path]) -> Offer:
     objective = runs[0].objective
     offer = _own_panels(runs)
     if objective.shows_coordinates:
@@ -52,29 +52,32 @@ def offered_panels(runs: Sequence[Run]) -> Offer:
             "speed": [Panel(curves.draw_speeds)],
             "position": [Panel(curves.draw_most_moved_coordinate)],
         }
-        for index, name in enumerate(runs[0].coordinates):
+        for index, name in enumerate(objective.coordinate_names(runs[0].positions.shape[1])):
             offer.setdefault(name, [Panel(partial(curves.draw_coordinate, index=index))])
         offer |= _metric_panels(objective, objective.metric_names)
     else:
         offer |= _metric_panels(objective, ["losses", *objective.metric_names])
-        offer["path"] = [Panel(sheet.draw_over_sheet)]
+        offer["path"] = [Panel(sheet.draw_over_sheet, Shape.MAP)]
+        offer["surface"] = [Panel(sheet.draw_over_relief, Shape.SURFACE)]
     offer.setdefault("curvature", [Panel(metrics.draw_curvatures)])
     return offer
 
 
-def default_panels(runs: Sequence[Run], in_user_axes: bool) -> list[str]:
+def default_panels(runs: Sequence[Path], in_user_axes: bool) -> list[str]:
     """In the user's axes a kind's own panels are left out, since they may need one for each run."""
-    problem = runs[0].problem
+    objective = runs[0].objective
     own = [] if in_user_axes else list(_own_panels(runs))
-    if not problem.objective.shows_coordinates:
+    if objective.snapshot_count and not in_user_axes:
+        return [*own, "path", "surface", "loss", "curvature"]
+    if not objective.shows_coordinates:
         return [*own, "loss", "path", "curvature"]
-    if problem.dimension == 1:
+    if runs[0].positions.shape[1] == 1:
         # Every path lies on the same curve, and only time tells them apart.
         return [*own, "path", "position", "loss"]
     return [*own, "path", "loss"]
 
 
-def _own_panels(runs: Sequence[Run]) -> Offer:
+def _own_panels(runs: Sequence[Path]) -> Offer:
     """Those that only one kind of loss has."""
     objective = runs[0].objective
     if isinstance(objective, Network):

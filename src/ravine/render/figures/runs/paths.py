@@ -13,14 +13,22 @@ from ravine.render.figures.runs import lines
 from ravine.render.figures.runs.contours import draw_quantile_levels
 from ravine.render.figures.runs.landscape import Landscape, Projection
 from ravine.render.figures.runs.scene import RunsToDraw
-from ravine.render.figures.runs.surface import draw_surface
+from ravine.render.figures.runs.surface import Relief, draw_surface
 
 _CLEAR_OF_PATH = 0.02
 """As a share of the view."""
 
 
 def draw_over_surface(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
-    return _draw_runs(axes, scene, draw_surface(axes, scene.landscape))
+    land = scene.landscape
+    relief = Relief(land.grid, land.losses, land.names, land.remark, land.stretch)
+    heights = draw_surface(axes, relief)
+
+    def project(places: Floats) -> Floats:
+        points = np.column_stack([places, heights(land.losses_at(places))])
+        return np.where(land.is_in_view(places)[:, None], points, np.nan)
+
+    return _draw_runs(axes, scene, project)
 
 
 def draw_over_contours(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:

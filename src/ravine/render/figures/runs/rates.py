@@ -15,7 +15,7 @@ def draw_rates(axes: Axes, scene: RunsToDraw, is_logarithmic: bool) -> None:
         if not is_logarithmic:
             raise ValueError("This loss goes below 0 with no known minimum, so it has no log-log.")
         # Step 0 has no logarithm.
-        axes.set_xlim(0.9, 1.15 * max(2, *(scene.effort(run)[-1] for run in scene.runs)))
+        axes.set_xlim(0.9, 1.15 * max(2, *(scene.effort(run)[-1] for run in scene.paths)))
         axes.set_xscale("log", nonpositive="mask")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.xaxis.set_minor_formatter("")

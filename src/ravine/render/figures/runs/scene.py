@@ -4,21 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from ravine.engine.bounds import Bound
+from ravine.engine.ground import Ground, surveying
 from ravine.engine.loop.rows import Steps
+from ravine.engine.paths import Path
 from ravine.engine.problem import Problem
 from ravine.engine.run import Run
+from ravine.objectives import Objective
 from ravine.render.figures.runs.landscape import Landscape
 from ravine.render.palette import coloured
 
 _FEW_RUNS = 6
+# Columns and rows: for a row of charts, and for a place beside the surface in 3D.
+_WIDE_SHEET, _SQUARER_SHEET = (108, 64), (84, 76)
 
 
 @dataclass(frozen=True)
 class RunsToDraw:
-    runs: Sequence[Run]
+    paths: Sequence[Path]
+    """Runs, or saved paths. Those have only the panels of a loss that shows no coordinates."""
     stretch: bool
     """Whether each axis of the landscape may have its own scale."""
     is_animated: bool
@@ -26,14 +30,25 @@ class RunsToDraw:
     bounds: Sequence[Bound]
     is_by_calls: bool
     """Whether the loss and the other metrics are drawn against gradient calls."""
+    step_name: str = "step"
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [path for path in self.paths if isinstance(path, Run)]
+
+    @property
+    def objective(self) -> Objective:
+        return self.paths[0].objective
 
     @property
     def effort_name(self) -> str:
-        return "gradient calls" if self.is_by_calls else "step"
+        return "gradient calls" if self.is_by_calls else self.step_name
 
-    def effort(self, run: Run) -> Steps:
-        """Where each of a run's steps lies along those charts."""
-        return run.gradient_calls if self.is_by_calls else np.arange(run.steps + 1)
+    def effort(self, path: Path) -> Steps:
+        """Where each of a path's losses lies along those charts."""
+        if self.is_by_calls and isinstance(path, Run):
+            return path.gradient_calls
+        return path.scored_steps
 
     @property
     def problem(self) -> Problem:
@@ -47,6 +62,19 @@ class RunsToDraw:
     @cached_property
     def coloured_runs(self) -> list[tuple[Run, str]]:
         return coloured(self.runs)
+
+    @cached_property
+    def coloured_paths(self) -> list[tuple[Path, str]]:
+        return coloured(self.paths)
+
+    @cached_property
+    def ground(self) -> Ground:
+        """For a loss that shows no coordinates. It too is evaluated once."""
+        size = _SQUARER_SHEET if self.objective.snapshot_count else _WIDE_SHEET
+        with self.objective.showing_progress("Measuring the landscape", None) as progress:
+            *_, ground = surveying(self.paths, *size, progress)
+        assert ground
+        return ground
 
     @cached_property
     def landscape(self) -> Landscape:

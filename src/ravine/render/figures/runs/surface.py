@@ -1,14 +1,14 @@
 """A landscape in relief, on matplotlib's axes in 3D."""
 
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.colors import LightSource, LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
 from ravine.objectives.objective import Floats
-from ravine.render.figures.runs.landscape import Landscape, Projection
 from ravine.wording import number, typeset_number
 
 _SHADES = LinearSegmentedColormap.from_list("relief", ["#86b5b4", "#d3e4df", "#fffef6"])
@@ -21,16 +21,33 @@ _Z_LABEL_POINTS = 68
 _ELEVATIONS, _AZIMUTHS = (36, 44, 52), (-62, -118, -25, -155, 25, 155, 62, 118)
 
 
+class Relief(NamedTuple):
+    grid: Floats
+    """Across and up, each in the shape of `losses`."""
+    losses: Floats
+    names: Sequence[str] = ("", "")
+    remark: str = ""
+    stretch: bool = False
+    is_sheet: bool = False
+    """A sheet's heights are logarithmic wherever they can be, as its contours are."""
+
+    @property
+    def view(self) -> Floats:
+        return self.grid[:, [0, -1], [0, -1]]
+
+
 class _HeightScale:
     """Height is the loss. Where walls would dwarf the valley, it is log10(loss + shift)."""
 
-    def __init__(self, finite_losses: Floats) -> None:
+    def __init__(self, finite_losses: Floats, prefers_logarithm: bool) -> None:
         sample = finite_losses if finite_losses.size else np.zeros(1)
         lowest, valley, median, highest = np.quantile(sample, [0, 0.03, 0.5, 1])
         # It puts the lowest loss about as far above 0 as the valley is deep, and has one digit.
         self._shift = float(number(valley - 2 * lowest, 1))
         has_steep_walls = highest - lowest > 12 * (median - lowest)
         self._is_logarithmic = has_steep_walls and lowest + self._shift > 0
+        if prefers_logarithm and lowest > 0:
+            self._shift, self._is_logarithmic = 0, True
         if highest == lowest:
             highest = lowest + 1
         self.bottom, self.top = self.heights(np.array([lowest, highest]))
@@ -42,14 +59,16 @@ class _HeightScale:
     def label(self) -> str:
         if not self._is_logarithmic:
             return "loss"
+        if not self._shift:
+            return "log₁₀(loss)"
         sign = "−" if self._shift < 0 else "+"
         return f"log₁₀(loss {sign} {typeset_number(abs(self._shift))})"
 
 
-def draw_surface(axes: Any, land: Landscape) -> Projection:
-    """Draws the surface, and returns the function that puts places on it."""
+def draw_surface(axes: Any, land: Relief) -> Callable[[Floats], Floats]:
+    """Draws the surface, and returns the function that gives the heights of losses."""
     sorted_losses = np.sort(land.losses[np.isfinite(land.losses)])
-    scale = _HeightScale(sorted_losses)
+    scale = _HeightScale(sorted_losses, land.is_sheet)
     stride = max(1, len(land.losses) // _CELLS_ALONG_SIDE)
     x, y = land.grid[:, ::stride, ::stride]
     losses = land.losses[::stride, ::stride]
@@ -73,15 +92,10 @@ def draw_surface(axes: Any, land: Landscape) -> Projection:
     _leave_room_for_z_label(axes, azimuth)
     axes.set_box_aspect([width, depth, _BOX_HEIGHT], zoom=1.04)
     axes.computed_zorder = False  # So that the paths are drawn on top.
-
-    def project(places: Floats) -> Floats:
-        points = np.column_stack([places, scale.heights(land.losses_at(places))])
-        return np.where(land.is_in_view(places)[:, None], points, np.nan)
-
-    return project
+    return scale.heights
 
 
-def _label_axes(axes: Any, land: Landscape, scale: _HeightScale) -> None:
+def _label_axes(axes: Any, land: Relief, scale: _HeightScale) -> None:
     axes.set(xlim=land.view[0], ylim=land.view[1], zlim=(scale.bottom, scale.top))
     axes.set(xlabel=land.names[0], ylabel=land.names[1], zlabel=scale.label)
     axes.zaxis.labelpad = 10  # Or it touches a tick of three digits.
@@ -105,8 +119,8 @@ def _viewpoint(heights: Floats, width: float, depth: float) -> tuple[int, int]:
 
     That matters since the paths are drawn on top. The arguments are in the box's units.
     """
-    cells = len(heights) - 1
-    slope_y, slope_x = np.gradient(heights, depth / cells, width / cells)
+    rows, columns = heights.shape
+    slope_y, slope_x = np.gradient(heights, depth / (rows - 1), width / (columns - 1))
     viewpoints = list(product(_ELEVATIONS, _AZIMUTHS))
     penalties = []
     for rank, viewpoint in enumerate(viewpoints):
