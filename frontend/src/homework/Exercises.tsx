@@ -2,6 +2,7 @@ import { Tick } from "../Contents.tsx";
 import { Prose } from "../draw/Prose.tsx";
 import { Editor } from "../editor/Editor.tsx";
 import { useLab } from "../model/lab.ts";
+import { LOOKS, pick } from "../model/scenario.ts";
 import { Experiments } from "../panels/Experiments.tsx";
 import { type AnswerProps, Earlier, RuleAnswer, StartAgain, TypedAnswer } from "./answers.tsx";
 import { GoalAnswer } from "./Goal.tsx";
@@ -14,7 +15,7 @@ const ANSWERS = { rule: RuleAnswer, goal: GoalAnswer, number: TypedAnswer, text:
 /** What a lesson asks. One that has both predictions and exercises shows them in turn, since both
  * use the picture. */
 export function Questions() {
-  const { lesson, homework } = useLab();
+  const { lesson, homework, latest, open } = useLab();
   const tasks = tasksOf(lesson);
   const place = homework.placeIn(lesson);
   const task = tasks[place] as Task | undefined;
@@ -23,17 +24,24 @@ export function Questions() {
   if (!tasks.length) return <Experiments />;
 
   const turnTo = (place: number) => () => homework.turnTo(lesson, place);
+  /** A prediction leaves the picture at its own settings, and the exercises speak of the lesson's. */
+  function leavePredictions() {
+    if (task) return;
+    open({ lesson: lesson.name, ...pick(latest(), LOOKS) });
+    homework.turnTo(lesson, 0);
+  }
+
   return (
     <>
       {lesson.experiments.length > 0 && (
         <div class="chips parts">
           <button type="button" aria-pressed={!task} onClick={turnTo(-1)}>Predictions</button>
-          <button type="button" aria-pressed={!!task} onClick={turnTo(Math.max(place, 0))}>
+          <button type="button" aria-pressed={!!task} onClick={leavePredictions}>
             Exercises ({tasks.filter(homework.isDone).length} of {tasks.length} done)
           </button>
         </div>
       )}
-      {!task && <Experiments onward={turnTo(0)} />}
+      {!task && <Experiments onward={leavePredictions} />}
       {task && (
         <section class={`card exercises ${task.exercise.kind}`}>
           <div class="panel-head">
