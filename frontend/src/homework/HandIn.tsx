@@ -91,7 +91,7 @@ function Checklist({ close }: { close(): void }) {
         </b>
         {made.length > 0 && ` Predictions made: ${made.filter(Boolean).length} of ${made.length}.`}
       </p>
-      <ul class="checklist" tabIndex={0} aria-label="Exercises">
+      <ul class="checklist" aria-label="Exercises">
         {lessons.flatMap(tasksOf).map((task, i) => {
           const { lesson, exercise } = task;
           const standing = homework.standing(task);
