@@ -3,6 +3,7 @@
 import pytest
 
 from ravine.lab.lessons import BUILT_IN_COURSE
+from ravine.rules.text import of_built_in
 from tests.lab.homework.courses import DESCENT, check, course, lesson, rule
 
 PARABOLA = 'objective = "x^2/2", start = [2], lr = 0.25, momentum = 0.5, steps = 10'
@@ -62,6 +63,7 @@ def test_any_way_of_writing_the_method_is_right(name):
 NEAR_MISSES = {
     "inside the root": ("adam", adam("m / np.sqrt(s + eps)")),
     "no bias correction": ("adam", adam("state.m / (np.sqrt(state.s) + eps)")),
+    "Yours is AdamW": ("adam", of_built_in("adamw")),
     "no eps": ("adam", adam("m / np.sqrt(s)")),
     "`step` is 0": ("adam", adam().replace("step + 1", "step")),
     "does not follow the momentum": ("heavy-ball", HEAVY_BALL.replace("momentum *", "0.8 *")),

@@ -44,7 +44,7 @@ def check(rule: Rule, model: Rule, on_screen: list[Trial]) -> Verdict:
         )
     visible = [one for one in failed if one.path.differs_from(one.models_path, _PLAIN_TO_SEE).any()]
     shown = (visible or failed)[0]
-    sentences = [_parting(shown, model), _remark(rule, model, attempts)]
+    sentences = [_parting(shown, rule, model), _remark(rule, model, attempts)]
     if not shown.trial.is_on_screen:
         sentences.insert(0, _setting_of(shown))
         if on_screen and attempts[0].agrees:
@@ -94,7 +94,7 @@ def _shown(settings: dict[str, Any]) -> dict[str, str]:
     return {k: typeset_number(v) if isinstance(v, float) else str(v) for k, v in settings.items()}
 
 
-def _parting(attempt: Attempt, model: Rule) -> str:
+def _parting(attempt: Attempt, rule: Rule, model: Rule) -> str:
     ours, theirs = attempt.path, attempt.models_path
     update = int(ours.differs_from(theirs).argmax())
     both = f"Yours and {name_of(model)}'s" if model.built_in else "Yours and the one asked for"
@@ -103,7 +103,7 @@ def _parting(attempt: Attempt, model: Rule) -> str:
     )
     if not np.isfinite(ours.positions[update]).all():
         how = "yours gives no number there. Does it divide by 0?"
-        how += " `step` is 0 in the first update." * (update == 1)
+        how += " `step` is 0 in the first update." * (update == 1 and rule.takes_step)
     elif not np.allclose(ours.lookaheads[update], theirs.lookaheads[update], rtol=1e-6, atol=0):
         yours, its = _told_apart(ours.lookaheads[update], theirs.lookaheads[update])
         how = f"you took the gradient at {yours}, and it takes it at {its}."

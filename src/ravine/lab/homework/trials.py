@@ -74,7 +74,8 @@ def settings_for(trial: Trial, rule: Rule, model: Rule) -> tuple[dict[str, Any],
     models: dict[str, Any] = {**model.settings, "lr": trial.lr}
     own: dict[str, Any] = {"lr": trial.lr}
     for name, default in model.extra_settings.items():
-        if name in rule.settings:
+        # What the model leaves off, such as weight decay, must be off in the rule by itself.
+        if name in rule.settings and (default or rule.settings[name] is None):
             can_vary = trial.varies_others and name in rule.numeric and isinstance(default, float)
             own[name] = models[name] = _varied(default) if can_vary else default
 
