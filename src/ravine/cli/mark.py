@@ -14,9 +14,9 @@ def mark(
     paths: Annotated[
         list[Path],
         typer.Argument(
-            help="Your file of lessons, and then hand-ins or folders of them. "
+            help="Your file of lessons (.toml), and then hand-ins or folders of them. "
             "For the built-in course, give only those.",
-            metavar="[COURSE.toml] HAND-INS...",
+            metavar="PATHS",
             readable=False,
         ),
     ],

@@ -140,6 +140,8 @@ def _remark(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
 
 def _is_like(rule: Rule, slip: Rule, attempt: Attempt) -> bool:
     _, settings = trials.settings_for(attempt.trial, rule, slip)
+    in_use = {**rule.settings, **attempt.settings}
+    settings |= {name: in_use[name] for name in slip.extra_settings if name in rule.numeric}
     return attempt.path.equals(_known_path(slip, tuple(settings.items()), attempt.trial.problem))
 
 
