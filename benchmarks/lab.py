@@ -1,7 +1,7 @@
 """How soon the lab redraws, timed inside Chromium against the real server.
 
-A time runs from a slider's input event until the frame with the new picture has been painted.
-Name any of `sliders`, `sizes`, `notebook` and `memory` to run only those.
+A time runs from a slider's or a key's input event until the new picture has been painted.
+Name any of `sliders`, `sizes`, `typing`, `notebook` and `memory` to run only those.
 """
 
 import gzip
@@ -14,8 +14,16 @@ import httpx
 import numpy as np
 import psutil
 
-from ravine.lab.page import BUNDLE
-from tests.lab.driving import LAPTOP, chromium, run_cell, running_lab, running_notebook, settled
+from ravine.lab.page import bundle
+from tests.lab.driving import (
+    LAPTOP,
+    button,
+    chromium,
+    run_cell,
+    running_lab,
+    running_notebook,
+    settled,
+)
 
 SCENARIO = "objective=beale&steps=1000"
 PATH = ".picture [data-path=nesterov] .trail", "d"
@@ -24,6 +32,15 @@ BOUNDARY = ".picture [data-path=nesterov] .divide", "d"
 MOVES = 200
 NOTCHES = [190 + move % 40 for move in range(MOVES)]  # On Beale, step sizes from 0.0009 to 0.002.
 FORMULAS = 600
+# Each ends in a number, and each digit that is typed after it changes the path.
+RULES = {
+    "a compiled rule": "state.v = momentum * state.v - lr * gradient(x)\n"
+    "    return x + state.v * 0.",
+    "a line search": "g = gradient(x)\n"
+    "    while loss(x - lr * g) > loss(x):\n"
+    "        lr = lr / 2\n"
+    "    return x - lr * g * 0.",
+}
 CELLS = [
     "import ravine\nravine.Lab('beale', steps=1000)",
     "loss = ravine.Objective(lambda x: x @ x**3, lambda x: 4 * x**3)\n"
@@ -32,7 +49,7 @@ CELLS = [
 
 # A message posted from a frame's callback arrives once that frame is painted.
 MOVE_AND_WAIT = """async (root, [label, values, selector, attribute]) => {
-  const input = root.querySelector(`input[aria-label="${label}"]`);
+  const input = root.querySelector(`[aria-label="${label}"]:is(input, [contenteditable])`);
   const painted = (done) => requestAnimationFrame(() => {
     const { port1, port2 } = new MessageChannel();
     port1.onmessage = done;
@@ -46,8 +63,12 @@ MOVE_AND_WAIT = """async (root, [label, values, selector, attribute]) => {
       observer.observe(root.querySelector(selector), { attributeFilter: [attribute] });
     });
     const start = performance.now();
-    input.value = value;
-    input.dispatchEvent(new Event("input", { bubbles: true }));
+    if (input.isContentEditable) {
+      document.execCommand("insertText", false, value);
+    } else {
+      input.value = value;
+      input.dispatchEvent(new Event("input", { bubbles: true }));
+    }
     await redrawn;
     times.push(performance.now() - start);
   }
@@ -131,6 +152,21 @@ def sizes(page, address):
     yield from on_a_table_and_a_network(page, address)
 
 
+def typing(page, address):
+    path = ".picture [data-path=mine] .trail", "d"
+    visit(page, f"{address}#{SCENARIO}")
+    button(page, "Write a rule").click()
+    for name, body in RULES.items():
+        parameters = "lr, loss" if "loss" in body else "lr, momentum"
+        times = []
+        for digit in "23456789":
+            text = f"def mine(x, gradient, state, {parameters}):\n    {body}{digit}"
+            page.get_by_role("textbox", name="Your rule").fill(text)
+            page.wait_for_timeout(500)
+            times += timed(page, "Your rule", "77", path)
+        yield f"keystroke to path, {name}", times
+
+
 def until_whole(page, address, lesson, settings):
     """Milliseconds from following a link until no panel is busy."""
     began = time.perf_counter()
@@ -185,7 +221,7 @@ def memory():
 
 
 def main(parts):
-    timings = [part for part in (sliders, sizes, notebook) if part.__name__ in parts]
+    timings = [part for part in (sliders, sizes, typing, notebook) if part.__name__ in parts]
     with running_lab("--port", "0") as address, chromium() as browser:
         page = browser.new_page(**LAPTOP)
         print(f"{'':42}{'moves':>6}{'median':>10}{'95%':>10}")
@@ -194,8 +230,9 @@ def main(parts):
             print(f"{name:42}{len(times):6}{median:7.1f} ms{slow:7.1f} ms")
     if "memory" in parts:
         memory()
-    print(f"bundle: {len(gzip.compress(BUNDLE.read_bytes())) / 1000:.0f} kB gzipped")
+    for name in ("lab", "editor"):
+        print(f"{name}.js: {len(gzip.compress(bundle(name).encode())) / 1000:.0f} kB gzipped")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["sliders", "sizes", "notebook", "memory"])
+    main(sys.argv[1:] or ["sliders", "sizes", "typing", "notebook", "memory"])

@@ -13,6 +13,7 @@ import pytest
 import ravine
 from ravine.lab.lessons import LESSONS
 from ravine.rules import RULES
+from ravine.rules.text import of_built_in
 from tests.lab.test_arithmetic import indexing, periodic, tangled
 from tests.lab.test_kinds import Model
 
@@ -123,6 +124,7 @@ SET_APART = {
             **{"methods": ["nesterov", "muon"], "batch_size": 30, "seed": 2, "steps": 20},
         },
         {"objective": "x^2", "start": 1, "methods": "gd", "lr": 1e6, "steps": 100},
+        {"objective": "beale", "rules": of_built_in("qhm"), "methods": "my_qhm", "steps": 12},
     ],
 )
 def test_every_method_and_any_update(check, settings):

@@ -1,7 +1,14 @@
 import { useId, useRef } from "preact/hooks";
 import type { Refusal } from "../hosts/host.ts";
 import { useLab, useUntilMove } from "../model/lab.ts";
-import { type DrawnScenario, labelsOf, omit, pick, type Scenario } from "../model/scenario.ts";
+import {
+  type DrawnScenario,
+  labelsOf,
+  nameOf,
+  omit,
+  pick,
+  type Scenario,
+} from "../model/scenario.ts";
 import { NumberBox } from "./NumberBox.tsx";
 
 const TYPING_PAUSE_MS = 200;
@@ -86,7 +93,10 @@ export function LossPicker() {
         aria-label="Built-in loss"
         value={choice ?? (builtIn ? objective : "")}
         onChange={({ currentTarget: { value } }) => {
-          const unfit = value === NETWORK ? [] : catalog.matrix_methods;
+          const likeMuon = latest().rules.filter((text) => /\borthogonalise\(/.test(text));
+          const unfit = value === NETWORK
+            ? []
+            : [...catalog.matrix_methods, ...likeMuon.map(nameOf)];
           const methods = latest().methods.filter((key) =>
             !unfit.includes(String(latest().own[key]?.method ?? key))
           );
