@@ -10,6 +10,7 @@ import { NetworkPicker } from "./network/NetworkPicker.tsx";
 import { Learnt, Race } from "./network/Race.tsx";
 import { Stage } from "./stage/Stage.tsx";
 import { LossStage } from "./training/curves.tsx";
+import { PlaneStage } from "./training/Plane.tsx";
 
 interface Parts {
   /** The main picture. */
@@ -39,5 +40,6 @@ export function partsOf({ scenario: { network, table }, lesson, landscape }: Lab
       remarks: network.label_noise ? [`label noise ${number(network.label_noise)}`] : [],
     };
   }
+  if (landscape.abilities.has_snapshots) return { Stage: PlaneStage };
   return { Stage: landscape.abilities.shows_coordinates ? Stage : LossStage };
 }

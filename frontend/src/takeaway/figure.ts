@@ -27,7 +27,7 @@ function wrapped(sentence: string, width: number): string[] {
 }
 
 function shapesOf(part: HTMLElement, scale: number): Element[] {
-  if (part.matches(".picture")) {
+  if (part.matches(".picture:has(.layer)")) {
     return [...part.querySelectorAll(".layer")].map((layer) => standalone(layer, scale));
   }
   const { x, y } = part.getBoundingClientRect();

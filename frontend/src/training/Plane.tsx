@@ -20,37 +20,58 @@ const MARGIN = { left: 34, bottom: 20 };
 
 /** The paths over the loss, on a sheet that passes through them. */
 export function Plane() {
-  const { value: answer, error, waiting } = useAnswer("plane");
-  const { scenario: { surface }, change } = useLab();
-  const value = answer?.found;
-  const Picture = surface ? GroundInSpace : Ground;
-  const [lowest, highest] = extent([value?.losses ?? []]);
+  const { value, error, waiting } = useAnswer("plane");
   return (
-    <Panel
-      title="Paths over the loss"
-      tools={
-        <button
-          type="button"
-          aria-pressed={surface}
-          onClick={() => change({ surface: !surface })}
-        >
-          3D
-        </button>
-      }
-      {...{ error, waiting }}
-    >
+    <Panel title="Paths over the loss" tools={<InSpace />} {...{ error, waiting }}>
       <div class="half">
-        {value ? <Picture {...value} /> : <p class="placeholder">Finding the plane…</p>}
+        <Picture plane={value?.found} />
       </div>
-      <p class="note">
-        {value &&
-          `The ground is the real loss on a sheet bent to pass through the paths, on a log scale ` +
-            `from ${number(lowest, 2)} to ${number(highest, 2)}. It is seen from above a plane ` +
-            `that holds ${Math.round(100 * value.share)}% of their movement. Where paths cross, ` +
-            `it cannot pass through both. ${value.remarks.join(" ")}`}
-      </p>
+      <p class="note">{value?.found && explained(value.found)}</p>
     </Panel>
   );
+}
+
+/** The same as the main picture. */
+export function PlaneStage() {
+  const { landscape } = useLab();
+  const { value, error, waiting } = useAnswer("plane");
+  return (
+    <div class="stage" aria-busy={waiting}>
+      <div class="stage-head">
+        <span class="as-read" tabIndex={0}>{landscape.reading}</span>
+        <InSpace />
+      </div>
+      <div class="room">
+        <div class="half picture sheet">
+          {error ? <p class="refusal">{error}</p> : <Picture plane={value?.found} />}
+        </div>
+      </div>
+      <p class="hint">{value?.found && explained(value.found)}</p>
+    </div>
+  );
+}
+
+function InSpace() {
+  const { scenario: { surface }, change } = useLab();
+  return (
+    <button type="button" aria-pressed={surface} onClick={() => change({ surface: !surface })}>
+      3D
+    </button>
+  );
+}
+
+function Picture({ plane }: { plane?: FoundPlane | null }) {
+  const { scenario } = useLab();
+  if (!plane) return <p class="placeholder">Finding the plane…</p>;
+  return scenario.surface ? <GroundInSpace {...plane} /> : <Ground {...plane} />;
+}
+
+function explained({ losses, share, remarks }: FoundPlane): string {
+  const [lowest, highest] = extent([losses]);
+  return `The ground is the real loss on a sheet bent to pass through the paths, on a log scale ` +
+    `from ${number(lowest, 2)} to ${number(highest, 2)}. It is seen from above a plane ` +
+    `that holds ${Math.round(100 * share)}% of their movement. Where paths cross, ` +
+    `it cannot pass through both. ${remarks.join(" ")}`;
 }
 
 /** From a loss to a height between 0 and 1. */
@@ -104,7 +125,7 @@ function GroundInSpace(plane: FoundPlane) {
   const turning = useMoving(() => (by) => change({ camera: turned(camera, by) }), () => 20);
   return (
     <div
-      class="fills picture"
+      class="fills turning"
       ref={ref}
       role="group"
       tabIndex={0}

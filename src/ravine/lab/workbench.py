@@ -262,6 +262,8 @@ class Workbench:
         if lesson.free and (instead := free_page(scene)):
             panels = instead["beside"] + instead["below"]
         names = {*_ALWAYS_REPLAYED, *scene.stage_views, *(PANELS[panel].view for panel in panels)}
+        if scene.objective.snapshot_count:
+            names.add("plane")
         if needs.PATHS.is_met(scene):
             names |= {"steps", *(SKETCHES[name] for name in names & SKETCHES.keys())}
         return names

@@ -36,6 +36,8 @@ class Abilities(TypedDict):
     """Of the examples that it takes in batches."""
     has_matrices: bool
     """Whether it suits the methods that work on weight matrices."""
+    has_snapshots: bool
+    """Whether its runs are scored at only a few updates. Its main picture is then the plane."""
     page: FreePage | None
 
 
@@ -47,6 +49,7 @@ def abilities(scene: Scene) -> Abilities:
         "draws_start": scene.scenario.start is None and needs.RANDOM_STARTS.is_met(scene),
         "example_count": loss.example_count,
         "has_matrices": loss.matrices is not None,
+        "has_snapshots": loss.snapshot_count is not None,
         "page": free_page(scene),
     }
 
@@ -61,8 +64,9 @@ def free_page(scene: Scene) -> FreePage | None:
     below = ["plane", "curvature", "starts", "maps"]
     if not needs.RANDOM_STARTS.is_met(scene):
         below.remove("starts")
-    if scene.objective.snapshot_count:  # A map takes 56 whole trainings.
-        below.remove("maps")
+    if scene.objective.snapshot_count:
+        # Its main picture is the plane, and a map would take 56 whole trainings.
+        below = [panel for panel in below if panel not in ("plane", "maps")]
     milestone: Target | None = None
     if (target := scene.objective.preset.target) is not None:
         milestone = {
@@ -71,9 +75,4 @@ def free_page(scene: Scene) -> FreePage | None:
             "below": target,
             "above": None,
         }
-    text = [scene.introduction]
-    if scoring := scene.objective.describe_scoring():
-        text.append(
-            f"The loss is {scoring}, at {len(scene.problem.snapshot_steps)} of the updates."
-        )
-    return {"text": text, "beside": beside, "below": below, "milestone": milestone}
+    return {"text": [scene.introduction], "beside": beside, "below": below, "milestone": milestone}

@@ -50,6 +50,8 @@ def landscape(scene: Scene) -> LossSummary:
 def introduction(scene: Scene) -> LossSummary:
     loss = scene.objective
     reading = typeset_formula(loss.reading) if loss.reads_as_formula else loss.reading
+    if scoring := loss.describe_scoring():
+        reading += f", {scoring}"
     return {"reading": reading, "abilities": abilities(scene), "coordinates": [], "slice": None}
 
 

@@ -36,7 +36,7 @@ _HELD_OUT_PER_TRAINING_BATCH = 4
 _CURVATURE_TOLERANCE = 0.05
 
 # As shares of `expected_lr`, which is for a schedule that warms up and decays.
-_ADAPTIVE_SHARES = {"muon": 0.4, "adagrad": 0.8, "rmsprop": 0.08, "lion": 0.05}
+_ADAPTIVE_SHARES = {"muon": 0.4, "adagrad": 1.5, "rmsprop": 0.08, "lion": 0.07}
 _USUAL_SHARE = 0.25
 # These average their gradients, so momentum does not lengthen their steps.
 _LIKE_PLAIN_DESCENT = ("qhm", "schedule-free")
