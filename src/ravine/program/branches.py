@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 # Fewer operations than this take less time than the test that would skip them.
 _FEWEST_SKIPPED = 8
-# The results of more operations than this would not stay in the registers.
-_MOST_INTERLEAVED = 160
 
 Operations = dict[int, tuple[str, tuple[int, ...]]]
 """For each slot, in order: its operation, and the slots of its operands."""
@@ -50,7 +48,7 @@ def split_into_blocks(operations: Operations, outputs: Sequence[int]) -> list[Bl
     for conditions, group in groupby(operations, worth_testing):
         slots = list(group)
         results = [slot for slot in slots if last_reader[slot] > slots[-1]]
-        blocks.append(Block(conditions, _interleaved(slots, operations), results))
+        blocks.append(Block(conditions, slots, results))
     return blocks
 
 
@@ -75,14 +73,3 @@ def _last_readers(operations: Operations, outputs: Sequence[int]) -> dict[int, i
     last_reader = {arg: slot for slot, (_, args) in operations.items() for arg in args}
     end = max(operations, default=0) + 1
     return last_reader | dict.fromkeys(outputs, end)
-
-
-def _interleaved(slots: list[int], operations: Operations) -> list[int]:
-    """Ordered by depth, so that the processor works on one chain while another waits."""
-    if len(slots) > _MOST_INTERLEAVED:
-        return slots
-    depths: dict[int, int] = {}
-    for slot in slots:
-        _, args = operations[slot]
-        depths[slot] = 1 + max(depths.get(arg, 0) for arg in args)
-    return sorted(slots, key=lambda slot: depths[slot])
