@@ -271,7 +271,7 @@ class Function:
         def call_library() -> Registers:
             return [self.operate("where", condition, self._library(name, *args), usual)]
 
-        (result,) = self._if_any(condition, call_library, otherwise=[usual], is_rare=True)
+        (result,) = self._if_any(condition, call_library, otherwise=[usual])
         return result
 
     def only_if(
@@ -293,15 +293,13 @@ class Function:
         condition: Register,
         write: Callable[[], Registers],
         otherwise: Registers = (),
-        is_rare: bool = False,
     ) -> list[Register]:
         """The body's results if the condition holds in any lane, or else `otherwise`, or zeros."""
         if condition.is_vector:
             condition = self.call("i1", f"llvm.vector.reduce.or.v{self.lanes}i1", condition)
         before = self._block
         inside, after = self._labels(2)
-        hint = ", !prof !0" if is_rare else ""  # `compile` defines !0.
-        self._start(inside, f"br {condition}, label %{inside}, label %{after}{hint}")
+        self._start(inside, f"br {condition}, label %{inside}, label %{after}")
         results = write()
         end_of_body = self._block
         self._start(after, f"br label %{after}")
@@ -315,8 +313,7 @@ class Function:
         """It takes contiguous arrays, and lets go of the interpreter's lock while it runs."""
         arguments = [_SCRATCH, *self.arguments]
         head = f"define void @run({', '.join(map(str, arguments))}) nounwind {{"
-        rare = '!0 = !{!"branch_weights", i32 1, i32 10000}'
-        text = "\n".join([*self._declarations, head, *self._lines, "ret void", "}", rare])
+        text = "\n".join([*self._declarations, head, *self._lines, "ret void", "}"])
         address, owner = machine_code(text, "run")
         kinds = (ctypes.c_void_p if a.type == "ptr" else ctypes.c_int64 for a in arguments)
         scratch_size = self._scratch_size
