@@ -322,17 +322,10 @@ class Function:
         # The default argument keeps the machine code alive for as long as `run`.
         def run(*args: Any, _owner: object = owner) -> None:
             scratch = np.empty(scratch_size + _CACHE_LINE)
-            aligned = (_address(scratch) + 63) // 64 * 64
-            function(aligned, *[_address(a) if isinstance(a, np.ndarray) else a for a in args])
+            aligned = (scratch.ctypes.data + 63) // 64 * 64
+            function(aligned, *[a.ctypes.data if isinstance(a, np.ndarray) else a for a in args])
 
         return run
-
-
-def _address(array: Any) -> int:
-    """The first way is the quicker, and halves the time of a short call."""
-    if array.size and array.flags.carray:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
-    return int(array.ctypes.data)
 
 
 class _Owner:
