@@ -93,28 +93,17 @@ def _step_counter(figure: Figure, last_step: int) -> MovingPart:
 
 
 class _Painter:
-    """Draws the background once, and then the moving parts over a copy of it at any step.
-
-    Letters are slow to draw. A legend's entry is a name above a changing line, so the name joins
-    the background, and a frame draws only the line under it.
-    """
+    """Draws the background once, and then the moving parts over a copy of it at any step."""
 
     def __init__(self, figure: Figure, moving: Sequence[MovingPart]) -> None:
         self._figure, self._moving = figure, moving
         self._canvas = cast(Any, FigureCanvasAgg(figure))  # Its methods have no types.
         artists = [artist for part in moving for artist in part.artists]
         self._artists = sorted(artists, key=Artist.get_zorder)
-        texts = [artist for artist in self._artists if isinstance(artist, Text)]
-        self._entries = [text for text in texts if "\n" in text.get_text()]
 
         self._set_shown(False)
         self._canvas.draw()
         self._set_shown(True)
-        for entry in self._entries:
-            _, upper_half = entry.get_window_extent().splity(0.5)
-            entry.set(clip_on=True, clip_box=upper_half)
-            figure.draw_artist(entry)
-            entry.set_clip_on(False)
         self._background = self._canvas.copy_from_bbox(figure.bbox)
 
     def _set_shown(self, shown: bool) -> None:
@@ -129,13 +118,8 @@ class _Painter:
         self._canvas.restore_region(self._background)
         for part in self._moving:
             part.show(step)
-        whole_texts = {entry: entry.get_text() for entry in self._entries}
-        for entry, text in whole_texts.items():
-            entry.set_text(text[text.index("\n") :])
         for artist in self._artists:
             self._figure.draw_artist(artist)
-        for entry, text in whole_texts.items():
-            entry.set_text(text)
         return np.array(self._canvas.buffer_rgba()).view(np.uint32)[..., 0]
 
 
