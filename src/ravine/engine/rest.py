@@ -119,10 +119,8 @@ def examine(
 def _distinct_points(x: Floats, spacing: float) -> tuple[Floats, NDArray[np.intp]]:
     """One column of x from each box of this size, and for each column, the index of its box's."""
     boxes = np.round(x / max(spacing, 1e-300))
-    # np.unique sorts, so a column in the same box as the one before it is dropped first.
-    is_new = np.append(True, (boxes[:, 1:] != boxes[:, :-1]).any(axis=0))
-    _, firsts, box_of = np.unique(boxes[:, is_new], return_index=True, return_inverse=True, axis=1)
-    return x[:, is_new][:, firsts], box_of[np.cumsum(is_new) - 1]
+    _, firsts, box_of = np.unique(boxes, return_index=True, return_inverse=True, axis=1)
+    return x[:, firsts], box_of
 
 
 def _classify(objective: Objective, start: Floats, places: Places) -> _Ground:
