@@ -16,7 +16,7 @@ def test_each_frame_gives_its_step_and_the_losses_at_it(tmp_path, monkeypatch):
     runs = ravine.compare(methods=["heavy-ball", "nesterov"], steps=3)
     runs.plot(tmp_path / "a.gif", progress=lambda *_: frames.append({*drawn[-3:]}))
     # At x = 7/8 and 15/16.
-    assert frames[2] == {"step 2 of 3", "\nloss 0.383", "\nloss 0.439"}
+    assert frames[2] == {"step 2 of 3", "Heavy ball\nloss 0.383", "Nesterov\nloss 0.439"}
     with Image.open(tmp_path / "a.gif") as animation:
         assert animation.n_frames == len(frames) == 4
 

@@ -100,7 +100,6 @@ class _Painter:
         self._canvas = cast(Any, FigureCanvasAgg(figure))  # Its methods have no types.
         artists = [artist for part in moving for artist in part.artists]
         self._artists = sorted(artists, key=Artist.get_zorder)
-
         self._set_shown(False)
         self._canvas.draw()
         self._set_shown(True)
