@@ -12,11 +12,19 @@ import torch.distributed as dist
 needs_ranks = pytest.mark.skipif(
     not dist.is_available() or sys.platform == "win32", reason="needs torch.distributed and fork"
 )
+_PRELOADED = [
+    "pytest",
+    "ravine.torch",
+    "torch._dynamo",
+    "torch.distributed.checkpoint.state_dict",
+    "torch.distributed.fsdp",
+    "torch.distributed.optim",
+]
 
 
 def on_two_ranks(function, folder):
     """What `function(folder)` returns on each. They fork from a process that imports torch once."""
-    multiprocessing.set_forkserver_preload(["ravine.torch", "torch.distributed.fsdp"])
+    multiprocessing.set_forkserver_preload(_PRELOADED)
     torch.multiprocessing.start_processes(_rank, (function, folder), 2, start_method="forkserver")
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(2)]
 

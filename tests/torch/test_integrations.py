@@ -233,6 +233,8 @@ def test_lightnings_manual_optimization_is_watched(tmp_path):
 
 
 FORKED = """
+import gc
+gc.disable()  # The libraries make millions of objects as they load.
 import sys, lightning, torch
 from torch.utils.tensorboard import SummaryWriter
 from ravine.torch.integrations.lightning import MonitorCallback
@@ -255,6 +257,7 @@ with SummaryWriter(sys.argv[1]) as writer:
         callbacks=[callback],
     ).fit(Still(), torch.utils.data.DataLoader(torch.ones(24, 4)))
 print(callback.monitor.report(), callback.monitor.layers["step"])
+gc.freeze()  # Or they would all be visited at exit.
 """
 
 

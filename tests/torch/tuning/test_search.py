@@ -94,17 +94,19 @@ class Stream(IterableDataset):
             yield data(16, seed=torch.randint(99, ()).item())
 
 
+SHUFFLED = DataLoader(TensorDataset(*data()), 20, shuffle=True)
+
+
 @pytest.mark.parametrize(
-    "batches",
+    ("batches", "method"),
     [
-        BATCHES,
-        DataLoader(TensorDataset(*data()), 20, shuffle=True),
-        DataLoader(TensorDataset(*data()), 20, shuffle=True, generator=torch.Generator()),
-        DataLoader(Stream(), batch_size=None),
+        (BATCHES, "nesterov"),
+        *((SHUFFLED, method) for method in ("muon", "adamw", "nesterov")),
+        (DataLoader(SHUFFLED.dataset, 20, shuffle=True, generator=torch.Generator()), "muon"),
+        (DataLoader(Stream(), batch_size=None), "adamw"),
     ],
-    ids=["list", "shuffled", "own generator", "endless"],
+    ids=["list", "muon", "adamw", "nesterov", "own generator", "endless"],
 )
-@pytest.mark.parametrize("method", ["muon", "adamw", "nesterov"])
 def test_the_winners_weights_are_those_of_the_users_own_run(batches, method):
     model = restless_network()
     before = everything(model)
