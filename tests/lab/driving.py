@@ -37,11 +37,15 @@ def running_lab(*options):
 @contextmanager
 def running_notebook(sources, folder):
     """A notebook of these cells, in a JupyterLab of its own. Yields its address."""
-    import nbformat
-
-    cells = [nbformat.v4.new_code_cell(source) for source in sources]
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "lab.ipynb")
+    # As plain JSON, since importing nbformat takes seconds.
+    unrun = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    notebook = {
+        "nbformat": 4,
+        "nbformat_minor": 4,
+        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+        "cells": [unrun | {"source": source} for source in sources],
+    }
+    (folder / "lab.ipynb").write_text(json.dumps(notebook))
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
