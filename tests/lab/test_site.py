@@ -281,6 +281,21 @@ def test_the_pruned_python_answers_all_that_every_lesson_asks(ask_site, ask):
             assert error is None, (name, kind)
 
 
+def test_the_worker_refuses_a_strangers_rule_and_goes_on(ask_site, ask, workbench):
+    def rule(*lines):
+        return "\n    ".join(["def mine(x, gradient, state, lr):", *lines])
+
+    # Each of these would overflow the browser's stack in Python's parser.
+    for lines in (["-" * 4800 + "x"], ["[" * 199], ["if x:x", *["elif x:x"] * 370]):
+        site, _ = both(ask_site, workbench, "open", {"rules": [rule(*lines)]})
+        assert "shorter lines" in site["mistake"]["reason"]
+    site, _ = both(ask_site, workbench, "runs", ask("open", rules=[rule("while True: pass")]))
+    assert site["mistake"]["line"] == 2
+    copied = ask("open", **ask("open", objective="beale", steps=30), begin="nadam")
+    site, local = both(ask_site, workbench, "csv", copied)
+    assert site["answer"] == local["answer"]
+
+
 def test_a_slider_overtakes_maps_that_are_under_way(ask_site, ask):
     order = ask_site.evaluate(
         """async (scenario) => {
@@ -327,6 +342,10 @@ def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student,
     go(page, f"{host.lab}?embed#objective=x^2&start=[4]&lr=0.25&updates=1")
     expect(position(page, "gd")).to_have_text("2")
     expect(page).to_have_title("Second term")
+    page.get_by_label("Edit a copy").select_option("gd")
+    editor = page.get_by_role("textbox", name="Your rule")
+    editor.fill("def mine(x, gradient, state, lr):\n    return x - gradient(x) / 8")
+    expect(position(page, "mine")).to_have_text("3")
     go(page, f"{host.lab}#lesson=terminal-velocity")
     page.wait_for_function("() => [...document.fonts].some(({ family }) => /Maths/.test(family))")
 
@@ -351,6 +370,7 @@ def test_the_licences_go_with_the_site(host):
     for holder in ("Mozilla Public License", "Python Software Foundation", "NumPy Developers"):
         assert holder in text
     assert "pydantic_core" in text
+    assert "CodeMirror" in text
 
 
 @pytest.mark.parametrize(

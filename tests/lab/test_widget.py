@@ -3,7 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 import ravine
-from tests.lab.driving import box, position, run_cell, running_notebook
+from tests.lab.driving import box, button, position, run_cell, running_notebook
 
 
 def test_settings_are_attributes_and_runs_follow_them():
@@ -72,3 +72,10 @@ def test_two_widgets_in_jupyterlab(browser, notebook):
     expect(page.locator(".jp-OutputArea").nth(2)).to_contain_text("seen 0.5 2 0.25 0.25")
     expect(position(second, "nesterov")).to_have_text("0.5")
     expect(box(first, "Step size")).to_have_value("0.5")
+
+    button(second, "Write a rule").click()
+    editor = second.get_by_role("textbox", name="Your rule")
+    editor.fill("def mine(x, gradient, state, lr):\n    return x - gradient(x) / ")
+    page.keyboard.type("8")
+    expect(position(second, "mine")).to_have_text("1.75")
+    expect(first.locator(".editor")).to_have_count(0)

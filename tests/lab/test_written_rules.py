@@ -120,6 +120,12 @@ def test_an_edit_is_tried_before_it_is_taken(ask, mistake_in):
     assert ask("open", **short, write=write)["rules"] == [LATE]
 
 
+def test_a_rule_is_not_blamed_for_updates_beyond_its_run(ask):
+    climbing = ON_A_CURVE | {"lr": 1.1, "steps": 50}
+    (run,) = ask("runs", **climbing, rules=[LATE], methods=["mine"])
+    assert "uphill" in run["alarm"]
+
+
 @pytest.mark.parametrize("change", [{"objective": "x^4"}, {"objective": "network"}])
 def test_a_rule_goes_along_to_another_loss(ask, change):
     previous = ask("open", **ON_A_CURVE, rules=[MINE], methods=["mine"])

@@ -80,6 +80,8 @@ def max_lr(run: Run) -> float | None:
 
 
 def _is_cheap_to_check(run: Run) -> bool:
+    if run.rule.text and not run.rule.trace:
+        return False  # Updates beyond the run's own could take it past its limit on work.
     return run.has_constant_settings and run.problem.dimension <= _MOST_CHECKED_COORDINATES
 
 

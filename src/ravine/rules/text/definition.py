@@ -1,7 +1,10 @@
 """Read a text's one function, and what stands around it: imports, constants and the decorator."""
 
 import ast
+import io
 import textwrap
+import tokenize
+from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import NamedTuple
 
@@ -15,6 +18,9 @@ from ravine.rules.text.statements import Statement, block, check_annotation, is_
 MAX_CHARACTERS = 5_000
 MAX_NESTING = 50
 MAX_PARAMETERS = 20
+MAX_TOKENS_IN_STATEMENT = 300
+_OPENING = {tokenize.LPAR, tokenize.LSQB, tokenize.LBRACE, tokenize.INDENT}
+_CLOSING = {tokenize.RPAR, tokenize.RSQB, tokenize.RBRACE, tokenize.DEDENT}
 _FORM = "def mine(x, gradient, state, lr):"
 _USUAL_IMPORTS = {"np": "numpy", "math": "math", "ravine": "ravine"}
 _IMPORTABLE = {*library.MODULES, *library.CONSTANTS, "ravine", "ravine.rule"}
@@ -59,14 +65,37 @@ def _parsed(text: str) -> ast.Module:
         raise RuleTextError(f"This is too long. A rule has at most {MAX_CHARACTERS:,} characters.")
     # Word processors and web pages hand over no-break spaces for ordinary ones.
     text = text.removeprefix("\ufeff").replace("\xa0", " ").replace("\r\n", "\n")
+    text = textwrap.dedent(text.replace("\r", "\n"))
+    _check_tokens(text)
     try:
-        return ast.parse(textwrap.dedent(text))
+        return ast.parse(text)
     except SyntaxError as error:
         raise RuleTextError(plainly(error.msg), error.lineno) from None
     except (RecursionError, MemoryError):
         raise _too_deep(None) from None
     except ValueError as error:
         raise RuleTextError(plainly(str(error))) from None
+
+
+def _check_tokens(text: str) -> None:
+    """Before parsing, since in a browser a very deep tree overflows the stack and ends Python."""
+    count = depth = elifs = 0
+    with suppress(tokenize.TokenError, SyntaxError, UnicodeError):  # The parser stops there too.
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.type == tokenize.NEWLINE:
+                count = 0
+            elif token.type not in (tokenize.COMMENT, tokenize.NL):
+                count += 1
+            depth += (token.exact_type in _OPENING) - (token.exact_type in _CLOSING)
+            elifs += token.string == "elif"  # In the tree, each lies within the one before.
+            if max(depth, elifs) > MAX_NESTING:
+                raise _too_deep(token.start[0])
+            if count > MAX_TOKENS_IN_STATEMENT:
+                raise RuleTextError(
+                    f"This has more than {MAX_TOKENS_IN_STATEMENT} names, numbers and signs. Split "
+                    "it into shorter lines.",
+                    token.start[0],
+                )
 
 
 def _too_deep(line: int | None) -> RuleTextError:
