@@ -1,10 +1,12 @@
 """The exported site, under a sub-path of a static host, with no Ravine process behind it."""
 
 import base64
+import gzip
 import json
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -20,6 +22,7 @@ from ravine.lab.site import folder, toolchain
 from ravine.lab.site.export import export
 from ravine.lab.views.registry import PANELS
 from ravine.rules import RULES
+from ravine.rules.text import of_built_in
 from tests.lab.driving import (
     LAPTOP,
     RAVINE,
@@ -32,6 +35,7 @@ from tests.lab.driving import (
     slider,
     static_host,
 )
+from tests.lab.homework.test_goals import CONJUGATE
 
 SUB_PATH = "courses/opt 101/lab/"
 BOWL = """
@@ -40,6 +44,12 @@ title = "A narrow bowl</script>"
 text = "Raise the momentum."
 scenario = { objective = "x^2 + 30y^2", start = [-4, 1] }
 """
+EXERCISES = """exercises = [
+    { ask = "A", number = 0.4198372 },
+    { ask = "B", number = 0.7312958, secret = true },
+    { ask = "C", same_as = "def shown_rule(x, g, s, lr): return x - g(x) / 99" },
+    { ask = "D", same_as = "def hidden_rule(x, g, s, lr): return x - g(x) / 88", secret = true },
+]"""
 # A worker of its own, to ask the site's Python as the page does.
 SECOND_PYTHON = """async () => {
   const site = JSON.parse(document.querySelector("ravine-lab script").textContent);
@@ -74,7 +84,8 @@ def contents(site):
 def host(tmp_path_factory):
     root = tmp_path_factory.mktemp("host")
     (root / SUB_PATH).mkdir(parents=True)
-    exported(root / SUB_PATH, f'lessons = ["lookahead", "bowl", "overshoot", "table"]\n{BOWL}')
+    order = 'lessons = ["lookahead", "bowl", "overshoot", "table"]'
+    exported(root / SUB_PATH, order + BOWL + EXERCISES)
     with static_host(root) as host:
         host.site, host.lab = root / SUB_PATH, host.address + SUB_PATH.replace(" ", "%20")
         yield host
@@ -294,6 +305,35 @@ def test_the_worker_refuses_a_strangers_rule_and_goes_on(ask_site, ask, workbenc
     copied = ask("open", **ask("open", objective="beale", steps=30), begin="nadam")
     site, local = both(ask_site, workbench, "csv", copied)
     assert site["answer"] == local["answer"]
+
+
+def test_a_rule_gets_the_verdict_that_ravine_mark_gives(ask_site, workbench):
+    adam, tuned = of_built_in("adam"), {"lr": 1.04, "momentum": 0.73}
+    for lesson, exercise, text, is_right in [
+        ("write", "nesterov", of_built_in("heavy-ball"), False),
+        ("write", "adam", adam, True),
+        ("par", "beale", adam, True),
+        ("par", "beale", CONJUGATE, True),
+    ]:
+        asked = {"lesson": lesson, "exercise": exercise, "answer": {"text": text, "sliders": tuned}}
+        site, local = both(ask_site, workbench, "check", asked)
+        assert site == local
+        assert site["answer"]["is_right"] is is_right
+
+
+def test_a_secret_answer_is_in_no_byte_of_the_site(host):
+    # The archives within these files are stored, and not compressed again.
+    files = contents(host.site).items()
+    unpacked = [gzip.decompress(data) if path.suffix == ".bin" else data for path, data in files]
+
+    def is_found(*forms):
+        return any(form in data for form in forms for data in unpacked)
+
+    def forms_of(number):
+        return struct.pack("<d", number), struct.pack(">d", number), str(number).encode()
+
+    assert (is_found(*forms_of(0.4198372)), is_found(b"shown_rule")) == (True, True)
+    assert not is_found(*forms_of(0.7312958), b"hidden_rule", b"g(x) / 88")
 
 
 def test_a_slider_overtakes_maps_that_are_under_way(ask_site, ask):
