@@ -177,6 +177,9 @@ def test_work_goes_between_tabs_and_devices_and_is_never_lost_unasked(
     button(page, "Next question").click()
     answer(page).fill(MARKUP)
     tab.close()
+    page.get_by_label("Edit a copy").select_option("gd")
+    rule(page).fill(HEAVY_BALL)
+    expect(page.locator(".legend [data-method=mine]")).to_be_visible()
     button(page, "Contents").click()
     button(page, "Start afresh").click()
     page.keyboard.press("Escape")
@@ -186,11 +189,13 @@ def test_work_goes_between_tabs_and_devices_and_is_never_lost_unasked(
     work = json.loads(file.read_text("utf-8"))
     assert [one["answer"]["text"] for one in work["answers"]] == ["2", MARKUP]
     assert [one["choice"] for one in work["predictions"]] == ["No"]
+    assert work["rules"] == [{"lesson": "why", "text": HEAVY_BALL}]
 
     button(page, "Clear my work").click()
     with page.expect_navigation(url=address), page.expect_event("load"):
         button(page, "Erase it").click()
-    assert "Student" not in page.evaluate("JSON.stringify(localStorage)")
+    left = page.evaluate("JSON.stringify([localStorage, sessionStorage, location.hash])")
+    assert not [trace for trace in ("Student", "onerror", "mine") if trace in left]
 
     # Another device, which has an answer of its own and will store nothing.
     with browser.new_context(**LAPTOP) as device:

@@ -14,6 +14,10 @@ function load(host: Host) {
   return loading;
 }
 
+/** Python's message, with what it has put in backticks set as code. */
+export const withCode = (message: string) =>
+  message.split("`").map((part, i) => i % 2 ? <code key={i}>{part}</code> : part);
+
 interface Props {
   /** It must follow `onChange` at once, since any other text replaces what is typed. */
   text: string;
@@ -87,7 +91,7 @@ export function Editor(props: Props) {
       )}
       <p class="mistake" role="status">
         {mistake?.line && <b>{`Line ${mistake.line}: `}</b>}
-        {mistake?.reason.split("`").map((part, i) => i % 2 ? <code key={i}>{part}</code> : part)}
+        {mistake && withCode(mistake.reason)}
       </p>
     </div>
   );

@@ -137,7 +137,7 @@ export function Clearing() {
   const [isAsking, ask] = useState(false);
 
   function clear() {
-    homework.store.clear();
+    homework.clear();
     progress.forget();
     writing.forget();
     ask(false);

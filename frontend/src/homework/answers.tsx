@@ -3,7 +3,7 @@
 import { useEffect } from "preact/hooks";
 import { Tick } from "../Contents.tsx";
 import { shorten, typeset } from "../draw/format.ts";
-import { Editor } from "../editor/Editor.tsx";
+import { Editor, withCode } from "../editor/Editor.tsx";
 import type { Mistake } from "../hosts/host.ts";
 import type { Answer, SavedAnswer, Verdict } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
@@ -42,7 +42,7 @@ export function Result({ verdict, isAwaited }: { verdict?: Verdict; isAwaited: b
       <div role="status">
         {verdict?.message && (
           <p class={look}>
-            {verdict.is_right && <Tick />} {typeset(verdict.message)}
+            {verdict.is_right && <Tick />} {withCode(typeset(verdict.message))}
           </p>
         )}
       </div>

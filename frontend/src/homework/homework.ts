@@ -122,6 +122,11 @@ export class Homework {
     return this.drops.get(idOf(task));
   }
 
+  clear() {
+    this.drops.clear();
+    this.store.clear();
+  }
+
   predict(lesson: Lesson, experiment: Experiment, choice: string) {
     if (!this.tasks.length) return;
     this.store.edit(({ work }) => ({ work: withPrediction(work, lesson, experiment, choice) }));
