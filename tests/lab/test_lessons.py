@@ -546,7 +546,7 @@ def test_edge(lesson):
     assert s.legend(PLAIN, "loss") > 2 * longer_steps_loss
 
 
-# Last in the file, so that it knows the tests above.
+# Below every lesson's test, so that it knows them all.
 TESTS = set(globals())
 UNTESTED = [name for name in LESSONS if "test_" + name.replace("-", "_") not in TESTS]
 
@@ -554,3 +554,13 @@ UNTESTED = [name for name in LESSONS if "test_" + name.replace("-", "_") not in 
 @pytest.mark.parametrize("name", UNTESTED)
 def test_a_page_with_no_test_of_its_own_quotes_no_number(lesson, name):
     lesson(name)
+
+
+def test_leaving_each_lesson_before_its_answers_come_breaks_nothing(learner):
+    faults = []
+    learner.on("pageerror", faults.append)
+    for name in LESSONS:
+        learner.evaluate("name => location.hash = `lesson=${name}`", name)
+        learner.locator(f"[data-lesson={name}]").wait_for()
+    settled(learner)
+    assert faults == []
