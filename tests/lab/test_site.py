@@ -302,8 +302,9 @@ def test_the_worker_refuses_a_strangers_rule_and_goes_on(ask_site, ask, workbenc
         assert "shorter lines" in site["mistake"]["reason"]
     site, _ = both(ask_site, workbench, "runs", ask("open", rules=[rule("while True: pass")]))
     assert site["mistake"]["line"] == 2
-    copied = ask("open", **ask("open", objective="beale", steps=30), begin="nadam")
-    site, local = both(ask_site, workbench, "csv", copied)
+    copying = ask("open", objective="beale", steps=30) | {"begin": "nadam"}
+    copied, _ = both(ask_site, workbench, "open", copying)
+    site, local = both(ask_site, workbench, "csv", copied["answer"])
     assert site["answer"] == local["answer"]
 
 

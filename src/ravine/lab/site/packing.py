@@ -114,6 +114,8 @@ def lab(tools: Toolchain) -> bytes:
             lessons = _TYPESET_LESSONS.format(pickled=pickle.dumps(BUILT_IN_COURSE))
             (source / "ravine/lab/lessons/built_in.py").write_text(lessons)
             tools.compile(source)
+            # "Edit a copy" reads the built-in rules' source, and compiling leaves none.
+            shutil.copyfile(package / "rules/built_in.py", source / "ravine/rules/built_in.py")
             (folder / "lab").write_bytes(compressed(_packed(source)))
 
     sources = [path for name, path in _contents(package) if not name.endswith(".pyc")]
