@@ -1,11 +1,12 @@
 """Runs and the landscape of a model with a million weights, against plain PyTorch loops.
 
-    python benchmarks/landscape.py [runs] [landscape] [--steps 1000]
+    python benchmarks/landscape.py [runs] [landscape] [--steps 1000] [--threads 1]
 
 A plain run records what Ravine's does, at the same steps: a copy of the weights, the loss on the
 training sample, and the held-out loss. A plain landscape sets the weights for each of 25 × 25
 points of a plane, and scores them on the same sample. Accuracy is the error of the picture at
-random places: Ravine's, and that of a 25 × 25 grid of the same sheet. Times are of the processor.
+random places: Ravine's, and that of a 25 × 25 grid of the same sheet. On one thread, times are the
+processor's. A rule's own arithmetic has one thread, however many torch has.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import time
 import numpy as np
 import torch
 from scipy.interpolate import RegularGridInterpolator
+from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -39,7 +41,7 @@ loss_fn = nn.functional.cross_entropy
 
 
 def task():
-    """A network of 1,004,550 weights, and data that a smaller one has labelled."""
+    """A network of a million weights, and data that a smaller one has labelled."""
     torch.manual_seed(0)
     x = torch.randn(160 * BATCH, 16)
     labels = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 10))(3 * x).argmax(1)
@@ -53,9 +55,10 @@ def task():
 
 
 def timed(work, *arguments, **keywords):
-    began = time.process_time()
+    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+    began = clock()
     result = work(*arguments, **keywords)
-    return result, time.process_time() - began
+    return result, clock() - began
 
 
 @torch.no_grad()
@@ -132,7 +135,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["runs", "landscape"])
     parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    threadpool_limits(options.threads, "blas")
     model, batches, held_out = task()
     if "runs" in options.parts:
         compare_runs(model, batches, held_out, options.steps)

@@ -9,7 +9,7 @@ from ravine.program.code import Program
 from ravine.program.expression import lift
 from ravine.program.symbols import REDUCTIONS, Symbol, Value, apply
 
-_BLOCK = 2**15
+_BLOCK = 2**16
 
 
 def in_blocks(program: Program, inputs: Sequence[Value], spare: list[Value]) -> list[Value]:
@@ -33,7 +33,7 @@ def in_blocks(program: Program, inputs: Sequence[Value], spare: list[Value]) -> 
     length = len(like) if needs_whole else _BLOCK
     for first in range(0, len(like), length):
         block = slice(first, first + length)
-        parts = (x[block] if vector else x for x, vector in zip(inputs, is_vector, strict=True))
+        parts = [x[block] if vector else x for x, vector in zip(inputs, is_vector, strict=True)]
         for index, result in enumerate(on_vectors(*parts, *numbers)):
             if is_vector_output[index]:
                 outputs[index][block] = result

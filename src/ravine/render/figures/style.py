@@ -126,11 +126,14 @@ def round_numbers(axis: Axis) -> None:
     """The same for an axis whose limits are final. A short one has 1, 2, 5, 10 and so on."""
     powers_of_ten(axis)
     low, high = axis.get_view_interval()
-    if 0.7 < high - low < 2.2:
-        decades = np.arange(np.floor(low), high)
-        ticks = np.add.outer(decades, np.log10([1, 2, 5])).ravel()
-        axis.set_major_locator(FixedLocator(ticks.tolist()))
-        axis.set_major_formatter(lambda exponent, _: wording.typeset_number(10**exponent, 3))
+    if not (high - low < 2.2 and abs(high) < 300):
+        return
+    if high - low > 0.7:
+        numbers = np.outer(10 ** np.arange(np.floor(low), high), [1, 2, 5]).ravel()
+    else:
+        numbers = np.array(MaxNLocator(5, steps=[1, 2, 5]).tick_values(10**low, 10**high))
+    axis.set_major_locator(FixedLocator(np.log10(numbers[numbers > 0]).tolist()))
+    axis.set_major_formatter(lambda exponent, _: wording.typeset_number(10**exponent, 6))
 
 
 def _power_of_ten(exponent: float) -> str:

@@ -82,7 +82,9 @@ _PANELS = {"steps": _steps_panel, "loss": _loss_panel}
 
 
 def plot_sweep(grid: Sweep, options: PlotOptions) -> Figure:
-    plot = Plot(options, offered=list(_PANELS), default=list(_PANELS))
+    # With no target, no cell has a number of steps to show.
+    default = ["loss"] if grid.target is None and options.ax is None else list(_PANELS)
+    plot = Plot(options, offered=list(_PANELS), default=default)
     count = len(plot.panel_names)
     subtitle = f"{method(grid.rule)}, {captions.with_minus_signs(conditions(grid.problem))}"
     with plot.drawing(captions.title(grid.objective), subtitle, count) as figure:

@@ -159,24 +159,27 @@ class ModelLoss(Objective):
 def _by_trial(loss: ModelLoss, method: str) -> float:
     """Half of the step size that does best in a short run. The curvature at the start is no guide:
     it is far too high under BatchNorm, and far too low in a deep network without it."""
+    first_loss, slope = loss.value(loss.model.start), loss.gradient(loss.model.start)
+    # Far larger steps may also lower the loss, but by killing the units. So the search begins at
+    # a step that would, on a straight slope, take away no more than the whole loss.
+    first_lr = min(0.1, abs(first_loss) / (slope @ slope or 1)) or 0.1
 
     @cache
     def last_loss(rung: int) -> float:
-        lr, momentum = 0.1 * _TRIAL_FACTOR**rung, 0 if method == "gd" else 0.9
+        lr, momentum = first_lr * _TRIAL_FACTOR**rung, 0 if method == "gd" else 0.9
         tried = sweep(
             loss, method=method, lr=lr, momentum=momentum, steps=_TRIAL_STEPS, progress=_silently
         )
         is_better = not tried.failed.item() and tried.losses.item() <= first_loss
         return tried.losses.item() if is_better else math.inf
 
-    first_loss, rung = loss.value(loss.model.start), 0
-    while rung > -_MOST_TRIALS and (
-        last_loss(rung) == math.inf or last_loss(rung - 1) < last_loss(rung)
-    ):
-        rung -= 1
+    rung = 0
+    for rung in range(0, -_MOST_TRIALS, -1):
+        if last_loss(rung - 1) >= last_loss(rung) < math.inf:
+            break
     while 0 <= rung < _MOST_TRIALS and last_loss(rung + 1) < last_loss(rung):
         rung += 1
-    return rounded(0.1 * _TRIAL_FACTOR**rung / 2, 2)
+    return rounded(first_lr * _TRIAL_FACTOR**rung / 2, 2)
 
 
 def _silently(done: int, whole: int) -> None:
