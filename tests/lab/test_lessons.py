@@ -138,6 +138,7 @@ def open_on_each_screen(page, lesson):
     assert page.evaluate("document.documentElement.scrollWidth") <= SMALL_LAPTOP["width"]
     assert cut_off(page, f"{ON_ONE_SCREEN}, .claim") == []
     if not is_examined_on_phone:
+        settled(page)  # Panels that are off screen take the new theme after a pause.
         assert page.evaluate(SERIOUS) == []
     # No fact lives only in a tooltip: the only ones are the names of buttons that show an icon.
     expect(page.locator(".lab :is([title]:not(button.icon), title)")).to_have_count(0)
