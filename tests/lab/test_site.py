@@ -1,6 +1,7 @@
 """The exported site, under a sub-path of a static host, with no Ravine process behind it."""
 
 import base64
+import csv
 import gzip
 import json
 import re
@@ -29,6 +30,7 @@ from tests.lab.driving import (
     box,
     button,
     go_to,
+    hand_in,
     position,
     run_question,
     settled,
@@ -36,6 +38,7 @@ from tests.lab.driving import (
     static_host,
 )
 from tests.lab.homework.test_goals import CONJUGATE
+from tests.lab.test_handing_in import HEAVY_BALL
 
 SUB_PATH = "courses/opt 101/lab/"
 BOWL = """
@@ -351,14 +354,18 @@ def test_a_slider_overtakes_maps_that_are_under_way(ask_site, ask):
     assert order == ["runs", "runs", "runs", "maps"]
 
 
-def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student, host):
+def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student, host, tmp_path):
     page = student
     go(page, f"{host.lab}#lesson=bowl")
+    page.get_by_role("textbox", name="Your answer").fill("0.42")
     page.evaluate("navigator.serviceWorker.ready.then(() => {})")
     (host.site / "CNAME").write_text("mine")
     before = contents(host.site)
     time.sleep(max(0, (host.site / "index.html").stat().st_mtime + 1 - time.time()))
-    exported(host.site, f'course = "Second term"\nlessons = ["bowl"]\n{BOWL}')
+    exercises = (
+        'exercises = [{ ask = "New", same_as = "heavy-ball" }, { ask = "A", number = 0.42 }]'
+    )
+    exported(host.site, f'course = "Second term"\nlessons = ["bowl"]\n{BOWL}{exercises}')
     after = contents(host.site)
     assert after[host.site / "CNAME"] == b"mine"
     assert len(after) < len(before)
@@ -389,6 +396,17 @@ def test_a_new_export_replaces_the_cached_site_which_then_works_offline(student,
     expect(position(page, "mine")).to_have_text("3")
     go(page, f"{host.lab}#lesson=terminal-velocity")
     page.wait_for_function("() => [...document.fonts].some(({ family }) => /Maths/.test(family))")
+
+    # Homework that was begun under the course's old name is finished offline, and marked.
+    go(page, f"{host.lab}#lesson=bowl")
+    button(page, "It is this course: bring them in").click()
+    expect(button(page, "Exercise 2, done")).to_be_visible()
+    editor.fill(HEAVY_BALL)
+    expect(page.locator(".result .right")).to_be_visible()
+    file = hand_in(page, "Student 1", tmp_path)
+    command = [RAVINE, "mark", host.site.parent / "course.toml", file.parent, "--csv"]
+    (row,) = csv.DictReader(subprocess.check_output(command).decode("utf-8-sig").splitlines())
+    assert (row["student"], row["score"], row["out_of"]) == ("Student 1", "2", "2")
 
 
 def test_the_site_works_on_a_host_that_serves_scripts_as_plain_text(browser, host):
