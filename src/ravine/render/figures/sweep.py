@@ -82,8 +82,9 @@ _PANELS = {"steps": _steps_panel, "loss": _loss_panel}
 
 
 def plot_sweep(grid: Sweep, options: PlotOptions) -> Figure:
-    # With no target, no cell has a number of steps to show.
-    default = ["loss"] if grid.target is None and options.ax is None else list(_PANELS)
+    # Runs in snapshots never converge or cycle, so with no target the first panel would be blank.
+    is_blank = grid.objective.snapshot_count and grid.target is None and options.ax is None
+    default = ["loss"] if is_blank else list(_PANELS)
     plot = Plot(options, offered=list(_PANELS), default=default)
     count = len(plot.panel_names)
     subtitle = f"{method(grid.rule)}, {captions.with_minus_signs(conditions(grid.problem))}"
