@@ -160,9 +160,9 @@ def print_ratios(budgets, rows):
     print()
     for budget, ratios in zip(budgets, zip(*rows, strict=True), strict=True):
         print(
-            f"- `budget={budget}`: a plan on {sum(map(math.isfinite, ratios))} of {len(ratios)}, "
-            f"at or below AdamW on {sum(ratio <= 1 for ratio in ratios)}, "
-            f"median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}."
+            f"- `budget={budget}`: a plan for {sum(map(math.isfinite, ratios))} of {len(ratios)} "
+            f"tasks, at or below AdamW's loss on {sum(ratio <= 1 for ratio in ratios)}; "
+            f"median ratio {statistics.median(ratios):.2f}, worst {max(ratios):.2f}."
         )
 
 
