@@ -52,7 +52,6 @@ def test_rules_with_no_methods_join_the_usual_ones(ask):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"rules": [MINE.replace("mine", "Heavy_Ball")]}, "Line 1.*is a built-in rule"),
         ({"rules": [MINE, LATE]}, "Another rule is named `mine`"),
         ({"rules": [MINE], "methods": ["mien"]}, "Did you mean.*mine"),
         ({"rules": [MINE] * 11}, "at most 10"),
@@ -64,6 +63,24 @@ def test_rules_with_no_methods_join_the_usual_ones(ask):
 def test_bad_rules_are_refused(ask, fields, message):
     with pytest.raises(ValueError, match=message):
         ask("open", **fields)
+
+
+@pytest.mark.parametrize("name", ["nesterov", "Heavy_Ball"])
+def test_a_text_may_be_named_like_a_built_in_rule(ask, name):
+    key = f"own {name}"
+    text, usual = MINE.replace("mine", name), ["gd", "heavy-ball", "nesterov"]
+    opened = ask("open", **ON_A_CURVE, rules=[MINE])
+    scenario = ask("open", **opened, write={"text": text, "replacing": MINE})
+    assert scenario["methods"] == ask("open", **ON_A_CURVE, rules=[text])["methods"]
+    assert scenario["methods"] == [*usual, key]
+    *built_in, own = ask("runs", **scenario)
+    assert [run["label"] for run in built_in] == ["Plain descent", "Heavy ball", "Nesterov"]
+    assert own["positions"][0][-1] == pytest.approx(by_hand(0.25), rel=1e-12)
+    assert ask("open", **scenario, without=[text])["methods"] == usual
+
+    lab = ravine.Lab(methods=[ravine.rule(text).with_settings(drag=0.5)], **ON_A_CURVE)
+    lab.methods = [*lab.methods, *usual]
+    assert lab.runs[key].positions[-1, 0] == pytest.approx(by_hand(0.5), rel=1e-12)
 
 
 def test_a_notebook_puts_a_text_rule_in_the_scenario():

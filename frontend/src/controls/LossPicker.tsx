@@ -3,8 +3,8 @@ import type { Refusal } from "../hosts/host.ts";
 import { useLab, useUntilMove } from "../model/lab.ts";
 import {
   type DrawnScenario,
+  keyOf,
   labelsOf,
-  nameOf,
   omit,
   pick,
   type Scenario,
@@ -96,7 +96,7 @@ export function LossPicker() {
           const likeMuon = latest().rules.filter((text) => /\borthogonalise\(/.test(text));
           const unfit = value === NETWORK
             ? []
-            : [...catalog.matrix_methods, ...likeMuon.map(nameOf)];
+            : [...catalog.matrix_methods, ...likeMuon.map((text) => keyOf(text, catalog.methods))];
           const methods = latest().methods.filter((key) =>
             !unfit.includes(String(latest().own[key]?.method ?? key))
           );

@@ -2,7 +2,7 @@ import { useRef } from "preact/hooks";
 import { SettingSlider } from "../controls/Controls.tsx";
 import type { Run, SliderSpec } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
-import { nameOf, ownSettings, ruleNameOf } from "../model/scenario.ts";
+import { keyOf, ownSettings, ruleNameOf } from "../model/scenario.ts";
 
 const TITLES: Record<string, string> = { lr: "step size" };
 
@@ -15,9 +15,9 @@ export function ClosedRulesSliders() {
 
 /** A slider for each setting of these rules that no other slider moves. */
 export function RuleSliders({ texts, isInEditor }: { texts: string[]; isInEditor?: boolean }) {
-  const { lesson, scenario, runs, landscape } = useLab();
+  const { catalog, lesson, scenario, runs, landscape } = useLab();
   const { tunes_each_method: isFitted, shows_coordinates: isDrawn } = landscape.abilities;
-  const names = texts.map(nameOf);
+  const names = texts.map((text) => keyOf(text, catalog.methods));
   const hasStepSlider = isFitted || (!isDrawn && !lesson.sliders.length);
 
   function needsSlider({ method }: Run, name: string) {

@@ -34,6 +34,12 @@ export function fieldOf(scenario: Scenario, field: Field): unknown {
 /** The name of the function in a rule's text. */
 export const nameOf = (text: string) => text.match(/^\s*def\s+([^\s(]+)/m)?.[1].normalize("NFKC");
 
+/** What `methods` calls a rule's text: "own adam" if a built-in rule has its function's name. */
+export function keyOf(text: string, builtIn: object): string {
+  const name = nameOf(text) ?? "";
+  return Object.hasOwn(builtIn, name.toLowerCase().replaceAll("_", "-")) ? `own ${name}` : name;
+}
+
 /** The name of the rule that a method runs. */
 export const ruleNameOf = ({ own }: Scenario, method: string) =>
   String(own[method]?.method ?? method);

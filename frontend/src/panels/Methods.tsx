@@ -7,8 +7,8 @@ import { useLab } from "../model/lab.ts";
 import { useCoordinates } from "../model/notation.ts";
 import {
   disowning,
+  keyOf,
   labelsOf,
-  nameOf,
   omit,
   owning,
   ownSettings,
@@ -49,7 +49,7 @@ export function Methods() {
   );
 
   const labels = Object.keys(labelsOf(scenario) ?? {}).filter((key) => !isRepeat(key));
-  const written = scenario.rules.flatMap((text) => nameOf(text) ?? []);
+  const written = scenario.rules.map((text) => keyOf(text, catalog.methods));
   const builtIn = Object.keys(
     omit(catalog.methods, ...abilities.has_matrices ? [] : catalog.matrix_methods),
   );

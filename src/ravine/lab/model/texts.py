@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from ravine import checks, rules
 from ravine.rules import Rule
@@ -45,17 +46,19 @@ def by_name(texts: Iterable[str]) -> dict[str, Rule]:
 
 
 def read(text: str) -> Rule:
-    """A mistake has its `text`, so that the page knows which rule to mark."""
+    """A mistake has its `text`, so that the page knows which rule to mark.
+
+    A function named adam is `own adam`, as in `compare`. Here `adam` is always the built-in rule,
+    which may join the race at any time. The page's `keyOf` does the same.
+    """
     try:
         rule = rules.rule(text)
     except RuleTextError as error:
         error.text = text
         raise
-    if is_built_in(rule.name):
-        raise mistake_in_heading(
-            rule, f"`{rule.name}` is a built-in rule. Give yours another name, such as `mine`."
-        )
-    return rule
+    if not is_built_in(rule.name):
+        return rule
+    return replace(rule, name=f"own {rule.name}", label=f"own {rule.name}", original=rule)
 
 
 def is_built_in(name: str) -> bool:
