@@ -14,7 +14,8 @@ from ravine.objectives.objective import Floats, Objective, Progress
 
 # Where the loss is costly: a first coarse grid, and then rounds of more places.
 _FIRST_COLUMNS, _FIRST_ROWS = 9, 6
-_ROUNDS, _PLACES_IN_A_ROUND = 7, 16
+_ROUNDS, _PLACES_IN_A_ROUND = 4, 32
+_PIECES_IN_A_ROUND = 4
 MEASURED_PLACES = _FIRST_COLUMNS * _FIRST_ROWS + _ROUNDS * _PLACES_IN_A_ROUND
 # The spline's radial function is this power of the distance. Near 1 the ground has spikes, and
 # from 2 on it can swing wildly.
@@ -122,9 +123,11 @@ def _interpolating(
         if not len(waiting):
             waiting = _least_known(grid, points, _Spline(points, losses).surprises)
         now, waiting = np.vsplit(waiting, [_PLACES_IN_A_ROUND])
-        losses = np.append(losses, values(sheet.weights(cell * now[:, :2]).T))
         points = np.vstack([points, now])
-        yield None
+        # Blending reads all the paths, so it is done for a whole round at once.
+        for weights in np.array_split(sheet.weights(cell * now[:, :2]), _PIECES_IN_A_ROUND):
+            losses = np.append(losses, values(weights.T))
+            yield None
     return _Spline(points, losses).at(grid).reshape(len(sheet.up), -1)
 
 
@@ -142,10 +145,11 @@ def _least_known(grid: Floats, points: Floats, surprises: Floats) -> Floats:
     squares = _squared_distances(grid, points)
     nearness = 1 / (squares + 1) ** 2
     typical = nearness @ surprises / nearness.sum(axis=1) + surprises.mean() / 10
-    roughness, gaps, chosen = np.sqrt(typical) + 1e-9, squares.min(axis=1), []
+    roughness, gaps, chosen = typical + 1e-9, squares.min(axis=1), []
+    lengths = np.sum(grid**2, axis=1)
     for _ in range(_PLACES_IN_A_ROUND):
         chosen.append(grid[np.argmax(gaps * roughness)])
-        gaps = np.minimum(gaps, np.sum((grid - chosen[-1]) ** 2, axis=1))
+        gaps = np.minimum(gaps, lengths + chosen[-1] @ chosen[-1] - grid @ (2 * chosen[-1]))
     return np.array(chosen)
 
 

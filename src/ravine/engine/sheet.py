@@ -12,7 +12,7 @@ from ravine.objectives.objective import Floats
 _FITTED = 150
 """The plane is fitted to about this many positions at most."""
 _TILTS = 200
-_MAIN_DIRECTIONS = 20
+_MAIN_DIRECTIONS = 60
 _FAR_OFF, _CUT_AT = 4, 1.25
 """Distances from the start, as multiples of the farthest at which a path has learnt."""
 _ROOM_TO_SQUARE = 1e-4

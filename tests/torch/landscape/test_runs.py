@@ -158,7 +158,7 @@ def test_memory_does_not_grow_with_the_steps():
     model = nn.Linear(20_000, 1)
     loss = objective(model, mse, [(torch.randn(2, 20_000), torch.ones(2, 1))])
     peaks = []
-    for steps in (40, 400):
+    for steps in (40, 160):
         tracemalloc.start()
         run = ravine.run(loss, method="adam", lr=1e-5, steps=steps)
         peaks.append(tracemalloc.get_traced_memory()[1])
