@@ -12,7 +12,9 @@ processor's. A rule's own arithmetic has one thread, however many torch has.
 import argparse
 import copy
 import itertools
+import math
 import time
+from functools import partial
 
 import numpy as np
 import torch
@@ -23,11 +25,13 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import ravine
 from ravine.engine.ground import surveying
+from ravine.engine.problem import make_problem
 from ravine.engine.sheet import PathSurface
 from ravine.engine.work import finish
 from ravine.torch import Muon, objective
 
 BATCH, SIDE, COLUMNS, ROWS, CHECKED_PLACES = 64, 25, 84, 76, 400
+REPEATS = 3
 OPTIMIZERS = {
     "gd": (0.1, lambda model, lr: torch.optim.SGD(model.parameters(), lr)),
     "nesterov": (
@@ -54,11 +58,15 @@ def task():
     return model, batches[:128], batches[128:]
 
 
-def timed(work, *arguments, **keywords):
+def race(*works):
+    """Each work's result and its least time, over interleaved repeats."""
     clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
-    began = clock()
-    result = work(*arguments, **keywords)
-    return result, clock() - began
+    results, seconds = [None] * len(works), [math.inf] * len(works)
+    for index, work in REPEATS * list(enumerate(works)):
+        results[index], began = None, clock()
+        results[index] = work()
+        seconds[index] = min(seconds[index], clock() - began)
+    return results, seconds
 
 
 @torch.no_grad()
@@ -66,7 +74,9 @@ def score(model, batches):
     return np.mean([loss_fn(model(x), y).item() for x, y in batches])
 
 
-def plain_run(model, optimizer, batches, held_out, sample, scored_steps):
+def plain_run(model, method, batches, held_out, sample, scored_steps):
+    model, (lr, build) = copy.deepcopy(model), OPTIMIZERS[method]
+    optimizer = build(model, lr)
     record, stream = [], itertools.cycle(batches)
     for step in range(scored_steps[-1] + 1):
         if step in scored_steps:
@@ -84,12 +94,13 @@ def compare_runs(model, batches, held_out, steps):
     loss = objective(model, loss_fn, batches, validation=held_out, progress=False)
     sample = [batch.data for batch in loss.model.sample]
     print(f"{'method':10}{'steps':>7}{'plain':>9}{'Ravine':>9}{'ratio':>7}   last losses")
-    for method, (lr, build) in OPTIMIZERS.items():
-        count = steps // 10 if method == "muon" else steps  # Its steps take thirty times as long.
-        run, ours = timed(ravine.run, loss, method=method, lr=lr, steps=count)
-        twin = copy.deepcopy(model)
-        optimizer, scored = build(twin, lr), run.scored_steps.tolist()
-        record, plain = timed(plain_run, twin, optimizer, batches, held_out, sample, scored)
+    for method, (lr, _) in OPTIMIZERS.items():
+        count = steps // 25 if method == "muon" else steps  # Its steps take thirty times as long.
+        scored = make_problem(loss, steps=count).snapshot_steps
+        (run, record), (ours, plain) = race(
+            partial(ravine.run, loss, method=method, lr=lr, steps=count),
+            partial(plain_run, model, method, batches, held_out, sample, scored),
+        )
         losses = f"{record[-1][1]:.3g}, {run.losses[-1]:.3g}"
         print(f"{method:10}{count:7,}{plain:8.2f}s{ours:8.2f}s{ours / plain:7.2f}   {losses}")
 
@@ -104,11 +115,13 @@ def plain_landscape(model, sample, sheet):
 
 
 def compare_landscapes(model, loss, runs):
-    ground, ours = timed(finish, surveying(runs, COLUMNS, ROWS))
     paths, losses = [run.positions for run in runs], [run.losses for run in runs]
     sheet = PathSurface(paths, losses, COLUMNS, ROWS, [run.buffers for run in runs])
     sample = [batch.data for batch in loss.model.sample]
-    _, plain = timed(plain_landscape, copy.deepcopy(model), sample, sheet)
+    (ground, _), (ours, plain) = race(
+        lambda: finish(surveying(runs, COLUMNS, ROWS)),
+        partial(plain_landscape, copy.deepcopy(model), sample, sheet),
+    )
     print(f"landscape: plain {plain:.2f}s, Ravine {ours:.2f}s, ratio {ours / plain:.2f}")
 
     def true_losses(places):

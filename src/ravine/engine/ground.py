@@ -119,14 +119,17 @@ def _interpolating(
     points, losses = sheet.outlines / cell, sheet.losses
     coarse = np.linspace(left, right, _FIRST_COLUMNS), np.linspace(bottom, top, _FIRST_ROWS)
     waiting = sheet.outlines_over(_every_pair(*coarse)) / cell
+    spare = None
     while len(losses) < len(sheet.losses) + MEASURED_PLACES:
         if not len(waiting):
             waiting = _least_known(grid, points, _Spline(points, losses).surprises)
         now, waiting = np.vsplit(waiting, [_PLACES_IN_A_ROUND])
         points = np.vstack([points, now])
         # Blending reads all the paths, so it is done for a whole round at once.
-        for weights in np.array_split(sheet.weights(cell * now[:, :2]), _PIECES_IN_A_ROUND):
-            losses = np.append(losses, values(weights.T))
+        weights = sheet.weights(cell * now[:, :2], spare)
+        spare = weights if spare is None else spare
+        for piece in np.array_split(weights, _PIECES_IN_A_ROUND):
+            losses = np.append(losses, values(piece.T))
             yield None
     return _Spline(points, losses).at(grid).reshape(len(sheet.up), -1)
 

@@ -135,13 +135,16 @@ class PathSurface:
             places += moves @ self.directions[:, part].T
         return places
 
-    def weights(self, places: Floats) -> Floats:
-        """The point of the sheet over each place, as a row, with any buffers after it."""
+    def weights(self, places: Floats, spare: Floats | None = None) -> Floats:
+        """The point of the sheet over each place, as a row, with any buffers after it. It writes
+        over an earlier answer that is `spare`, if that is as large, since fresh memory is slow."""
         blend, size, dtype = self._blend(places), len(self.origin), self.origin.dtype
         within_plane = (places - blend @ self._places).astype(dtype)
         # Numbers that are too small for float32 would slow the products a hundredfold.
         blend = np.where(blend > 1e-20, blend, 0).astype(dtype)
-        points = np.empty((len(places), size + self._buffers.shape[1]), dtype)
+        if spare is None or len(spare) < len(places):
+            spare = np.empty((len(places), size + self._buffers.shape[1]), dtype)
+        points = spare[: len(places)]
         points[:, size:] = blend @ self._buffers
         shares = np.hsplit(blend, self._ends[:-1])
         for part in _parts(size):
