@@ -52,6 +52,8 @@ def test_rules_with_no_methods_join_the_usual_ones(ask):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
+        ({"rules": [MINE.replace("drag", "constructor")]}, "Line 1.*`constructor`.*Rename"),
+        ({"rules": [MINE.replace("mine", "__proto__")]}, "Line 1.*`__proto__`.*Rename"),
         ({"rules": [MINE, LATE]}, "Another rule is named `mine`"),
         ({"rules": [MINE], "methods": ["mien"]}, "Did you mean.*mine"),
         ({"rules": [MINE] * 11}, "at most 10"),

@@ -48,6 +48,12 @@ def test_a_copy_of_muon_trains_a_network_as_muon_does():
         ravine.run("beale", method=copy)
 
 
+def test_types_are_ignored():
+    typed = HEAVY_BALL.replace("gradient,", "gradient: Callable[[np.ndarray], np.ndarray],")
+    typed = "from typing import Callable" + typed.replace("lr,", "lr: float | None,")
+    np.testing.assert_array_equal(path_of(ravine.rule(typed)), path_of(ravine.rule(HEAVY_BALL)))
+
+
 def test_it_has_all_that_a_traced_rule_has():
     mine = ravine.rule(HEAVY_BALL)
     assert (mine.name, mine.text, mine.family) == ("mine", HEAVY_BALL, "heavy-ball")
@@ -124,7 +130,7 @@ REFUSED = {
     "import os": "`import` here",
     "__import__('os')": "does not know `__import__`",
     "g = open('f')": "does not know `open`",
-    "print(g)": "does not know `print`",
+    "print(g)": "does not know `print`. The lab's",
     "g = x.tofile('f')": "`.tofile`",
     "g = x.__class__": "`.__class__`",
     "g = state.__dict__": "cannot begin with `_`",
@@ -145,6 +151,18 @@ REFUSED = {
     "s = state": "Name a part of the state",
     "state = 1": "needs `state` as it is",
     "g = x[0]": "indexing",
+    "state['v'] = g": "no dictionary",
+    "g = state.get('v', 0)": "no dictionary",
+    "if 'v' not in state: pass": "no dictionary",
+    "state.speed = g + state.sped": "`state.sped` is never set. Did you mean `state.speed`",
+    "state.v = g + state.V": "Did you mean `state.v`",
+    "g = np.zeros(x.shape[0])": "write `x.size`",
+    "g = np.zeros_like(x, dtype=float)": "Leave it out",
+    "g = float('inf')": "Write `np.inf`",
+    "g = norm(g)": "Write `np.linalg.norm`",
+    "g = np.norm(g)": "Write `np.linalg.norm`",
+    "f = 1; g = f(x)": "name a parameter `loss`",
+    "lambda = 0.1": "such as `lam`",
     "g = np.array([3, 0.5])": "a list",
     "g = 0,5": "decimals with a point",
     "g = 'a' * 9": "a string",
@@ -161,7 +179,7 @@ REFUSED = {
     "del g": "`del`",
     "g = g^2": "write `**`",
     "g = 1 << 9": "`<<`",
-    "g: open('f') = g": "A type must be a plain name",
+    "g: open('f') = g": "A type must be a plain one",
     "g = 2g": "write `2 * x`",
     "g = lr(g)": "`lr` is no function",
     "g = 1 − g": "invalid character '−'",
@@ -190,6 +208,7 @@ REFUSED_WHEN_RUN = {
     "if state.v is None: pass": 'write `hasattr(state, "v")`',
     "if g > 0: pass": "one for each coordinate",
     "g = math.sqrt(g)": "as in `np.sqrt`",
+    "for k in range(state.count): pass": "needs a whole number",
     "g = gradient(lr)": "is given one number",
     "return lr": "returns one number",
     "if step == 20: return (-1.0) ** 0.5 * x": "complex numbers",
@@ -222,7 +241,13 @@ def test_a_mistake_in_a_run_has_its_line(body, words):
         (HEAVY_BALL + "print(mine)", 5, "after the function"),
         (HEAVY_BALL * 2, 6, "a second function"),
         (HEAVY_BALL.replace("0.9", "9**9**9"), 2, "past the limit"),
-        (HEAVY_BALL.replace("lr,", "rate,").replace("lr *", "rate *"), 2, "must take"),
+        (HEAVY_BALL.replace("lr,", "rate,").replace("lr *", "rate *"), 2, "step size `lr`"),
+        (HEAVY_BALL.replace(" state,", ""), 2, "`state` is missing"),
+        (HEAVY_BALL.replace("x, gradient,", "x,"), 2, "`gradient` is missing"),
+        (HEAVY_BALL.replace("state, lr", "lr, state"), 2, "`state` is in the wrong place"),
+        (HEAVY_BALL.replace("(x,", "(self, x,"), 2, "`x` is in the wrong place"),
+        (HEAVY_BALL.replace("0.9", "(0.9, 0.999)"), 2, "Give each its own name"),
+        (f"```python{HEAVY_BALL}```", 1, "backticks"),
         (HEAVY_BALL.replace("momentum", "noise"), 2, "Rename it"),
         (HEAVY_BALL.replace("lr,", "lr, x,"), 2, "Two parameters"),
         (HEAVY_BALL.replace("0.9", "0.9, **more"), 2, "Name each parameter"),

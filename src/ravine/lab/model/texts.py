@@ -11,6 +11,11 @@ from ravine.rules.text import RuleTextError, TextFunction
 MAX_RULES = 10
 MAX_CHARACTERS = 20_000
 """Of all the texts together. A link holds them."""
+_IN_EVERY_OBJECT = frozenset(
+    """constructor hasOwnProperty isPrototypeOf propertyIsEnumerable toLocaleString toString valueOf
+    """.split()  # noqa: SIM905
+)
+"""Of JavaScript's. The page would find these among any method's settings."""
 
 Written = Mapping[str, Rule]
 """By name."""
@@ -56,6 +61,9 @@ def read(text: str) -> Rule:
     except RuleTextError as error:
         error.text = text
         raise
+    for name in (rule.name, *rule.settings):
+        if name in _IN_EVERY_OBJECT or name.startswith("__"):
+            raise mistake_in_heading(rule, f"A browser keeps `{name:.60}` for itself. Rename it.")
     if not is_built_in(rule.name):
         return rule
     return replace(rule, name=f"own {rule.name}", label=f"own {rule.name}", original=rule)

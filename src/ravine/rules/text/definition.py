@@ -5,14 +5,15 @@ import io
 import textwrap
 import tokenize
 from contextlib import suppress
+from difflib import get_close_matches
 from inspect import Parameter, Signature
 from typing import NamedTuple
 
 from ravine.program.symbols import Value
 from ravine.rules.text import library
-from ravine.rules.text.expressions import expression
+from ravine.rules.text.expressions import expression, is_state
 from ravine.rules.text.frame import Frame, Scope
-from ravine.rules.text.mistakes import RuleTextError, plainly, refusal
+from ravine.rules.text.mistakes import RuleTextError, plainly, refusal, unreadable
 from ravine.rules.text.statements import Statement, block, check_annotation, is_comment
 
 MAX_CHARACTERS = 5_000
@@ -22,9 +23,11 @@ MAX_TOKENS_IN_STATEMENT = 300
 _OPENING = {tokenize.LPAR, tokenize.LSQB, tokenize.LBRACE, tokenize.INDENT}
 _CLOSING = {tokenize.RPAR, tokenize.RSQB, tokenize.RBRACE, tokenize.DEDENT}
 _FORM = "def mine(x, gradient, state, lr):"
+_BY_PLACE = ("x", "gradient", "state")
 _USUAL_IMPORTS = {"np": "numpy", "math": "math", "ravine": "ravine"}
 _IMPORTABLE = {*library.MODULES, *library.CONSTANTS, "ravine", "ravine.rule"}
 _IMPORTABLE |= {name for name in library.LIBRARY if "." in name}
+_FOR_TYPES = ("typing.", "collections.abc.", "numpy.typing.")
 _HANDED = {"loss": 1, "orthogonalise": 2}
 """The functions that a parameter with no default gets, and how many values each takes."""
 
@@ -70,7 +73,7 @@ def _parsed(text: str) -> ast.Module:
     try:
         return ast.parse(text)
     except SyntaxError as error:
-        raise RuleTextError(plainly(error.msg), error.lineno) from None
+        raise RuleTextError(unreadable(error), error.lineno) from None
     except (RecursionError, MemoryError):
         raise _too_deep(None) from None
     except ValueError as error:
@@ -135,7 +138,7 @@ def _imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
         else:
             full_name, package = alias.name, alias.name.split(".")[0]
             found[alias.asname or package] = full_name if alias.asname else package
-        if full_name not in _IMPORTABLE:
+        if full_name not in _IMPORTABLE and not full_name.startswith(_FOR_TYPES):
             raise RuleTextError(
                 f"A rule cannot import `{full_name:.60}`. It has NumPy's arithmetic and `math`.",
                 node.lineno,
@@ -145,6 +148,11 @@ def _imports(node: ast.Import | ast.ImportFrom) -> dict[str, str]:
 
 def _number(node: ast.expr, outside: Scope) -> Value:
     """A constant or a default. It is no array, so no update can change it for the next."""
+    if isinstance(node, ast.Tuple):
+        raise RuleTextError(
+            "This must be one number. Give each its own name, as in `beta1=0.9, beta2=0.999`.",
+            node.lineno,
+        )
     value_of = expression(node, outside)
     try:
         value = value_of(Frame({}))
@@ -178,6 +186,7 @@ def _function(node: ast.FunctionDef, outside: Scope) -> Definition:
     _check_no_recursion(node, variables)
     scope = Scope(outside.imported, outside.constants, variables, functions, state.name)
     body = block(node.body, scope)
+    _check_spelling(node, scope)
     return Definition(node.name, signature, body, node.lineno, node.end_lineno or node.lineno)
 
 
@@ -188,16 +197,55 @@ def _check_no_recursion(node: ast.FunctionDef, variables: frozenset[str]) -> Non
             raise RuleTextError(f"`{node.name:.60}` cannot call itself.", part.lineno)
 
 
+def _check_spelling(node: ast.FunctionDef, scope: Scope) -> None:
+    """A misspelt `state.velocty` would read as zeros for ever, with no sign of it."""
+    parts = [
+        part
+        for part in ast.walk(node)
+        if isinstance(part, ast.Attribute) and is_state(part.value, scope)
+    ]
+    kept = {part.attr.lower(): part.attr for part in parts if isinstance(part.ctx, ast.Store)}
+    # After `v = state.v`, the rule may change it in place.
+    aliased = [one.value for one in ast.walk(node) if isinstance(one, ast.Assign)]
+    changed = {*kept.values(), *(part.attr for part in parts if part in aliased)}
+    for part in parts:
+        if part.attr not in changed and (
+            like := get_close_matches(part.attr.lower(), kept, 1, 0.8)
+        ):
+            raise RuleTextError(
+                f"`{scope.state}.{part.attr:.60}` is never set. "
+                f"Did you mean `{scope.state}.{kept[like[0]]:.60}`?",
+                part.lineno,
+            )
+
+
+def _check_order(node: ast.FunctionDef) -> None:
+    """The first three go by their place, and may have any name but another parameter's."""
+    names = [one.arg for one in node.args.args + node.args.kwonlyargs]
+    for place, usual in enumerate(_BY_PLACE):
+        given = names[place] if place < len(node.args.args) else None
+        if usual in names and given != usual:
+            mistake = f"`{usual}` is in the wrong place"
+        elif given != usual and given in (None, *_BY_PLACE, "lr", "momentum", "step", *_HANDED):
+            mistake = f"`{usual}` is missing"
+        else:
+            continue
+        raise RuleTextError(
+            f"The parameter {mistake}. Every rule begins with `x, gradient, state`, in that order, "
+            "even if it keeps no state. Then come `lr` and any other settings.",
+            node.lineno,
+        )
+    if "lr" not in names:
+        raise RuleTextError("Name the step size `lr`, and put it after `state`.", node.lineno)
+
+
 def _signature(node: ast.FunctionDef, outside: Scope) -> Signature:
     given = node.args
     if given.vararg or given.kwarg or given.posonlyargs or getattr(node, "type_params", None):
         raise RuleTextError("Name each parameter, without `*args`, `**` or `/`.", node.lineno)
-    if not 3 <= len(given.args) <= MAX_PARAMETERS - len(given.kwonlyargs):
-        raise RuleTextError(
-            f"A rule takes `x, gradient, state, lr`, and then its settings: {MAX_PARAMETERS} "
-            "parameters at most.",
-            node.lineno,
-        )
+    if len(given.args + given.kwonlyargs) > MAX_PARAMETERS:
+        raise RuleTextError(f"A rule has {MAX_PARAMETERS} parameters at most.", node.lineno)
+    _check_order(node)
     defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults + given.kw_defaults
     parameters: dict[str, Parameter] = {}
     for one, default in zip(given.args + given.kwonlyargs, defaults, strict=True):

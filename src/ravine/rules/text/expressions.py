@@ -22,6 +22,16 @@ class LossFailure(Exception):
 
 def expression(node: ast.expr, scope: Scope) -> Expression:
     match node:
+        case (
+            ast.Subscript(value=owner)
+            | ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[owner])
+            | ast.Call(func=ast.Attribute(value=owner, attr="get" | "setdefault" | "update"))
+        ) if is_state(owner, scope):
+            raise no_dictionary(node, scope)
+        case ast.Subscript(value=ast.Attribute(attr="shape")):
+            return expression(node.value, scope)  # It is refused, with advice.
+        case ast.Call(func=ast.Name("float"), args=[ast.Constant("inf" | "-inf")]):
+            raise RuleTextError("A rule cannot use a string here. Write `np.inf`.", node.lineno)
         case ast.Constant(value=None | int() | float()):
             return _constant(node.value, node.lineno)
         case ast.Constant():
@@ -119,16 +129,24 @@ def _library_constant(name: str, node: ast.expr, scope: Scope) -> Expression:
 
 def _unknown(name: str, node: ast.expr, scope: Scope, is_called: bool) -> RuleTextError:
     first = name.split(".")[0]
+    known = [one.replace("numpy", "np") for one in (*library.LIBRARY, *library.CONSTANTS)]
+    namesake = next((one for one in known if one.endswith(f".{name.split('.')[-1]}")), None)
     if first in library.MODULES:
-        known = [one.replace("numpy", "np") for one in (*library.LIBRARY, *library.CONSTANTS)]
-        hint = checks.suggestion(name.replace("numpy", "np"), known, cutoff=0.8)
+        alike = [
+            one for one in known if is_called == (one.replace("np", "numpy") in library.LIBRARY)
+        ]
+        hint = checks.suggestion(name.replace("numpy", "np"), alike, cutoff=0.8)
+        hint = f" Write `{namesake}`." if namesake else hint
         return RuleTextError(f"A rule cannot use `{ast.unparse(node):.60}`.{hint}", node.lineno)
 
-    hint = checks.suggestion(first, scope.variables | scope.constants.keys())
+    own = scope.functions if is_called else scope.variables | scope.constants.keys()
+    hint = checks.suggestion(first, own)
     if first in ("loss", "step", "momentum"):
         hint = f" Add `{first}` to the function's parameters."
-    elif f"numpy.{first}" in library.LIBRARY:
-        hint = f" Write `np.{first}`."
+    elif first == "print":
+        hint = " The lab's step table and arithmetic show a run's numbers."
+    elif namesake and (is_called or first == "pi"):
+        hint = f" Write `{namesake}`."
     elif not (hint or is_called) and scope.state:
         hint = (
             f" Assign to it first, make it a parameter, or keep it in `{scope.state}.{first:.60}`."
@@ -138,6 +156,14 @@ def _unknown(name: str, node: ast.expr, scope: Scope, is_called: bool) -> RuleTe
 
 def is_state(node: ast.expr, scope: Scope) -> bool:
     return isinstance(node, ast.Name) and node.id == scope.state
+
+
+def no_dictionary(node: ast.expr, scope: Scope) -> RuleTextError:
+    return RuleTextError(
+        f"The state is no dictionary. Write `{scope.state}.v`, which starts as zeros. "
+        f'To ask whether it is set, write `hasattr({scope.state}, "v")`.',
+        node.lineno,
+    )
 
 
 def state_name(name: str, line: int) -> str:
@@ -252,6 +278,12 @@ def _call(node: ast.Call, scope: Scope) -> Expression:
                 owner = expression(node.func.value, scope)
                 values = arguments(node, library.ARRAY_METHODS[method], scope)
                 return lambda frame: checked(getattr(owner(frame), method)(*values(frame)))
+        case ast.Name("loss" | "f" as called):
+            raise RuleTextError(
+                f"`{called}` is no function. To get the loss, name a parameter `loss`, and give it "
+                "no default.",
+                node.lineno,
+            )
     expression(node.func, scope)  # It may have a mistake of its own.
     raise RuleTextError(
         f"`{ast.unparse(node.func):.60}` is no function. For a product, write `* (`.",
@@ -268,7 +300,8 @@ def arguments(
     for name in named:
         if name not in keywords or named.count(name) > 1:
             given = f"`{name:.60}=`" if name else "`**`"
-            raise RuleTextError(f"In a rule, {called} does not take {given}.", node.lineno)
+            advice = " Leave it out: x and its gradient are floats." if name == "dtype" else ""
+            raise RuleTextError(f"In a rule, {called} does not take {given}.{advice}", node.lineno)
     values = [expression(argument, scope) for argument in node.args]
     if len(values) not in counts:
         wanted = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])

@@ -1,6 +1,7 @@
 """What is wrong with a rule's text, in a student's words."""
 
 import ast
+import re
 
 from ravine.rules.state import RuleError
 
@@ -64,6 +65,7 @@ def refusal(node: ast.AST, line: int) -> RuleTextError:
 
 
 _DEFAULTS_LAST = "Put the parameters that have no default before those that have one."
+_WHOLE_NUMBER = "This needs a whole number, such as `int(n)`."
 # A part of Python's message, and what to say in its place.
 _PLAINER = {
     "invalid decimal literal": "A product needs its sign: write `2 * x`, not `2x`.",
@@ -83,14 +85,24 @@ _PLAINER = {
         "This needs one number, but has one for each coordinate. "
         "Use `np.where`, `np.maximum`, `np.any` or `np.linalg.norm`."
     ),
+    "to a scalar index": _WHOLE_NUMBER,
     "arrays can be converted": (
         "This needs one number, but has one for each coordinate. "
         "Use NumPy's function, as in `np.sqrt`."
     ),
     "math domain error": "This takes the root or the logarithm of a number that has none.",
-    "cannot be interpreted as an integer": "This needs a whole number, such as `int(n)`.",
+    "cannot be interpreted as an integer": _WHOLE_NUMBER,
     "NoneType": "This calculates with `None`.",
 }
+
+
+def unreadable(error: SyntaxError) -> str:
+    code = (error.text or "").partition("#")[0]
+    if "```" in code:
+        return "Leave out the lines of backticks around the code."
+    if re.search(r"\blambda\b", code):
+        return "`lambda` is a word of Python's own. Choose another name, such as `lam`."
+    return plainly(error.msg)
 
 
 def plainly(message: str) -> str:

@@ -12,6 +12,7 @@ from ravine.rules.text.expressions import (
     condition,
     expression,
     is_state,
+    no_dictionary,
     state_name,
 )
 from ravine.rules.text.frame import Frame, Scope
@@ -20,6 +21,10 @@ from ravine.rules.text.mistakes import RuleTextError, refusal
 
 _WORK_OF_A_CALL = 5
 """Of `gradient` or `loss`, in operations."""
+_IN_A_TYPE = (
+    ast.Name | ast.Attribute | ast.Load | ast.Constant
+    | ast.Subscript | ast.Tuple | ast.List | ast.BinOp | ast.BitOr
+)  # fmt: skip
 
 
 class Jump(Enum):
@@ -109,16 +114,18 @@ def _statement(node: ast.stmt, scope: Scope, in_loop: bool) -> Statement:
 def check_annotation(node: ast.expr | None) -> None:
     """A type is never looked at. But Python would run it, if the text were copied to a program."""
     for part in ast.walk(node) if node else ():
-        if not isinstance(part, ast.Name | ast.Attribute | ast.Load):
+        if not isinstance(part, _IN_A_TYPE):
             assert node
-            raise RuleTextError("A type must be a plain name, such as `float`.", node.lineno)
+            raise RuleTextError("A type must be a plain one, such as `float`.", node.lineno)
 
 
 def _store(target: ast.expr, scope: Scope) -> Store:
     match target:
         case ast.Name(id=name) if name == scope.state or name in scope.functions:
             raise RuleTextError(
-                f"The rule needs `{name}` as it is. Choose another name here.", target.lineno
+                f"The rule needs `{name}` as it is. Choose another name here, such as `g`, or "
+                f"`{scope.state}.v` for what lasts.",
+                target.lineno,
             )
         case ast.Name(id=name):
             return lambda frame, value: frame.variables.__setitem__(name, value)
@@ -131,6 +138,8 @@ def _store(target: ast.expr, scope: Scope) -> Store:
                 f"What lasts goes in `{scope.state}`.",
                 target.lineno,
             )
+        case ast.Subscript() if is_state(target.value, scope):
+            raise no_dictionary(target, scope)
     raise refusal(target, target.lineno)
 
 
