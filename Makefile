@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
-BENCHMARKS := sweep sweep_inputs single_runs figures lab site network optimizer muon fit monitor restart tuning
+BENCHMARKS := sweep sweep_inputs single_runs figures lab site mark network landscape \
+	optimizer muon muon_choices fit monitor restart tuning
 
 # Modules are compiled when first imported, since the tests use a small part of what is installed.
 unexport PYTHONDONTWRITEBYTECODE
