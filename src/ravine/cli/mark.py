@@ -41,6 +41,6 @@ def mark(
         marks.mark(found, progress)
 
     if csv:
-        print(gradebook.by_answer(marks) if answers else gradebook.by_student(marks), end="")
+        typer.echo(gradebook.by_answer(marks) if answers else gradebook.by_student(marks), nl=False)
     else:
         Console().print(Group(*(report.answers(marks) if answers else report.summary(marks))))

@@ -1,9 +1,11 @@
 """`ravine mark`, on the stored sample and on what else a folder of hand-ins may hold."""
 
+import codecs
 import csv
 import io
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from ravine.lab.homework.marking import marks
 from ravine.lab.opening import teaching
 from ravine.rules.text import of_built_in
+from tests.lab.driving import RAVINE
 from tests.lab.homework.courses import SAMPLES, request
 
 COURSE, SAMPLE = SAMPLES / "homework-v2.toml", SAMPLES / "hand-in-v1.json"
@@ -51,7 +54,7 @@ def test_the_stored_sample_opens_whole(mark):
 
     (row,) = mark({"a.json": stored}, "--csv", course=[EXAMPLE])
     why = "The zigzags cancel.\nThe slow direction adds up."
-    assert list(row.values())[:-1] == ["Student 1", *"45111", why, *"0101", ""]
+    assert list(row.values())[1:-1] == ["Student 1", *"45111", why, *"0101", ""]
 
 
 def test_a_claimed_mark_is_not_believed_and_the_class_is_summed_up(mark):
@@ -115,6 +118,15 @@ def test_saved_again_it_reads_the_same_and_namesakes_are_flagged(mark):
     assert "2 files with this name, and the same work" in rows["bom.json"]["notes"]
     assert all("different work" in rows[name]["notes"] for name in ("a.json", "b.json"))
     assert rows["c.json"]["notes"] == "It has no name."
+
+
+def test_the_gradebook_is_marked_as_utf8_whatever_the_systems_encoding(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(sample("José 王")))
+    command = [RAVINE, "mark", COURSE, tmp_path, "--csv"]
+    saved = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert saved.startswith(codecs.BOM_UTF8)
+    (row,) = csv.DictReader(io.StringIO(saved.decode("utf-8")))
+    assert row["student"] == "José 王"
 
 
 def test_names_and_answers_stay_text(mark):

@@ -15,7 +15,7 @@ _FORMULA = re.compile(r"""(^|[;\n])(?=[ "]*[-=+@＝＋－＠])""")
 _MANGLED = re.compile(r" *(0\d+|\d{16,}|\d+([-/:,]\d+)+|\d+\.\d+\.\d*) *")
 
 
-def by_student(marks: Marks) -> str:
+def by_student(marks: Marks) -> bytes:
     labels = [listed.label for listed in marks.exercises]
     table: list[list[object]] = [
         ["student", "score", "out_of", *labels, "predicted_right", "predicted", "notes", "file"]
@@ -25,7 +25,7 @@ def by_student(marks: Marks) -> str:
         if row.work:
             results = [row.score, marks.out_of, *_cells(marks, row), *marks.predicted(row)]
         table.append([one_line(row.student), *results, " ".join(row.notes), str(row.file)])
-    return _as_text(table)
+    return _as_file(table)
 
 
 def _cells(marks: Marks, row: Row) -> Iterator[object]:
@@ -67,18 +67,24 @@ def everything_in(row: Row, marks: Marks) -> Iterator[Given]:
         yield Given(f"{one_line(rule.lesson)}, own rule", tidied(rule.text))
 
 
-def by_answer(marks: Marks) -> str:
+def by_answer(marks: Marks) -> bytes:
     table: list[list[object]] = [["student", "question", "answer", "right", "message", "file"]]
     for row in marks.rows:
         problem = [] if row.work else [Given("", "", None, " ".join(row.notes))]
         for question, answer, is_right, message in [*problem, *everything_in(row, marks)]:
             mark = None if is_right is None else int(is_right)
             table.append([one_line(row.student), question, answer, mark, message, str(row.file)])
-    return _as_text(table)
+    return _as_file(table)
 
 
-def _as_text(table: Iterable[Iterable[object]]) -> str:
-    return csv_text([_kept_as_text(c) if isinstance(c, str) else c for c in row] for row in table)
+def _as_file(table: Iterable[Iterable[object]]) -> bytes:
+    """Excel reads UTF-8 only after a byte-order mark. A script may take that mark for a part of
+    the first column's name, so the first column only numbers the rows."""
+    rows = (
+        [number or "row", *(_kept_as_text(c) if isinstance(c, str) else c for c in row)]
+        for number, row in enumerate(table)
+    )
+    return csv_text(rows).encode("utf-8-sig")
 
 
 def _kept_as_text(cell: str) -> str:

@@ -67,7 +67,7 @@ def _table(*headings: str) -> Table:
 
 def _students(marks: Marks, rows: list[Row]) -> Table:
     lessons = {name: [*some] for name, some in groupby(marks.exercises, lambda one: one.lesson)}
-    table = _table("Student", *lessons, "Score", "Predicted", "")
+    table = _table("Student", *lessons, "Score", "Predicted" if marks.predictions else "", "")
     for row in rows:
         signs = [" ".join(_sign(row, one) for one in some) for some in lessons.values()]
         right, made = marks.predicted(row)
