@@ -7,7 +7,7 @@ import pytest
 
 from ravine.engine.work import finish
 from ravine.lab.workbench import Workbench
-from tests.lab.homework.courses import BOWL, DESCENT, check, course, lesson, request
+from tests.lab.homework.courses import BOWL, DESCENT, check, course, lesson, request, rule
 
 NUMBER = 'ask = "The limit?"\nnumber = "1/30"'
 
@@ -17,7 +17,7 @@ NUMBER = 'ask = "The limit?"\nnumber = "1/30"'
     [
         *("1/30", " 2 / 60 ", "0,0333", ".0333", "3.33e-2", "3,33E−2", "3.33 e-2", "0.033"),
         *("3.33×10^-2", "3,33·10⁻²", "3.33 x 10^(-2)", "η = 1/30", "≈ 0.0333.", "3.33 %"),
-        *("0.033 333", "\\frac{1}{30}", "0.0333\u00a0"),
+        *("η < 1/30", "0.033 333", "\\frac{1}{30}", "0.0333\u00a0"),
     ],
 )
 def test_a_number_as_people_type_it(typed):
@@ -97,7 +97,7 @@ MISTAKES = {
     r"\[1\].same_as: Line 1": lesson('ask = "A"\nsame_as = "def f(x:"'),
     r"\[1\].same_as: Muon works on weight matrices": lesson('ask = "A"\nsame_as = "muon"'),
     r"\[1\].rule: Line 1": lesson('ask = "A"\nsame_as = "adam"\nrule = "x +"'),
-    r"\[1\].rule: .* already right": lesson('ask = "A"\nsame_as = "gd"'),
+    r"\[1\].rule: .* already right": lesson(f'ask = "A"\nsame_as = "gd"\nrule = """{DESCENT}"""'),
     "both `same_as` and `number`": lesson('ask = "A"\nsame_as = "adam"\nnumber = 1'),
     "`rule` needs `same_as` or `goal`": lesson(f'ask = "A"\nrule = """{DESCENT}"""'),
     "`tolerance` needs a `number`": lesson('ask = "A"\ntolerance = 0.1'),
@@ -119,3 +119,11 @@ MISTAKES = {
 def test_a_teachers_mistake_is_refused_with_its_place(words):
     with pytest.raises(ValueError, match=f"course.toml, lesson 'bowl', .*{words}"):
         course(MISTAKES[words])
+
+
+@pytest.mark.parametrize("gap", [None, "pass", "return x", "return x - ... * gradient(x)"])
+def test_students_may_start_from_a_rule_with_a_gap(gap):
+    start = f'rule = """{rule(gap)}"""' if gap else ""
+    mine = course(lesson(f'ask = "A"\nsame_as = "gd"\n{start}'))
+    texts = [mine.get("bowl").exercises[0].rule, DESCENT]
+    assert [check(mine, text)["is_right"] for text in texts] == [False, True]

@@ -73,10 +73,6 @@ def test_only_the_methods_sliders_count_and_only_within_their_ranges(more, words
     assert words in found["message"]
 
 
-def test_a_rule_does_not_count_where_the_goal_is_for_sliders():
-    assert check(course(lesson(GOAL)), CONJUGATE, {"lr": 0.01})["is_right"] is False
-
-
 def test_the_loss_must_stay_below_even_after_the_last_update_on_screen():
     mine = course(lesson(BY_RULE))
     ball = ["state.v = momentum * state.v - lr * gradient(x)", "return x + state.v"]
@@ -155,3 +151,11 @@ def test_shrinking_towards_a_minimum_at_the_origin_is_wrong(move):
     found = check(course(lesson(BY_RULE, scenario=BOWL)), rule("g = gradient(x)", f"return {move}"))
     assert found["is_right"] is False
     assert "moved and mirrored" in found["message"]
+
+
+def test_a_goal_takes_a_rule_too_unless_it_names_a_method():
+    newton = rule("return x - gradient(x) / (2 if step % 2 else 60)", settings="step, lr")
+    assert check(course(lesson(GOAL)), newton)["is_right"] is True
+    assert check(course(lesson(GOAL)), rule("return 0 * gradient(x)"))["is_right"] is False
+    named = course(lesson(GOAL.replace("40", '40, method = "heavy-ball"')))
+    assert check(named, newton)["is_right"] is False

@@ -68,6 +68,15 @@ NEAR_MISSES = {
     "`step` is 0": ("adam", adam().replace("step + 1", "step")),
     "does not follow the momentum": ("heavy-ball", HEAVY_BALL.replace("momentum *", "0.8 *")),
     "Yours is heavy ball": ("nesterov", HEAVY_BALL),
+    "returns the move": ("heavy-ball", HEAVY_BALL.replace("x + state.v", "state.v")),
+    "all of `state` starts at 0": (
+        "heavy-ball",
+        rule("v, state.p = x - state.p, x", "return x + momentum * v - lr * gradient(x)"),
+    ),
+    "Adam has `beta2` = 0.999": (
+        "adam",
+        adam(settings="momentum, decay=0.9, eps=1e-8").replace("beta2", "decay"),
+    ),
     "plain descent": ("nesterov", DESCENT),
     "same method in other variables": (
         "nesterov",
@@ -127,3 +136,56 @@ def test_a_mistake_has_its_line_and_endless_work_is_refused():
     slow = rule("for _ in range(900):", "    state.w = np.tanh(x)", "return x - lr * gradient(x)")
     assert "too much work" in verdict("nesterov", slow)["message"]
     assert verdict("nesterov", " \n")["is_right"] is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "second"),
+    [("lr, b1=0.9, b2=0.99", "b1", "b2"), ("lr, momentum", "momentum", "0.99")],
+)
+def test_lion_takes_its_sign_before_it_updates_its_mean(settings, first, second):
+    mine = course(lesson('ask = "Lion?"\nsame_as = "lion"', scenario=PARABOLA))
+    sign = f"c = np.sign({first} * state.m + (1 - {first}) * gradient(x))"
+    mean = f"state.m = {second} * state.m + (1 - {second}) * gradient(x)"
+    orders = [
+        rule(*two, "return x - lr * c", settings=settings) for two in ((sign, mean), (mean, sign))
+    ]
+    assert [check(mine, text)["is_right"] for text in orders] == [True, False]
+
+
+@pytest.mark.parametrize("decay", ["rho", "alpha", "beta"])
+def test_rmsprop_starts_with_its_settings_and_takes_their_other_names(decay):
+    mine = course(lesson('ask = "RMSProp?"\nsame_as = "rmsprop"', scenario=PARABOLA))
+    assert "(x, gradient, state, lr, beta2=0.99, eps=1e-8)" in mine.get("bowl").exercises[0].rule
+    text = rule(
+        f"state.s = {decay} * state.s + (1 - {decay}) * gradient(x) ** 2",
+        "return x - lr * gradient(x) / (np.sqrt(state.s) + epsilon)",
+        settings=f"lr, {decay}=0.9, epsilon=1e-7",
+    )
+    assert check(mine, text)["is_right"] is True
+
+
+def test_a_teachers_guard_against_zero_need_not_be_guessed_unless_it_is_a_setting():
+    def sam(length, settings="lr"):
+        ahead = f"x + 0.05 * g / ({length})"
+        return rule("g = gradient(x)", f"return x - lr * gradient({ahead})", settings=settings)
+
+    answers = [sam("np.sqrt(g @ g)"), sam("np.linalg.norm(g) + 1e-8"), sam("abs(g) + 1e-12")]
+    for own, expected in [
+        (sam("np.linalg.norm(g) + 1e-12"), [True, True, False]),
+        (sam("np.linalg.norm(g) + eps", "lr, eps=1e-8"), [False, True, False]),
+    ]:
+        mine = course(lesson(f'ask = "SAM?"\nsame_as = """{own}"""'))
+        assert [check(mine, text)["is_right"] for text in answers] == expected
+
+
+def test_a_line_search_is_tried_where_it_has_to_shorten_the_step():
+    search = rule(
+        "g = gradient(x)",
+        "while loss(x - lr * g) > loss(x) - 0.1 * lr * (g @ g):",
+        "    lr = lr / 2",
+        "return x - lr * g",
+        settings="loss, lr",
+    )
+    mine = course(lesson(f'ask = "Backtrack."\nsame_as = """{search}"""'))
+    texts = [search.replace("/ 2", "* 0.5"), search.replace("while", "if"), DESCENT]
+    assert [check(mine, text)["is_right"] for text in texts] == [True, False, False]

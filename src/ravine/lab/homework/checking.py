@@ -8,6 +8,7 @@ from ravine.lab.homework.work import Answer
 from ravine.lab.lessons import Lesson
 from ravine.lab.lessons.exercise import Exercise
 from ravine.lab.model.scene import Scene
+from ravine.lab.model.texts import rule_named
 from ravine.rules import Rule
 from ravine.rules.text import RuleTextError
 
@@ -39,11 +40,11 @@ class Checker:
             verdict = numbers.check(given, exercise.number, exercise.tolerance)
         elif exercise.goal:
             scene = with_sliders(self.scene, self.lesson, answer.sliders)
-            if exercise.rule is None:
-                verdict = goal.by_sliders(exercise.goal, scene)
+            text = answer.text if answer.text.strip() else exercise.rule
+            if text and scene.objective.shows_coordinates and not exercise.goal.method:
+                verdict = goal.by_rule(exercise.goal, scene, rules.rule(text))
             else:
-                rule = rules.rule(answer.text if answer.text.strip() else exercise.rule)
-                verdict = goal.by_rule(exercise.goal, scene, rule)
+                verdict = goal.by_sliders(exercise.goal, scene)
         elif exercise.same_as is None:
             return unmarked(SAVED)
         elif may_tell:
@@ -55,7 +56,4 @@ class Checker:
     def model(self) -> Rule:
         """The rule that `same_as` stands for."""
         wanted = self.exercise.same_as or ""
-        if "(" in wanted:
-            return rules.rule(wanted)
-        named = {rule.name: rule for rule in map(rules.rule, self.scene.scenario.rules)}
-        return named.get(wanted) or rules.get(wanted)
+        return rules.rule(wanted) if "(" in wanted else rule_named(wanted, self.scene.written)

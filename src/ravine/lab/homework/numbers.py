@@ -19,7 +19,7 @@ def read(text: str) -> float:
     """
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"A number has at most {MAX_CHARACTERS} characters.")
-    typed = re.split("[=≈]", " ".join(text.split()))[-1].strip(" $~").removesuffix(".")
+    typed = re.split("[=≈<≤]", " ".join(text.split()))[-1].strip(" $~").removesuffix(".")
     # With spaces in it, an exponent would read as a product with Euler's number.
     typed = re.sub(r"(?<=\d) ?[eE] ?([-−–+]?) ?(?=\d)", r"e\1", typed)
     typed = re.sub(r"(?<=\d) ?x ?(?=10)", "*", typed)

@@ -1,10 +1,12 @@
 """Whether a student's rule is the one that was asked for, and if not, where the two part."""
 
+import ast
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ravine import rules
 from ravine.engine.problem import Problem
 from ravine.lab.homework import trials
 from ravine.lab.homework.effort import Effort
@@ -18,6 +20,7 @@ from ravine.wording import typeset_formula, typeset_number
 WORK_IN_UPDATE, SPARE_WORK = 300, 3_000
 _PLAIN_TO_SEE = 1e-3
 _MOST_COORDINATES_SHOWN = 5
+_LARGEST_GUARD = 1e-6
 
 
 class Attempt(NamedTuple):
@@ -37,7 +40,7 @@ def check(rule: Rule, model: Rule, on_screen: list[Trial]) -> Verdict:
     """A mistake that stops the rule from running raises ValueError."""
     attempts = _attempts(rule, model, [*on_screen, *trials.elsewhere()])
     failed = [attempt for attempt in attempts if not attempt.agrees]
-    if not failed:
+    if not failed or _differ_only_in_guards(rule, model, attempts):
         theirs = name_of(model) if model.built_in else "the rule that was asked for"
         return right(
             f"Right. Yours takes the same path as {theirs}, on other losses and settings too."
@@ -76,6 +79,30 @@ def _attempts(rule: Rule, model: Rule, chosen: list[Trial]) -> list[Attempt]:
         path = trials.path_of(rule, own, trial.problem, effort)
         attempts.append(Attempt(trial, own, path, models_path))
     return attempts
+
+
+def _differ_only_in_guards(rule: Rule, model: Rule, attempts: list[Attempt]) -> bool:
+    """No student can guess the 1e-12 that keeps a teacher's rule from dividing by 0.
+
+    As a setting, such as Adam's eps, a tiny number is part of the method.
+    """
+    if model.built_in or any(map(_is_guard, model.extra_settings.values())):
+        return False
+    again = _attempts(_unguarded(rule), _unguarded(model), [one.trial for one in attempts])
+    return all(attempt.agrees for attempt in again)
+
+
+def _is_guard(value: object) -> bool:
+    return isinstance(value, float) and 0 < value <= _LARGEST_GUARD
+
+
+def _unguarded(rule: Rule) -> Rule:
+    """With guards so small that they change nothing else."""
+    tree = ast.parse(rule.text or "")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and _is_guard(node.value):
+            node.value = 1e-100
+    return rules.rule(ast.unparse(tree))
 
 
 @lru_cache(maxsize=1024)
@@ -135,6 +162,14 @@ def _remark(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
             return remark
     if model.uses_momentum and _ignores_momentum(rule, model, attempts[-1]):
         return "Yours does not follow the momentum. Take a parameter `momentum`, and use it."
+    last = attempts[-1]
+    moves = np.diff(last.models_path.positions, axis=0)
+    if len(moves) and np.allclose(last.path.positions[1], moves[0]):
+        return "Yours returns the move. Return the next position: x plus the move."
+    if model.built_in:
+        for name, value in model.extra_settings.items():
+            if value and not trials.name_in(rule, name, model):
+                return f"Here {name_of(model)} has `{name}` = {typeset_number(value)}."
     return ""
 
 

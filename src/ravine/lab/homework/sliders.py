@@ -14,16 +14,20 @@ _OF_METHODS = (*SHARED, "own")
 """The fields of a scenario that do not pose the problem."""
 
 
-def movable(lesson: Lesson) -> dict[tuple[str, ...], tuple[float, float]]:
+def movable(lesson: Lesson, scene: Scene) -> dict[tuple[str, ...], tuple[float, float]]:
     """By the path to its setting, the range of each slider that leaves the problem as it is."""
     if not lesson.sliders:
-        return {("lr",): (0, math.inf), ("momentum",): (0, 1)}
+        # On a network, each method has a slider for its own step size.
+        steps: list[tuple[str, ...]] = [("own", key, "lr") for key in scene.methods]
+        if scene.objective.shows_coordinates:
+            steps = [("lr",)]
+        return {**dict.fromkeys(steps, (0, math.inf)), ("momentum",): (0, 1)}
     return {one.setting: one.range for one in lesson.sliders if one.setting[0] in _OF_METHODS}
 
 
 def with_sliders(scene: Scene, lesson: Lesson, sliders: Mapping[str, object]) -> Scene:
     """The lesson's scene at these values. One that does not count raises ValueError."""
-    ranges = movable(lesson)
+    ranges = movable(lesson, scene)
     paths = {".".join(path): path for path in (*ranges, *(one.setting for one in lesson.sliders))}
     labels = {one.setting: str(one.label) for one in lesson.sliders}
     fields = scene.scenario.model_dump()

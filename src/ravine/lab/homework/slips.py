@@ -26,11 +26,18 @@ def slip(x, gradient, state, lr, beta2=0.99, eps=1e-8):
 _NO_MEMORY = "Yours is plain descent: it carries nothing over. Keep the velocity in `state.v`."
 _AVERAGED = "Yours multiplies the gradient by 1 − momentum. Here it goes into the velocity whole."
 _EPS_INSIDE = "Yours has eps inside the root. It is added after the root is taken."
+_FROM_ZERO = (
+    "Yours takes the position before the start to be 0, since all of `state` starts at 0. "
+    'Write `getattr(state, "last", x)` to have it start at x.'
+)
 
 # By the name of the rule that was asked for: what to say, and the rule that it is said of.
 _SLIPS: dict[str, dict[str, str | Rule]] = {
     "heavy-ball": {
         _NO_MEMORY: RULES["gd"],
+        _FROM_ZERO: _MOMENTUM.format(
+            "v = x - state.last; state.last = x; return x + momentum * v - lr * gradient(x)"
+        ),
         _AVERAGED: _MOMENTUM.format(
             "state.v = momentum * state.v - lr * (1 - momentum) * gradient(x); return x + state.v"
         ),
@@ -43,6 +50,9 @@ _SLIPS: dict[str, dict[str, str | Rule]] = {
     },
     "nesterov": {
         _NO_MEMORY: RULES["gd"],
+        _FROM_ZERO: _MOMENTUM.format(
+            "y = x + momentum * (x - state.last); state.last = x; return y - lr * gradient(y)"
+        ),
         "Yours is PyTorch's form of Nesterov. That is the same method in other variables: its x is "
         "the point that this one looks ahead to. Here x is the position itself.": _MOMENTUM.format(
             "g = gradient(x); state.b = momentum * state.b + g; "

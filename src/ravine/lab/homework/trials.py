@@ -18,19 +18,8 @@ TOLERANCE = 1e-9
 """As a share of the distance from the start. An ε of 1e-8 in the wrong place is above it."""
 _ROUNDING = 1e-13
 """As a share of the position."""
-_NAMES_OF_MOMENTUM = (
-    "momentum",
-    "beta1",
-    "beta_1",
-    "b1",
-    "beta",
-    "mu",
-    "gamma",
-    "β1",
-    "β",
-    "μ",
-    "γ",
-)
+_NAMES_OF_MOMENTUM = "momentum beta1 beta_1 b1 beta mu gamma β1 β μ γ"
+_OTHER_NAMES = {"beta2": "beta_2 b2 β2 rho ρ alpha α", "eps": "epsilon ε"}
 
 
 class Trial(NamedTuple):
@@ -55,13 +44,18 @@ def on_screen(scene: Scene) -> list[Trial]:
 
 @cache
 def elsewhere() -> list[Trial]:
-    """Slopes that are ordinary, tiny and steep, in one to five coordinates."""
+    """Slopes that are ordinary, tiny and steep, in one to five coordinates.
+
+    One is long, since a slip in a rule of signs, such as Lion, shows only when a sign turns.
+    In one the step is too long, since only then does a line search have anything to do.
+    """
     coupled = "(x - 1)^2 + 3(y + 0.5)^2 + z^2/4 + x*y + z^4/8"
     steep = "500(a^2 + 2b^2 + 3(c - 1)^2 + (d + a)^2 + u^2/5)"
     return [
         Trial(make_problem("x^2/2 + x^4/20", 1.7, steps=8), 0.23, 0.6),
-        Trial(make_problem(coupled, (-1.3, 0.9, 2.1), steps=24), 0.11, 0.83, varies_others=True),
+        Trial(make_problem(coupled, (-1.3, 0.9, 2.1), steps=40), 0.11, 0.83, varies_others=True),
         Trial(make_problem("(x^2 + 7y^2)/10^7", (0.8, -0.3), steps=6), 0.37, 0.35),
+        Trial(make_problem("x^2 + x*y + 5y^2", (2.3, -0.6), steps=6), 1.3, 0.45),
         Trial(make_problem(steep, (3, -2, 5, 1, -7), steps=6), 0.0002, 0.95, varies_others=True),
     ]
 
@@ -74,12 +68,15 @@ def settings_for(trial: Trial, rule: Rule, model: Rule) -> tuple[dict[str, Any],
     models: dict[str, Any] = {**model.settings, "lr": trial.lr}
     own: dict[str, Any] = {"lr": trial.lr}
     for name, default in model.extra_settings.items():
+        theirs = name_in(rule, name, model)
         # What the model leaves off, such as weight decay, must be off in the rule by itself.
-        if name in rule.settings and (default or rule.settings[name] is None):
-            can_vary = trial.varies_others and name in rule.numeric and isinstance(default, float)
-            own[name] = models[name] = _varied(default) if can_vary else default
+        if theirs and (default or rule.settings[theirs] is None):
+            can_vary = trial.varies_others and theirs in rule.numeric and isinstance(default, float)
+            own[theirs] = models[name] = _varied(default) if can_vary else default
 
-    names = [name for name in _NAMES_OF_MOMENTUM if name in rule.numeric and name not in own]
+    names = [
+        name for name in _NAMES_OF_MOMENTUM.split() if name in rule.numeric and name not in own
+    ]
     if model.uses_momentum:
         if names or model.settings["momentum"] is None:
             models["momentum"] = trial.momentum
@@ -87,6 +84,15 @@ def settings_for(trial: Trial, rule: Rule, model: Rule) -> tuple[dict[str, Any],
     if rule.uses_momentum:
         own["momentum"] = trial.momentum
     return own, models
+
+
+def name_in(rule: Rule, setting: str, model: Rule) -> str | None:
+    """What the rule calls this setting of the model, if it has it."""
+    others = _OTHER_NAMES.get(setting, "").split()
+    if setting == "beta2" and not model.uses_momentum:
+        others += ["beta", "β", "gamma", "γ", "decay"]
+    names = [setting, *(name for name in others if name not in model.settings)]
+    return next((name for name in names if name in rule.settings), None)
 
 
 def _varied(default: float) -> float:

@@ -1,5 +1,7 @@
 """Refuses an exercise that could not be marked, or that is done before a student begins."""
 
+import re
+
 from ravine import rules
 from ravine.lab.homework import same_as
 from ravine.lab.homework.checking import Checker
@@ -48,7 +50,7 @@ def _check_model(checker: Checker) -> None:
         )
     in_sight = [*checker.lesson.scenario.get("rules", ())]
     in_sight += [text for one in checker.lesson.experiments for text in one.change.get("rules", ())]
-    if checker.exercise.secret and model in map(rules.rule, in_sight):
+    if checker.exercise.secret and model.text in [rules.rule(text).text for text in in_sight]:
         raise ValueError(
             "It is secret, but students can read the lesson's `rules`. Move the text here."
         )
@@ -70,7 +72,8 @@ def _check_goal(goal: Goal, checker: Checker) -> None:
     if takes_rule:
         return
     keys = [one_of("method", scene.methods, goal.method)] if goal.method else [*scene.methods]
-    if not any(_moves(path, key, scene) for path in movable(checker.lesson) for key in keys):
+    paths = movable(checker.lesson, scene)
+    if not any(_moves(path, key, scene) for path in paths for key in keys):
         raise ValueError(
             "A student has nothing to move. Give the lesson a slider for a setting of the method, "
             "or the exercise a `rule`."
@@ -87,6 +90,9 @@ def _moves(path: tuple[str, ...], key: str, scene: Scene) -> bool:
 
 
 def _check_starting_rule(text: str, checker: Checker) -> None:
-    same_as.try_out(rules.rule(text), checker.on_screen)
+    """It must run, unless the teacher has left a gap for the student to fill."""
+    has_gap = "def " in text and ("gradient(" not in text or re.search(r"\.\.\.|\bpass\b", text))
+    if not has_gap:
+        same_as.try_out(rules.rule(text), checker.on_screen)
     if checker.check(Answer(text=text))["is_right"]:
         raise ValueError("The rule that students start from is already right. Give another.")

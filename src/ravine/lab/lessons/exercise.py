@@ -1,25 +1,40 @@
 """The fields of an exercise. Those that hold its answer are never sent to the page."""
 
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, computed_field, model_validator
 
+from ravine import rules
 from ravine.lab.lessons.fields import Number, Question, digest
 from ravine.lab.model.scenario import MAX_STEPS, Model
 
 Kind = Literal["rule", "goal", "number", "text"]
 DEFAULT_TOLERANCE = 0.01
-PLAIN_DESCENT = """\
-def mine(x, gradient, state, lr, momentum):
-    return x - lr * gradient(x)
-"""
+
+
+def starting_rule(same_as: str) -> str:
+    """Plain descent. It has the parameters of the rule asked for, which no student could guess."""
+    parameters, body = ["lr", "momentum"], "return x - lr * gradient(x)"
+    # A mistake in `same_as` is reported when the exercise is vetted.
+    with suppress(ValueError):
+        model = rules.rule(same_as) if "(" in same_as else rules.get(same_as)
+        taken = {"loss": model.takes_loss, "step": model.takes_step, "lr": True}
+        taken["momentum"] = model.uses_momentum
+        parameters = [name for name, is_taken in taken.items() if is_taken]
+        for name, value in model.extra_settings.items():
+            if value:
+                parameters.append(f"{name}={value}".replace("e-0", "e-"))
+        if model.name == "gd":
+            body = "g = gradient(x)\n    return x"
+    return f"def mine(x, gradient, state, {', '.join(parameters)}):\n    {body}\n"
 
 
 class Goal(Model):
     below: Number
     within: Annotated[int, Field(ge=1, le=MAX_STEPS)]
     method: str | None = None
-    """The one whose run counts, if sliders are all that a student has. Otherwise any will do."""
+    """The one whose run counts. Otherwise any will do, or on a formula a student's own rule."""
 
 
 class Exercise(Question):
@@ -51,7 +66,8 @@ class Exercise(Question):
     @classmethod
     def _with_starting_rule(cls, data: object) -> object:
         if isinstance(data, dict) and "same_as" in data:
-            return {"rule": PLAIN_DESCENT} | data
+            in_sight = "" if data.get("secret") else str(data["same_as"])
+            return {"rule": starting_rule(in_sight)} | data
         return data
 
     @model_validator(mode="after")
