@@ -53,6 +53,12 @@ text = "Think."
 scenario = { objective = "x^2", start = [1], methods = ["gd"] }
 experiments = { ask = "Will it arrive?", choices = ["Yes", "No"], right = "Yes", answer = "Yes." }
 exercises = [{ ask = "Say why." }]
+
+[net]
+title = "A network"
+text = "Train it."
+scenario = { network = { data = "moons", hidden = [4] }, methods = ["gd"], lr = 0.01, steps = 20 }
+exercises = [{ ask = "Get below 0.4.", goal = { below = 0.4, within = 20 } }]
 """
 HEAVY_BALL = """def mine(x, gradient, state, lr, momentum):
     state.v = momentum * state.v - lr * gradient(x)
@@ -113,8 +119,10 @@ def test_a_student_does_each_kind_of_exercise(page, visit, axe):  # noqa: F811
     assert page.evaluate(SERIOUS) == []
     page.reload()
     expect(rule(page)).to_contain_text("x + speed")
-    rule(page).fill(NESTEROV)
+    rule(page).fill(NESTEROV.replace("mine", "nesterov"))
     expect(verdict(page)).to_have_class("right")
+    expect(page.locator(".legend")).to_contain_text("own nesterov")
+    expect(page.locator(".editor .mistake")).to_be_empty()
     button(page, "Start again").click()
     expect(rule(page)).not_to_contain_text("state.v")
     page.get_by_role("button", name="Undo: bring my answer back").click()
@@ -130,6 +138,16 @@ def test_a_student_does_each_kind_of_exercise(page, visit, axe):  # noqa: F811
     page.reload()
     expect(page.locator(".kept")).to_contain_text("meets the goal: Step size 1.")
     button(page, "Show it").click()
+    expect(verdict(page)).to_have_class("right")
+    box(page, "Step size").fill("0.1")
+    button(page, "write a rule").click()
+    expect(verdict(page)).to_have_class("wrong")
+    rule(page).fill(HEAVY_BALL.replace("x + state.v", "x - gradient(x)"))
+    expect(verdict(page)).to_have_class("right")
+    expect(page.locator(".picture [data-path=mine]").first).to_be_attached()
+    button(page, "Start again").click()
+    expect(page.locator("[data-path=mine]")).to_have_count(0)
+    page.get_by_role("button", name="Undo: bring my answer back").click()
     expect(verdict(page)).to_have_class("right")
 
     turn_to(page, 3)
@@ -150,16 +168,25 @@ def test_a_student_does_each_kind_of_exercise(page, visit, axe):  # noqa: F811
     answer(page).fill("4/2")
     expect(page.locator("[aria-current=page] .tick")).to_have_count(1)
 
+    button(page, "A network").click()
+    box(page, "Plain descent's step").fill("1")
+    expect(verdict(page)).to_have_class("right")
+    page.get_by_role("button", name="A bowl").click()
+
     page.set_viewport_size(PHONE)
     page.emulate_media(color_scheme="dark")
     turn_to(page, 1)
     rule(page).click()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    expect(page.locator(".viewer")).to_have_css("position", "static")
+    page.set_viewport_size(PHONE | {"height": 420})  # What a keyboard leaves.
+    page.locator(".cm-content").evaluate("editor => editor.scrollIntoView({ block: 'end' })")
+    picture, editor = page.locator(".room").bounding_box(), rule(page).bounding_box()
+    assert -2 < picture["y"] < editor["y"] - 186
+    page.set_viewport_size(PHONE)
     page.evaluate(axe)
     assert page.evaluate(SERIOUS) == []
     button(page, "Hand in").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Not answered yet: 1 of 5 exercises.")
+    expect(page.get_by_role("dialog")).to_contain_text("Not answered yet: 1 of 6 exercises.")
     assert page.evaluate(SERIOUS) == []
 
 

@@ -112,6 +112,7 @@ export function OwnSettings() {
   const leftAlone = methods.filter((method) =>
     SHARED.some((name) => name in ownSettings(scenario, method) && !hasSlider(method, name))
   );
+  const hasGoal = lesson.exercises.some(({ goal }) => goal); // Tuning would meet it for the student.
   const share = () =>
     change(disowning(scenario, Object.keys(scenario.own), isFitted ? ["lr"] : SHARED));
   const [only] = leftAlone.length === 1 ? leftAlone : [];
@@ -122,7 +123,7 @@ export function OwnSettings() {
     : "Each method";
   return (
     <>
-      {host.live && !isDrawn && !lesson.sliders.length && (
+      {host.live && !isDrawn && !lesson.sliders.length && !hasGoal && (
         <div class="note">
           <BestButton>Tune each step size for this network</BestButton>
         </div>

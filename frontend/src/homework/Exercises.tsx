@@ -7,7 +7,7 @@ import { Experiments } from "../panels/Experiments.tsx";
 import { type AnswerProps, Earlier, RuleAnswer, StartAgain, TypedAnswer } from "./answers.tsx";
 import { GoalAnswer } from "./Goal.tsx";
 import { Elsewhere, NotKept } from "./Opening.tsx";
-import { answerIn, useRuleInPicture } from "./picture.ts";
+import { answerIn, takesRule, useRuleInPicture } from "./picture.ts";
 import { givenAnswers, type Task, tasksOf } from "./work.ts";
 
 const ANSWERS = { rule: RuleAnswer, goal: GoalAnswer, number: TypedAnswer, text: TypedAnswer };
@@ -19,7 +19,9 @@ export function Questions() {
   const tasks = tasksOf(lesson);
   const place = homework.placeIn(lesson);
   const task = tasks[place] as Task | undefined;
-  const text = task?.exercise.rule == null ? undefined : homework.latest(task).text;
+  const typed = task && takesRule(task) ? homework.latest(task).text : undefined;
+  // Where a rule is not required, there is no editor until the student asks for one.
+  const text = task?.exercise.rule === null ? typed || undefined : typed;
   const mistake = useRuleInPicture(place, text);
   if (!tasks.length) return <Experiments />;
 

@@ -4,8 +4,13 @@ import { useLab } from "../model/lab.ts";
 import { LOOKS, pick } from "../model/scenario.ts";
 import { isShowing } from "../panels/Claim.tsx";
 import { type AnswerProps, CheckedRule, Result, useVerdict } from "./answers.tsx";
+import { takesRule } from "./picture.ts";
 import { slidersInWords, slidersOf, withSliders } from "./sliders.ts";
 import { answerOf, same } from "./work.ts";
+
+const PLAIN_DESCENT = `def mine(x, gradient, state, lr, momentum):
+    return x - lr * gradient(x)
+`;
 
 /** The verdict is on what the screen shows. The saved answer follows the screen until it meets the
  * goal, and from then on only another that meets it takes its place. */
@@ -39,14 +44,25 @@ export function GoalAnswer({ task, text, mistake }: AnswerProps) {
 
   const restore = () => open({ ...judged, ...pick(latest(), LOOKS) });
   const isSaved = same(shown, saved);
-  const isHidden = verdict?.line || (secret && verdict?.is_right === null && !isSaved);
+  // An editor that is emptied must not close, as it would with no text at all.
+  const write = (text: string) => homework.attempt(task, answerOf(text || "\n", sliders));
+  const isMarked = verdict?.line || (mistake && verdict?.is_right === false);
+  const isHidden = isMarked || (secret && verdict?.is_right === null && !isSaved);
   return (
     <>
       {text !== undefined && (
         <CheckedRule
           {...{ text, mistake, verdict }}
-          onChange={(text) => homework.attempt(task, answerOf(text, sliders))}
+          onChange={write}
         />
+      )}
+      {text === undefined && takesRule(task) && (
+        <p class="note">
+          Move the sliders, or{" "}
+          <button type="button" class="link" onClick={() => write(PLAIN_DESCENT)}>
+            write a rule
+          </button>.
+        </p>
       )}
       {!isJudged && (
         <p class="note">
@@ -74,7 +90,8 @@ export function GoalAnswer({ task, text, mistake }: AnswerProps) {
               </b>
             )
             : "Your saved answer:"} {slidersInWords(saved.sliders, lesson)}
-          {saved.text !== shown.text && ", with an earlier rule"}.{" "}
+          {saved.text !== shown.text && (saved.text ? ", with an earlier rule" : ", with no rule")}.
+          {" "}
           <button type="button" class="link" onClick={showSaved}>Show it</button>
         </p>
       )}

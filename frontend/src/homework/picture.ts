@@ -7,8 +7,13 @@ import type { Catalog, Lesson } from "../model/answers.ts";
 import { useLab } from "../model/lab.ts";
 import type { Scenario } from "../model/scenario.ts";
 import { questionOf } from "../model/useAnswer.ts";
+import { type Task, tasksOf } from "./work.ts";
 
-export const asksForRule = ({ exercises }: Lesson) => exercises.some(({ rule }) => rule !== null);
+/** A goal on a formula takes a rule too, unless it names the method that counts. */
+export const takesRule = ({ lesson, exercise: { rule, goal } }: Task) =>
+  rule !== null || (goal !== null && !goal.method && !lesson.scenario.network);
+
+export const asksForRule = (lesson: Lesson) => tasksOf(lesson).some(takesRule);
 
 export const answerIn = ({ rules }: Scenario, preset?: Scenario) =>
   rules.find((text) => !preset?.rules.includes(text));
@@ -35,7 +40,10 @@ export function withoutAnswer(catalog: Catalog, scenario: Scenario, preset?: Sce
 export function useRuleInPicture(exercise: number, text?: string): Mistake | undefined {
   const { host, catalog, lesson, scenario, preset, writing, moves, revise } = useLab();
   const isDrawn = host.live && asksForRule(lesson);
-  const rule = useMemo<OpenRule>(() => ({ taken: "", place: -1, isAnswer: true }), [exercise]);
+  const rule = useMemo<OpenRule>(
+    () => ({ taken: "", place: -1, isAnswer: true }),
+    [exercise, text === undefined],
+  );
 
   useLayoutEffect(() => {
     if (!isDrawn) return;

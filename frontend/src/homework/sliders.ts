@@ -8,15 +8,18 @@ import { type Scenario, withValue } from "../model/scenario.ts";
 
 type Sliders = Answer["sliders"];
 
-const USUAL = [{ label: "Step size", setting: ["lr"] }, {
-  label: "Momentum",
-  setting: ["momentum"],
-}];
+const STEP_SIZE = { label: "Step size", setting: ["lr"] };
+const MOMENTUM = { label: "Momentum", setting: ["momentum"] };
 
-const listed = ({ sliders }: Lesson) => sliders.length ? sliders : USUAL;
+/** On a network, each method has a slider for its own step size. */
+function listed({ sliders, scenario: { network } }: Lesson, methods: string[] = []) {
+  if (sliders.length) return sliders;
+  if (!network) return [STEP_SIZE, MOMENTUM];
+  return [...methods.map((key) => ({ ...STEP_SIZE, setting: ["own", key, "lr"] })), MOMENTUM];
+}
 
-export function slidersOf({ lesson, runs }: Lab, scenario: Scenario): Sliders {
-  const values = listed(lesson).map(({ setting }) => [
+export function slidersOf({ lesson, preset, runs }: Lab, scenario: Scenario): Sliders {
+  const values = listed(lesson, preset?.methods).map(({ setting }) => [
     setting.join("."),
     shownSetting(scenario, runs, setting),
   ]);
@@ -25,7 +28,7 @@ export function slidersOf({ lesson, runs }: Lab, scenario: Scenario): Sliders {
 
 /** What the lesson no longer has a slider for is passed over. */
 export function withSliders(lesson: Lesson, scenario: Scenario, sliders: Sliders): Scenario {
-  for (const { setting } of listed(lesson)) {
+  for (const { setting } of listed(lesson, scenario.methods)) {
     const value = sliders[setting.join(".")];
     if (value != null) scenario = { ...scenario, ...withValue(scenario, setting, value) };
   }
@@ -36,5 +39,7 @@ export function slidersInWords(sliders: Sliders, lesson?: Lesson): string {
   const labelOf = (name: string) =>
     lesson && listed(lesson).find(({ setting }) => setting.join(".") === name)?.label;
   const each = Object.entries(sliders);
-  return each.map(([name, value]) => `${labelOf(name) ?? name} ${written(value)}`).join(", ");
+  return each.map(([name, value]) =>
+    `${labelOf(name) ?? name.replace(/^own\.(.*)\.lr$/, "$1's step")} ${written(value)}`
+  ).join(", ");
 }

@@ -13,7 +13,8 @@ SITE_MARK = "<ravine-lab site>"
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="viewport" content="width=device-width, initial-scale=1,
+  interactive-widget=resizes-content">
 <meta name="color-scheme" content="light dark">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src {scripts}; \
 connect-src {connections}; style-src 'unsafe-inline'; img-src data: blob:; base-uri 'none'">
