@@ -158,6 +158,14 @@ def _compass_search(
         moves += [(1, 1), (-1, -1)]
     best, best_score = guess, score(guess, Score())
     tried = {guess}
+    # If the guess overflows, so may all its neighbours, and no move would seem better.
+    smaller = guess
+    while vary_lr and best_score == Score() and len(tried) < trials // 2:
+        smaller = smaller._replace(lr=smaller.lr / _WIDEST_MOVE)
+        tried.add(smaller)
+        yield best
+        if (smaller_score := score(smaller, best_score)) < best_score:
+            best, best_score = smaller, smaller_score
     factor = _WIDEST_MOVE
     while factor > _FINEST_MOVE and len(tried) < trials:
         for along_lr, along_friction in moves:
