@@ -1,5 +1,6 @@
 """The lessons and the explorer, in real Chromium against the real server."""
 
+import re
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -251,3 +252,26 @@ def test_coarse_maps_show_while_the_whole_ones_are_computed(page, address):
     expect(page.locator(".panel[aria-busy=true]", has=shown)).to_have_count(1)
     held[0].continue_()
     expect(shown).to_contain_text("best:")
+
+    # The pointer rests on a cell that the next coarse map does not have.
+    corner = shown.locator(".cells").bounding_box()
+    pointer = {"clientX": corner["x"] + 5, "clientY": corner["y"] + 5}
+    shown.locator(".cells").dispatch_event("mousemove", pointer)
+    expect(shown).not_to_contain_text("best:")
+    fine = shown.locator("h3").text_content()
+    box(page, "Updates").fill("900")
+    box(page, "Updates").press("Enter")
+    expect(shown.locator("h3")).not_to_have_text(fine)
+    expect(shown.locator("h3")).to_contain_text(re.compile(r"η [\d.e−]+, μ 0\.9"))
+
+
+def test_the_unrolled_velocity_waits_for_the_weights_of_a_longer_run(page, visit):
+    visit("lesson=ball")
+    held = []
+    page.route("**/api/memory", lambda route: held.append(route))
+    with page.expect_response("**/api/steps"):
+        box(page, "Updates").fill("900")
+        box(page, "Updates").press("Enter")
+    expect(page.locator(".unrolled sub").first).not_to_have_text("3")
+    page.unroute("**/api/memory")
+    expect(page.locator(".unrolled sub").first).to_have_text("900")

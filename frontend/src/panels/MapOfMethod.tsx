@@ -43,7 +43,8 @@ export function MapOfMethod(
   const { host, scenario, landscape, theme, change, ruleLabel } = useLab();
   const { mu } = useNotation();
   const [ref, { width }] = useSize();
-  const [hover, setHover] = useState<number>();
+  // A place and not a cell, since the map under the pointer may give way to one of another size.
+  const [pointer, setPointer] = useState<Point>();
   const { method, lr, momentum, best } = map;
   const size = {
     width: Math.max(1, width - MARGIN.left - MARGIN.right),
@@ -98,6 +99,7 @@ export function MapOfMethod(
     Number.isFinite(steps) ? plural(steps!, "update") : `ends at ${number(loss, 4)}`;
   const cell = ({ lr, momentum }: Cell) =>
     `η ${number(lr, 3)}${flat ? "" : `, ${mu} ${number(momentum, 3)}`}`;
+  const hover = pointer && cellAt(pointer);
   const caption = hover !== undefined
     ? `${cell(settingAt(hover))}: ` +
       (Number.isNaN(map.losses[hover])
@@ -128,8 +130,8 @@ export function MapOfMethod(
             {...size}
             preserveAspectRatio="none"
             {...choose}
-            onMouseMove={(event) => setHover(cellAt(pointerAt(event)))}
-            onMouseLeave={() => setHover(undefined)}
+            onMouseMove={(event) => setPointer(pointerAt(event))}
+            onMouseLeave={() => setPointer(undefined)}
           />
           <Axes x={x} y={flat ? undefined : y} size={size} xTitle="step size η" />
           <g class="axes">

@@ -33,6 +33,8 @@ export function Unrolled() {
   const run = steps.value?.find(({ method }) => method === value?.method);
   const along = scenario.start.length > 1 && `, along ${landscape.coordinates[scenario.axes[0]]}`;
   const lacking = value && !value.method ? "Add heavy ball or Nesterov to the methods." : undefined;
+  // The two answers come one after the other, and the older may be of a shorter run.
+  const k = run && value ? Math.min(updateOf(run, scenario), value.weights.length) : 0;
   return (
     <Panel
       title="The velocity, unrolled"
@@ -42,7 +44,7 @@ export function Unrolled() {
       error={error ?? steps.error ?? lacking}
       waiting={waiting || steps.waiting}
     >
-      {run && value && <Written run={run} memory={value} k={updateOf(run, scenario)} />}
+      {run && value && <Written run={run} memory={value} k={k} />}
     </Panel>
   );
 }
