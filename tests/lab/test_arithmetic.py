@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import ravine
+from ravine.engine.work import finish
 from ravine.lab.model.scenario import Scenario
 from ravine.lab.views.arithmetic import arithmetic
 from ravine.rules import RULES
@@ -42,7 +43,7 @@ def indexing(x, gradient, state, lr):
 
 def worked(objective, method, **settings):
     lab = ravine.Lab(objective, methods=[method], steps=6, **settings)
-    (answer,) = arithmetic(lab._workbench.scene(Scenario.read(lab.scenario)))
+    (answer,) = finish(arithmetic(lab._workbench.scene(Scenario.read(lab.scenario))))
     return answer, lab.runs.runs[0]
 
 

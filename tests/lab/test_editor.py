@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.lab.driving import box, button, go_to, link_of, position, settled
+from tests.lab.driving import box, button, go_to, link_of, position, settled, slider
 
 # On x² from 1, one update of this goes to 1 − 0.1 × 2 × pull.
 MINE = """def mine(x, gradient, state, step, lr, pull=1.5):
@@ -82,6 +82,11 @@ def test_a_link_or_a_panel_shows_its_rules_mistake_and_a_replay_its_text(page, v
     expect(position(page, "mine")).to_have_text("0.7")
     expect(page.locator(".mistake")).to_contain_text("A panel found this")
 
+    rounds = "    for _ in range(pull - 1):\n        x = x / 2\n    return"
+    editor(page).fill(MINE.replace("1.5", "1").replace("    return", rounds))
+    expect(position(page, "mine")).to_have_text("0.8")
+    slider(page, "Its pull").press("ArrowRight")
+    expect(position(page, "mine")).to_have_text("0.3")
     editor(page).fill(f"# </script>\n{MINE}")
     expect(page.locator(".mistake")).to_be_empty()
     settled(page)

@@ -193,3 +193,18 @@ def test_exported_code_holds_the_text_as_text(ask, comment):
     assert names["rule"].text == text
     assert names["run"].positions[-1, 0] == pytest.approx(by_hand(0.5), rel=1e-12)
     assert comment not in "".join(programs["PyTorch"])
+
+
+def test_a_rule_with_no_trace_gets_a_coarse_map_of_basins(ask):
+    twice = "def twice(x, gradient, state, lr): return x - lr * (gradient(x) + gradient(x)) / 2"
+    fields = {"objective": "himmelblau", "lr": 0.01, "steps": 100, "rules": [twice]}
+    basins = ask("basins", **fields, methods=["gd", "twice"])
+    assert len(basins["ends"]["twice"]) == 28 * 18
+    assert set(basins["ends"]["twice"]) >= {0, 1, 2, 3}
+    np.testing.assert_array_equal(basins["ends"]["twice"], basins["ends"]["gd"])
+
+
+def test_adamw_and_its_copy_are_tuned_on_a_table_where_the_first_guess_overflows(ask):
+    scenario = ask("open", **ask("open", lesson="table", methods=["adamw"]), begin="adamw")
+    for run in ask("runs", **scenario):
+        assert run["losses"][-1] < run["losses"][0]

@@ -47,20 +47,29 @@ function RuleSlider({ run, name, whose }: { run: Run; name: string; whose: strin
   // The range follows the default as that is typed, and keeps still once the slider has moved.
   const usual = useRef(run.settings[name]);
   if (!(name in ownSettings(scenario, run.method))) usual.current = run.settings[name];
+  const countsRounds = scenario.rules.some((text) =>
+    text.match(/\brange\(.*/g)?.some((call) => call.split(/\W/).includes(name))
+  );
   return (
     <SettingSlider
       label={`${whose} ${TITLES[name] ?? name}`}
       setting={["own", run.method, name]}
-      {...scaleOf(name, Number(usual.current) || 0)}
+      {...scaleOf(name, Number(usual.current) || 0, countsRounds)}
     />
   );
 }
 
-function scaleOf(name: string, usual: number): Pick<SliderSpec, "range" | "step"> {
+function scaleOf(
+  name: string,
+  usual: number,
+  countsRounds: boolean,
+): Pick<SliderSpec, "range" | "step"> {
   if (name === "momentum") return { range: [0, 1], step: 0.005 };
   if (name === "lr" && usual > 0) return { range: [usual / 100, usual * 30] };
-  // It may count a loop's rounds.
-  if (Number.isInteger(usual) && usual > 1) return { range: [0, 5 * usual], step: 1 };
+  // A large whole number may be a period.
+  if (Number.isInteger(usual) && (countsRounds || usual > 4)) {
+    return { range: [0, 5 * Math.max(1, usual)], step: 1 };
+  }
   if (usual > 0 && usual < 0.05) return { range: [usual / 1000, usual * 100] };
   const reach = Math.abs(usual) < 1 ? 1 : Math.ceil(2 * Math.abs(usual));
   return { range: [usual < 0 ? -reach : 0, reach], step: 0.001 };

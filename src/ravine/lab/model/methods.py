@@ -73,8 +73,9 @@ def with_method_keys(
         if changed is not None and rule.text:
             added[rule.text] = None
             chosen = changed | chosen
-            written = texts.read(rule.text)
-            key, rule = written.name if key == rule.name else key, written
+            usual_key, rule = rule.name, texts.read(rule.text)
+            if key == usual_key:
+                key = rule.name  # It may now be "own adam".
         if changed is None and attachments and not rule.built_in:
             chosen["method"] = attachments.register(rule)
         elif key != rule.name or not rule.is_self_contained:

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from ravine.engine.run import Run
+from ravine.engine.work import Work
 from ravine.lab.model.methods import SYMBOLS
 from ravine.lab.model.scene import Scene
 from ravine.lab.model.wire import Columns
@@ -48,8 +49,12 @@ class Arithmetic(TypedDict):
     note: NotRequired[str]
 
 
-def arithmetic(scene: Scene) -> list[Arithmetic]:
-    return [_of_run(run, scene.axes) for run in scene.full_runs]
+def arithmetic(scene: Scene) -> Work[list[Arithmetic] | None]:
+    worked = []
+    for run in scene.full_runs:
+        worked.append(_of_run(run, scene.axes))
+        yield None
+    yield worked
 
 
 def _of_run(run: Run, axes: list[int]) -> Arithmetic:

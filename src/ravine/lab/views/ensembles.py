@@ -1,5 +1,6 @@
 """The same scenario many times over: from every start, and under many seeds."""
 
+import math
 from typing import TypedDict
 
 import numpy as np
@@ -21,6 +22,7 @@ from ravine.render.scale import widened
 
 STARTS = {1: (400,), 2: (80, 50)}
 """Across and up, by the number of coordinates."""
+_MOST_CALLS_OF_RULES, _COARSEST = 50_000, 10
 MAX_MINIMA = 1000
 SEEDS = 50
 MAX_SEEDED_VALUES = 2 * MAX_STEPS
@@ -62,7 +64,7 @@ def basins(scene: Scene) -> Work[Basins | None]:
         columns, rows = STARTS[2]
         view = widened(view, columns / rows)
     low, high = np.transpose(view)[:, axes, None]
-    sizes = STARTS[d]
+    sizes = _affordable(STARTS[d], scene)
     shares = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
     starts = low + (high - low) * np.reshape(shares, (d, -1))[axes]
     minima, losses = _minima(scene, low, high)
@@ -86,6 +88,14 @@ def basins(scene: Scene) -> Work[Basins | None]:
         "columns": sizes[0],
         "ends": ends,
     }
+
+
+def _affordable(sizes: tuple[int, ...], scene: Scene) -> list[int]:
+    """A coarser grid, if some rules have no trace and so are called for each start in turn."""
+    untraced = sum(not entry.rule.trace for entry in scene.methods.values())
+    calls = untraced * math.prod(sizes) * scene.scenario.steps
+    coarseness = np.clip((calls / _MOST_CALLS_OF_RULES) ** (1 / len(sizes)), 1, _COARSEST)
+    return [round(size / coarseness) for size in sizes]
 
 
 def _nearest_minimum(x: Floats, velocity: Floats, minima: Floats, extent: Floats) -> Floats:
