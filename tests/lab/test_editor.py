@@ -138,3 +138,7 @@ def test_a_phone_shows_the_editor_under_the_picture(page, visit):
     assert page.locator(".cm-line").first.text_content().startswith("    def")
     expect(editor(page)).to_be_focused()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    editor(page).fill("def mine(:" + "\n" * 30)
+    expect(page.locator(".mistake")).to_contain_text("Line 1")
+    page.locator(".editor").evaluate("it => scrollBy(0, it.getBoundingClientRect().top - 600)")
+    expect(page.locator(".mistake")).to_be_in_viewport(ratio=0.9)
