@@ -61,3 +61,9 @@ def test_a_stored_link_of_changes_opens(visit):
     # On 0.5·2·x² from 2, both reach 1. Heavy ball then moves by −0.5 − 0.25 × 2.
     expect(position(page, "heavy-ball")).to_have_text("0")
     expect(position(page, "nesterov")).to_have_text("0.25")
+
+    page.evaluate(
+        "link => location.hash = link", (SAMPLES / "link-v2-rule.txt").read_text().strip()
+    )
+    # On x²/2 from 2, each step of 2 × 0.25 halves the position.
+    expect(position(page, "twice")).to_have_text("0.5")
