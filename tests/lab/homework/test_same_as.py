@@ -1,5 +1,7 @@
 """A rule is right if it is the method, however it is written."""
 
+import textwrap
+
 import pytest
 
 from ravine.lab.lessons import BUILT_IN_COURSE
@@ -170,6 +172,7 @@ def test_a_teachers_guard_against_zero_need_not_be_guessed_unless_it_is_a_settin
         return rule("g = gradient(x)", f"return x - lr * gradient({ahead})", settings=settings)
 
     answers = [sam("np.sqrt(g @ g)"), sam("np.linalg.norm(g) + 1e-8"), sam("abs(g) + 1e-12")]
+    answers[0] = textwrap.indent(answers[0], "\xa0 ")  # As it is pasted from a page.
     for own, expected in [
         (sam("np.linalg.norm(g) + 1e-12"), [True, True, False]),
         (sam("np.linalg.norm(g) + eps", "lr, eps=1e-8"), [False, True, False]),

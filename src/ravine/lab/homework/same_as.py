@@ -15,6 +15,7 @@ from ravine.lab.homework.trials import Path, Trial
 from ravine.lab.homework.verdict import Verdict, right, wrong
 from ravine.objectives.objective import Floats
 from ravine.rules import RULES, Rule
+from ravine.rules.text.definition import parsed
 from ravine.wording import typeset_formula, typeset_number
 
 WORK_IN_UPDATE, SPARE_WORK = 300, 3_000
@@ -98,7 +99,7 @@ def _is_guard(value: object) -> bool:
 
 def _unguarded(rule: Rule) -> Rule:
     """With guards so small that they change nothing else."""
-    tree = ast.parse(rule.text or "")
+    tree = parsed(rule.text or "")
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and _is_guard(node.value):
             node.value = 1e-100

@@ -41,7 +41,7 @@ class Definition(NamedTuple):
 
 
 def read(text: str) -> Definition:
-    tree = _parsed(text)
+    tree = parsed(text)
     _check_nesting(tree)
     imported, constants = dict(_USUAL_IMPORTS), dict[str, Value]()
     outside = Scope(imported, constants)
@@ -63,7 +63,7 @@ def read(text: str) -> Definition:
     raise RuleTextError(f"A rule is a function that begins like this: `{_FORM}`.", 1)
 
 
-def _parsed(text: str) -> ast.Module:
+def parsed(text: str) -> ast.Module:
     if len(text) > MAX_CHARACTERS:
         raise RuleTextError(f"This is too long. A rule has at most {MAX_CHARACTERS:,} characters.")
     # Word processors and web pages hand over no-break spaces for ordinary ones.
