@@ -1,6 +1,6 @@
-"""Runs and the landscape of a model with a million weights, against plain PyTorch loops.
+"""Runs and the landscape of a user's model, against plain PyTorch loops.
 
-    python benchmarks/landscape.py [runs] [landscape] [--steps 1000] [--threads 1]
+    python benchmarks/landscape.py [runs] [landscape] [--model large] [--steps 1000] [--threads 1]
 
 A plain run records what Ravine's does, at the same steps: a copy of the weights, the loss on the
 training sample, and the held-out loss. A plain landscape sets the weights for each of 25 × 25
@@ -44,18 +44,36 @@ OPTIMIZERS = {
 loss_fn = nn.functional.cross_entropy
 
 
-def task():
-    """A network of a million weights, and data that a smaller one has labelled."""
+def mlp(*widths):
+    layers = [[nn.Linear(*pair), nn.ReLU()] for pair in itertools.pairwise(widths)]
+    return nn.Sequential(*itertools.chain(*layers))[:-1]
+
+
+def cnn():
+    layers = [nn.Unflatten(1, (1, 12, 12))]
+    for pair in (1, 8), (8, 16):
+        layers += nn.Conv2d(*pair, 3, padding=1), nn.BatchNorm2d(pair[1]), nn.ReLU()
+    return nn.Sequential(*layers, nn.MaxPool2d(2), nn.Flatten(), nn.Linear(576, 10))
+
+
+# With the width of each one's input. They have a million, 7,000 and 2,000 weights.
+MODELS = {
+    "large": (784, partial(mlp, 784, 700, 640, 10)),
+    "cnn": (144, cnn),
+    "small": (16, partial(mlp, 16, 32, 32, 10)),
+}
+
+
+def task(name):
+    """A model, and data that a small network has labelled."""
     torch.manual_seed(0)
+    width, build = MODELS[name]
     x = torch.randn(160 * BATCH, 16)
     labels = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 10))(3 * x).argmax(1)
     batches = list(
-        zip((x @ torch.randn(16, 784) / 4).split(BATCH), labels.split(BATCH), strict=True)
+        zip((x @ torch.randn(16, width) / 4).split(BATCH), labels.split(BATCH), strict=True)
     )
-    model = nn.Sequential(
-        nn.Linear(784, 700), nn.ReLU(), nn.Linear(700, 640), nn.ReLU(), nn.Linear(640, 10)
-    )
-    return model, batches[:128], batches[128:]
+    return build(), batches[:128], batches[128:]
 
 
 def race(*works):
@@ -95,7 +113,8 @@ def compare_runs(model, batches, held_out, steps):
     sample = [batch.data for batch in loss.model.sample]
     print(f"{'method':10}{'steps':>7}{'plain':>9}{'Ravine':>9}{'ratio':>7}   last losses")
     for method, (lr, _) in OPTIMIZERS.items():
-        count = steps // 25 if method == "muon" else steps  # Its steps take thirty times as long.
+        # On a large model, Muon's steps take thirty times as long.
+        count = steps // 25 if method == "muon" and loss.model.size > 100_000 else steps
         scored = make_problem(loss, steps=count).snapshot_steps
         (run, record), (ours, plain) = race(
             partial(ravine.run, loss, method=method, lr=lr, steps=count),
@@ -147,12 +166,13 @@ def compare_landscapes(model, loss, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["runs", "landscape"])
+    parser.add_argument("--model", choices=MODELS, default="large")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     threadpool_limits(options.threads, "blas")
-    model, batches, held_out = task()
+    model, batches, held_out = task(options.model)
     if "runs" in options.parts:
         compare_runs(model, batches, held_out, options.steps)
     if "landscape" in options.parts:
