@@ -1,7 +1,9 @@
 """A user's model in the lab."""
 
+import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from playwright.sync_api import expect
@@ -46,3 +48,19 @@ def test_the_lab_works_only_in_its_turns_and_saves_a_replay(tmp_path):
         button(page, "3D").click()
         expect(page.locator(".picture canvas")).to_be_visible()
         expect(page.locator(".picture .series")).to_have_count(4)
+
+
+def test_a_request_from_a_subshell_waits_for_the_cell_to_end():
+    async def kernel():
+        lab, answered_on = ravine.Lab(objective(*cnn()), methods=["gd"], lr=0.05, steps=1), []
+        lab.send = lambda _: answered_on.append(threading.current_thread())
+        message = {"id": "a", "kind": "runs", "request": json.dumps(lab.scenario)}
+        subshell = threading.Thread(target=lab._on_request, args=(None, message, None))
+        subshell.start()
+        subshell.join()
+        assert not answered_on
+        await asyncio.sleep(0)  # The cell ends.
+        assert answered_on == [threading.current_thread()]
+
+    with ThreadPoolExecutor(1) as thread:  # Playwright may have a loop on this one.
+        thread.submit(asyncio.run, kernel()).result()

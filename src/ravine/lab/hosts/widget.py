@@ -1,5 +1,7 @@
 """The lab in a notebook."""
 
+import asyncio
+import threading
 from collections.abc import Mapping
 from concurrent.futures import wait
 from pathlib import Path
@@ -36,6 +38,13 @@ def _is_file(lesson: object) -> bool:
     return isinstance(lesson, Path) or str(lesson).lower().endswith(".toml")
 
 
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:  # In a script, no page asks anything.
+        return None
+
+
 class Lab(anywidget.AnyWidget):
     """The lab as a widget: `Lab()`, `Lab("beale", lr=0.002)` or `Lab(lesson="saddle")`.
 
@@ -58,6 +67,7 @@ class Lab(anywidget.AnyWidget):
             settings["lesson"] = course.opens_on or (own or course.order)[0]
         self._jobs: dict[str, Job | JobInTurns] = {}
         self._takes_turns = False
+        self._cells_thread, self._cells_loop = threading.current_thread(), _running_loop()
         super().__init__(scenario=self._completed({"objective": objective, **settings}))
         self.on_msg(self._on_request)
 
@@ -191,6 +201,11 @@ class Lab(anywidget.AnyWidget):
     def _on_request(self, _: object, message: Mapping[str, str], __: object) -> None:
         """Work is done on threads, so that compiling a map holds up nothing else. But Colab does
         not deliver what a thread sends, so the page asks here until its reply is ready."""
+        is_beside_cells = threading.current_thread() is not self._cells_thread
+        if self._takes_turns and is_beside_cells and self._cells_loop:
+            # JupyterLab may ask on a subshell's thread, while a cell is using the user's model.
+            self._cells_loop.call_soon_threadsafe(self._on_request, None, message, None)
+            return
         name = message["id"]
         if "kind" in message and self._takes_turns:
             self._jobs[name] = JobInTurns(self._workbench, message["kind"], message["request"])
