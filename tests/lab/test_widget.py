@@ -43,6 +43,7 @@ CELLS = [
     "second = ravine.Lab(updates=1)\nsecond",
     "print('seen', first.lr, first.updates, first.runs['nesterov'].positions[2, 0], second.lr)\n"
     "second.lr = 0.75",
+    "first.update(objective=ravine.Objective(lambda x: x @ x, lambda x: 2 * x), start=[1, 1])",
 ]
 
 
@@ -79,3 +80,7 @@ def test_two_widgets_in_jupyterlab(browser, notebook):
     page.keyboard.type("8")
     expect(position(second, "mine")).to_have_text("1.75")
     expect(first.locator(".editor")).to_have_count(0)
+
+    run_cell(page, 3)
+    expect(first.locator(".picker option:checked")).to_have_text("your loss")
+    expect(first.get_by_role("textbox", name="Formula")).to_have_value("")

@@ -3,6 +3,7 @@ import type { Refusal } from "../hosts/host.ts";
 import { useLab, useUntilMove } from "../model/lab.ts";
 import {
   type DrawnScenario,
+  isPython,
   keyOf,
   labelsOf,
   omit,
@@ -109,7 +110,7 @@ export function LossPicker() {
           setChoice(value);
         }}
       >
-        <option value="" disabled>your formula</option>
+        <option value="" disabled>{isPython(objective) ? "your loss" : "your formula"}</option>
         {catalog.losses.map((name) => <option key={name}>{name}</option>)}
         <option value={NETWORK}>a network</option>
       </select>
@@ -123,7 +124,7 @@ export function LossPicker() {
         autoComplete="off"
         autoCapitalize="off"
         spellcheck={false}
-        value={draft ?? (builtIn ? "" : objective)}
+        value={draft ?? (builtIn || isPython(objective) ? "" : objective)}
         onInput={({ currentTarget }) => type(currentTarget.value)}
         onBlur={submit}
       />
