@@ -92,6 +92,16 @@ def test_the_figure_has_the_paths_in_2d_and_3d_the_losses_and_the_curvature(trai
     assert 10 ** curvature.lines[-1].get_ydata()[0] == pytest.approx(2 / 0.1)
 
 
+def test_a_run_that_blows_up_does_not_flatten_the_curvature_of_the_others():
+    x = torch.randn(16, 2)
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1))
+    loss = objective(model, nn.MSELoss(), [(x, x[:, :1])])
+    runs = ravine.compare(loss, ["gd", "adam"], lr={"gd": 10, "adam": 0.01}, steps=3)
+    (axes,) = runs.plot(panels="curvature").axes
+    low, high = axes.get_ylim()
+    assert axes.dataLim.y1 > 7 > high > axes.lines[-1].get_ydata().max() > low
+
+
 def prefixed(prefix):
     return lambda state: {prefix + name: value for name, value in state.items()}
 
@@ -130,6 +140,7 @@ def test_a_file_cannot_run_code(trained, tmp_path):
 def test_what_is_no_path_of_this_model_is_refused_by_name(trained, tmp_path):
     loss, (first, second, _) = trained
     (tmp_path / "empty.pt").touch()
+    (tmp_path / "text.pt").write_text("hello")
     without_mean = {name: value for name, value in second.items() if name != "1.running_mean"}
     for checkpoints, message in [
         ([first, nn.Linear(1, 1).state_dict()], "1 of 'mine' is of another model: .* no 'weight'"),
@@ -138,12 +149,15 @@ def test_what_is_no_path_of_this_model_is_refused_by_name(trained, tmp_path):
         ([first, first], "all the same.*deepcopy"),
         ([tmp_path / "missing.pt"], "no checkpoint file at .*missing.pt"),
         ([tmp_path / "empty.pt"], "empty.pt cannot be read"),
+        ([tmp_path / "text.pt"], "text.pt .* torch.save did not write it"),
         ([], "has no checkpoints"),
         (first, "must be a list"),
         ("folder", "must be a list"),
     ]:
         with pytest.raises(ValueError, match=message):
             loss.paths({"mine": checkpoints})
+    with pytest.raises(ValueError, match="takes lists of checkpoints by name"):
+        loss.paths({})
 
 
 def test_tied_and_frozen_weights_may_be_left_out_but_not_be_another_models():

@@ -27,7 +27,7 @@ _HALF_PRECISION = 0.01
 
 
 def read_paths(loss: Objective, model: FlatModel, given: Checkpoints) -> Paths:
-    is_named = isinstance(given, Mapping) and not _is_by_step(given)
+    is_named = isinstance(given, Mapping) and not (given and _is_by_step(given))
     named: Mapping[Any, Any] = given if is_named else {"checkpoints": given}  # type: ignore[assignment]
     if not named or any(isinstance(series, Tensor) for series in named.values()):
         raise ValueError('paths takes lists of checkpoints by name, as in {"AdamW": [first, ...]}.')
@@ -123,7 +123,10 @@ def _loaded(file: Path) -> Any:
             "model.state_dict(), or load the file yourself if you trust it."
         ) from error
     except Exception as error:  # A damaged file raises whatever its reader trips over.
-        raise ValueError(f"{file} cannot be read as a checkpoint: {error!s:.200}") from error
+        raise ValueError(
+            f"{file} cannot be read as a checkpoint. It is damaged, or torch.save did not write "
+            f"it ({error!r:.200})."
+        ) from error
 
 
 def _state_dict(checkpoint: Any, where: str) -> dict[str, Tensor]:

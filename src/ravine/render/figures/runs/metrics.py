@@ -17,6 +17,8 @@ from ravine.render.figures.runs.rates import draw_rates
 from ravine.render.figures.runs.scene import RunsToDraw
 from ravine.render.wording.metrics import HELD_OUT, names_of
 
+_MOST_DECADES_OF_SHARPENING = 4
+
 
 def draw_metric(axes: Axes, scene: RunsToDraw, metric: str) -> list[MovingPart]:
     """With a dashed line for the same on held-out data, if the loss measures that."""
@@ -57,13 +59,14 @@ def draw_metric(axes: Axes, scene: RunsToDraw, metric: str) -> list[MovingPart]:
 def draw_curvatures(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
     """The Hessian's largest eigenvalue, and dashed, the largest at which the method is stable."""
     moving = []
-    dashes_mean = None
+    dashes_mean, starts = None, []
     for (run, colour), measured in zip(scene.coloured_paths, _curvatures(scene), strict=True):
         steps = np.array([*measured])
         across = scene.effort(run)[np.searchsorted(run.scored_steps, steps)]
         points = np.column_stack([across, np.log10([*measured.values()])])
         moving.append(draw_line(axes, steps, points, color=colour, lw=1.8))
         limits = np.log10([run.curvature_limit(step) for step in steps])
+        starts += [points[0, 1], limits[0]]
         if np.isfinite(limits).any():
             if run.has_constant_settings:
                 axes.axhline(limits[0], color=colour, ls="--", lw=1.3)
@@ -75,6 +78,10 @@ def draw_curvatures(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
     low, high = axes.get_ylim()
     if low < -6 and high > 0:
         axes.set_ylim(-4, min(high, axes.dataLim.y1 + 0.5))
+    # So would one that blows up. It leaves through the top.
+    ceiling = max(filter(np.isfinite, starts), default=np.inf) + _MOST_DECADES_OF_SHARPENING
+    if high > ceiling:
+        axes.set_ylim(max(axes.get_ylim()[0], axes.dataLim.y0 - 0.5), ceiling)
     style.round_numbers(axes.yaxis)
     _label(axes, scene, "Top curvature", dashes_mean)
     return moving
@@ -106,4 +113,4 @@ def _label(axes: Axes, scene: RunsToDraw, title: str, dashes_mean: str | None) -
     axes.grid(axis="y")
     if dashes_mean:
         sample = Line2D([], [], color=style.MUTED, ls="--", lw=1.3)
-        axes.legend([sample], [dashes_mean], fontsize=11, loc="lower left")
+        axes.legend([sample], [dashes_mean], fontsize=11, loc="best")
