@@ -179,7 +179,7 @@ class Objective:
         """`gradients`, of the loss on one batch."""
         raise self._no_batches()
 
-    def begin_training(self, seed: int) -> Training:
+    def begin_training(self, seed: int, steps: int) -> Training:
         raise ValueError(
             f"{self.name:.100} sets snapshot_count, so it must also write begin_training."
         )

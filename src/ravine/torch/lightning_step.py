@@ -2,10 +2,18 @@
 
 import inspect
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
+
+
+class Moment(NamedTuple):
+    """How far a run has come."""
+
+    step: int = 0
+    epoch: int = 0
+    steps: int = 1
 
 
 class StandInTrainer:
@@ -24,6 +32,11 @@ class StandInTrainer:
     @property
     def global_step(self) -> int:
         return self._scheduler.last_epoch
+
+    def move_to(self, moment: Moment) -> None:
+        """For a run whose updates are not made by this optimizer."""
+        self._scheduler.last_epoch, self.current_epoch, self.max_steps = moment
+        self.estimated_stepping_batches = moment.steps
 
 
 class StandInOptimizer:

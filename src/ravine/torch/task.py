@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LambdaLR
 
 from ravine.torch import private
-from ravine.torch.lightning_step import StandInTrainer, training_step
+from ravine.torch.lightning_step import Moment, StandInTrainer, training_step
 from ravine.torch.loss_parameters import own_parameters
 from ravine.torch.mean_loss import LossCall, LossCallRecorder, count_targets
 from ravine.torch.optimizers import shards
@@ -70,12 +71,12 @@ class TrainingTask:
         """The loss itself may need gradients, as a gradient penalty does."""
         self.has_skipped = False
         self.stand_in: StandInTrainer | None = None
-        """What a LightningModule sees as its Trainer."""
+        """What a LightningModule sees as its Trainer, while `tune` trains it."""
         self._forward_parameters = _signature(model)
 
-    def loss(self, batch: Any, index: int = 0) -> Tensor | None:
+    def loss(self, batch: Any, index: int = 0, moment: Moment | None = None) -> Tensor | None:
         """`index` is the batch's place in its epoch. None if a `training_step` skips the batch."""
-        loss, _ = self._call(batch, index)
+        loss, _ = self._call(batch, index, moment)
         return None if loss is _SKIPPED else _checked(loss)
 
     def evaluate(self, batch: Any, index: int = 0) -> Evaluation:
@@ -92,13 +93,15 @@ class TrainingTask:
             weight = count_targets(batch, users_call.targets if users_call else None)
         return Evaluation(loss, weight, recorder.loss_call(loss, users_call))
 
-    def _call(self, batch: Any, index: int) -> tuple[Any, LossCall | None]:
+    def _call(
+        self, batch: Any, index: int, moment: Moment | None = None
+    ) -> tuple[Any, LossCall | None]:
         """The loss, and the call `loss_fn(outputs, targets)` if that is how it was made."""
         # An autocast block around the caller would keep its copies of earlier weights.
         torch.clear_autocast_cache()
         batch = _copied_to(batch, self.device)
         if self._is_lightning:
-            return self._training_step(batch, index), None
+            return self._training_step(batch, index, moment or Moment()), None
         if self.loss_fn is not None and self._takes_model:
             return self.loss_fn(self.model, batch), None
         try:
@@ -128,11 +131,15 @@ class TrainingTask:
             return "model(**batch)" if self.loss_fn is None else "loss_fn(model(**inputs), targets)"
         return "model(*batch)" if self.loss_fn is None else "loss_fn(model(*batch[:-1]), batch[-1])"
 
-    def _training_step(self, batch: Any, index: int) -> Any:
+    @cached_property
+    def _idle_trainer(self) -> StandInTrainer:
+        idle = torch.optim.SGD(self.trainable, lr=0.0)
+        return StandInTrainer(idle, LambdaLR(idle, lambda _: 1.0), steps=1)
+
+    def _training_step(self, batch: Any, index: int, moment: Moment) -> Any:
         if self.stand_in is None:
-            idle = torch.optim.SGD(self.trainable, lr=0.0)
-            self.stand_in = StandInTrainer(idle, LambdaLR(idle, lambda _: 1.0), steps=1)
-        output = training_step(self.model, self.stand_in, batch, index)
+            self._idle_trainer.move_to(moment)
+        output = training_step(self.model, self.stand_in or self._idle_trainer, batch, index)
         if output is None:
             self.has_skipped = True
             return _SKIPPED

@@ -229,3 +229,34 @@ def test_settings_that_do_not_fit_a_model_are_refused():
         ravine.run(loss, batch_size=8)
     with pytest.raises(ValueError, match="has 163 weights to train, not 2"):
         ravine.run(loss, start=[1, 2])
+
+
+def test_a_training_step_sees_how_far_the_run_has_come():
+    seen = []
+
+    class Module(nn.Linear):
+        automatic_optimization = True
+
+        def training_step(self, batch):
+            trainer = self.trainer
+            seen.append((trainer.global_step, trainer.current_epoch, trainer.max_steps))
+            return self(batch).square().mean()
+
+    loss = objective(Module(2, 1), None, [torch.ones(3, 2)] * 2)
+    ravine.run(loss, method="gd", lr=0.1, steps=5)
+    scoring = (0, 0, 1)
+    assert [one for one in seen if one != scoring] == [(step, step // 2, 5) for step in range(5)]
+    assert seen[-1] == scoring
+
+
+def test_a_rule_that_draws_noise_gets_new_noise_each_time():
+    def langevin(x, gradient, state, lr):
+        first = np.random.randn()  # noqa: NPY002
+        gradient(x)
+        second = np.random.randn()  # noqa: NPY002
+        gradient(x)
+        return np.array([first, second, np.random.randn()])  # noqa: NPY002
+
+    loss = objective(nn.Linear(2, 1), mse, [(torch.ones(4, 2), torch.ones(4, 1))])
+    draws = ravine.run(loss, method=langevin, lr=0.1, steps=3).positions[1:]
+    assert len(np.unique(draws)) == 9

@@ -30,7 +30,7 @@ class SnapshotDescent(ArrayDescent):
     ) -> None:
         x = (problem.start if start is None else start)[:, None]
         super().__init__(problem, rule, schedules, x)
-        self._training = problem.objective.begin_training(problem.seed)
+        self._training = problem.objective.begin_training(problem.seed, problem.steps)
         self._oracles = problem.oracles_on(self._training)
         self.has_stopped = False
         """Whether its next position was not finite. It is left at the one before."""

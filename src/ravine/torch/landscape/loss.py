@@ -102,8 +102,8 @@ class ModelLoss(Objective):
             self.model.load(x)
             return self._gauge.measure()
 
-    def begin_training(self, seed: int) -> Training:
-        return Training(self.model, seed)
+    def begin_training(self, seed: int, steps: int) -> Training:
+        return Training(self.model, seed, steps)
 
     def batch_values(self, points: Floats, batch: Batch) -> Floats:
         return batch.values(points)

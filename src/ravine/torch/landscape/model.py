@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ravine.objectives.objective import Floats
 from ravine.torch.hessian import switch_off_dropout
+from ravine.torch.lightning_step import Moment
 from ravine.torch.snapshot import DataState, RandomState, Snapshot, borrowed, saved_state
 from ravine.torch.task import TrainingTask, one_pass
 from ravine.torch.tuning.batch_stream import BatchStream
@@ -170,8 +171,9 @@ def _cut(vector: Floats, tensors: Sequence[Tensor]) -> list[Tensor]:
 class Training:
     """One run's batches, random state and buffers. The model is handed back between its pieces."""
 
-    def __init__(self, model: FlatModel, seed: int) -> None:
+    def __init__(self, model: FlatModel, seed: int, steps: int) -> None:
         self.model, self._is_resumed = model, False
+        self.steps, self._counter = steps, itertools.count()
         task = model.task
         with model.borrowed():
             if seed:
@@ -208,7 +210,7 @@ class Training:
 
     def __next__(self) -> "Batch":
         with self.resumed():
-            return Batch(self)
+            return Batch(self, next(self._counter))
 
     def buffers(self) -> Floats:
         with self.resumed():
@@ -222,15 +224,17 @@ class Training:
 class Batch:
     """One update's. However often a rule asks, dropout has one mask and the buffers move once."""
 
-    def __init__(self, training: Training) -> None:
-        self._training, self._model = training, training.model
+    def __init__(self, training: Training, step: int) -> None:
+        self._training, self._model, self._step = training, training.model, step
         self._has_moved_buffers = False
         self._draw()
 
     def _draw(self) -> None:
-        task = self._model.task
-        self._place, self._data = next(self._training.stream)
-        self._random = RandomState(task.device, task.reachable.generators)
+        stream = self._training.stream
+        self._place, self._data = next(stream)
+        self._moment = Moment(self._step, stream.epoch, self._training.steps)
+        self._random: RandomState | None = None
+        """As the batch's first forward pass found it."""
 
     def values(self, points: Floats) -> Floats:
         return np.array([self._asked(point, Tensor.item, False) for point in points.T])
@@ -261,8 +265,19 @@ class Batch:
     def _loss(self) -> Tensor:
         """A batch that a `training_step` skips makes no update, so the next takes its place."""
         for _ in range(_MOST_SKIPPED):
-            self._random.restore()
-            if (loss := self._model.task.loss(self._data, self._place)) is not None:
+            if (loss := self._forward()) is not None:
                 return loss
             self._draw()
         raise ValueError(f"training_step returned None for {_MOST_SKIPPED:,} batches in a row.")
+
+    def _forward(self) -> Tensor | None:
+        """A later pass repeats the first one's draws, but does not rewind those of a rule."""
+        task = self._model.task
+        now = RandomState(task.device, task.reachable.generators)
+        if self._random is None:
+            self._random = now
+            return task.loss(self._data, self._place, self._moment)
+        self._random.restore()
+        loss = task.loss(self._data, self._place, self._moment)
+        now.restore()
+        return loss
