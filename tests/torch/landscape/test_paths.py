@@ -97,7 +97,8 @@ def test_a_run_that_blows_up_does_not_flatten_the_curvature_of_the_others():
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 1))
     loss = objective(model, nn.MSELoss(), [(x, x[:, :1])])
     runs = ravine.compare(loss, ["gd", "adam"], lr={"gd": 10, "adam": 0.01}, steps=3)
-    (axes,) = runs.plot(panels="curvature").axes
+    losses, axes = runs.plot(panels=["loss", "curvature"]).axes
+    assert losses.get_ylim()[0] == pytest.approx(np.log10(runs["adam"].losses.min()), abs=0.25)
     low, high = axes.get_ylim()
     assert axes.dataLim.y1 > 7 > high > axes.lines[-1].get_ydata().max() > low
 

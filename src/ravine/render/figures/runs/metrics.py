@@ -45,7 +45,7 @@ def draw_metric(axes: Axes, scene: RunsToDraw, metric: str) -> list[MovingPart]:
         # A run that diverges leaves through the top, which is at 100 or ten times the first loss.
         first_loss = max(_values(run, metric)[0] for run in scene.paths)
         ceiling = max(2, 1 + np.log10(first_loss))
-        axes.set_ylim(top=min(axes.get_ylim()[1], ceiling))
+        _end_at(axes, ceiling)
         style.round_numbers(axes.yaxis)
     elif names.is_share:
         axes.yaxis.set_major_locator(MaxNLocator(6))
@@ -79,12 +79,18 @@ def draw_curvatures(axes: Axes, scene: RunsToDraw) -> list[MovingPart]:
     if low < -6 and high > 0:
         axes.set_ylim(-4, min(high, axes.dataLim.y1 + 0.5))
     # So would one that blows up. It leaves through the top.
-    ceiling = max(filter(np.isfinite, starts), default=np.inf) + _MOST_DECADES_OF_SHARPENING
-    if high > ceiling:
-        axes.set_ylim(max(axes.get_ylim()[0], axes.dataLim.y0 - 0.5), ceiling)
+    _end_at(axes, max(filter(np.isfinite, starts), default=np.inf) + _MOST_DECADES_OF_SHARPENING)
     style.round_numbers(axes.yaxis)
     _label(axes, scene, "Top curvature", dashes_mean)
     return moving
+
+
+def _end_at(axes: Axes, ceiling: float) -> None:
+    """What lies above it does not widen the margin below either."""
+    low, high = axes.get_ylim()
+    if high > ceiling:
+        low = max(low, axes.dataLim.y0 - (ceiling - axes.dataLim.y0) / 20)
+    axes.set_ylim(low, min(high, ceiling))
 
 
 def _curvatures(scene: RunsToDraw) -> list[dict[int, float]]:
