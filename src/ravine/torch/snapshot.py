@@ -33,7 +33,7 @@ def registered(module: nn.Module) -> dict[str, Tensor]:
 
 
 class Snapshot:
-    """Parameters, buffers, modes and the plain attributes of modules."""
+    """Parameters and which are frozen, buffers, modes and the plain attributes of modules."""
 
     def __init__(
         self,
@@ -51,6 +51,7 @@ class Snapshot:
         for _, stored, own, _ in self._bindings:
             tensors += own.values()
             tensors += [x for x in stored.values() if type(x) is Tensor and x.is_leaf]
+        self._requires_grad = [(x, x.requires_grad) for x in tensors if x.is_leaf]
         self._values: dict[Tensor, Tensor] = {}
         self.unchanged: set[Tensor] = set()
         """The tensors that are as they were in `earlier`."""
@@ -76,6 +77,9 @@ class Snapshot:
             # TorchScript keeps the mode outside the attributes.
             if training is not None and module.training != training:
                 module.training = training
+        for tensor, requires_grad in self._requires_grad:
+            if tensor.is_leaf and tensor.requires_grad != requires_grad:
+                tensor.requires_grad_(requires_grad)
         for tensor, value in self._values.items():
             # Through `.data`, so that a graph the user is holding stays valid.
             if tensor.shape != value.shape:

@@ -260,3 +260,16 @@ def test_a_rule_that_draws_noise_gets_new_noise_each_time():
     loss = objective(nn.Linear(2, 1), mse, [(torch.ones(4, 2), torch.ones(4, 1))])
     draws = ravine.run(loss, method=langevin, lr=0.1, steps=3).positions[1:]
     assert len(np.unique(draws)) == 9
+
+
+def test_freezing_or_unfreezing_a_layer_later_changes_neither_the_runs_nor_the_model():
+    model, loss_fn, batches = mlp()
+    first, last = model[0].requires_grad_(False), model[-1]
+    loss = objective(model, loss_fn, batches)
+    before = ravine.run(loss, method="gd", lr=0.1, steps=3)
+    first.requires_grad_(True)
+    last.requires_grad_(False)
+    after = ravine.run(loss, method="gd", lr=0.1, steps=3)
+    np.testing.assert_array_equal(after.positions, before.positions)
+    assert (first.weight.requires_grad, last.weight.requires_grad) == (True, False)
+    assert first.weight.grad is None
