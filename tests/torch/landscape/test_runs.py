@@ -273,3 +273,12 @@ def test_freezing_or_unfreezing_a_layer_later_changes_neither_the_runs_nor_the_m
     np.testing.assert_array_equal(after.positions, before.positions)
     assert (first.weight.requires_grad, last.weight.requires_grad) == (True, False)
     assert first.weight.grad is None
+
+
+def test_a_rule_that_takes_the_loss_keeps_its_own_step_size():
+    def polyak(x, gradient, state, loss, lr=50.0):
+        g = gradient(x)
+        return x - min(lr, loss(x) / (g @ g)) * g
+
+    run = ravine.run(objective(*mlp(), sample=1), method=polyak, steps=1)
+    assert run.settings["lr"] == 50

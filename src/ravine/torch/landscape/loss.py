@@ -128,6 +128,8 @@ class ModelLoss(Objective):
 
     def step_size(self, rule: Rule, batch_size: int | None = None) -> float:
         """A user's rule keeps its own default, unless that is larger than Ravine's would be."""
+        if rule.takes_loss and rule.settings["lr"]:  # For a line search it is only a first try.
+            return float(rule.settings["lr"])
         name = rule.name if rule.built_in else ""
         if rule.adaptive:
             lr = rounded(_ADAPTIVE_SHARES.get(name, _USUAL_SHARE) * self._expected_lr, 2)
