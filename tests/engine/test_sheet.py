@@ -45,6 +45,17 @@ def test_the_ground_under_a_path_is_its_own_loss(race):
         assert all(ground < other_ground for other, other_ground in ends if other > 1.3 * loss)
 
 
+@pytest.mark.parametrize("data", ["moons", "circles"])
+def test_between_two_paths_there_is_no_ridge_that_a_blend_of_their_weights_lacks(data):
+    net = ravine.network(data)
+    runs = ravine.compare(net, methods=["nesterov", "adam"]).runs
+    paths = [run.positions[frames(run.steps)] for run in runs]
+    sheet = PathSurface(paths, [run.losses[frames(run.steps)] for run in runs], 96, 64)
+    straight = np.linspace(paths[0][-1], paths[1][-1], 41)
+    on_sheet = sheet.weights(sheet.places(straight))
+    assert net.values(on_sheet.T).max() == pytest.approx(net.values(straight.T).max(), rel=0.2)
+
+
 def test_the_sheet_passes_through_every_point_and_lies_over_its_place():
     random = np.random.default_rng(0)
     paths = [np.cumsum([np.zeros(30), *random.normal(size=(6, 30))], axis=0) for _ in range(3)]

@@ -7,6 +7,7 @@ from itertools import compress, permutations
 
 import numpy as np
 
+from ravine.engine.triangles import Triangles
 from ravine.objectives.objective import Floats
 
 _FITTED = 150
@@ -18,8 +19,10 @@ _FAR_OFF, _CUT_AT = 4, 1.25
 _ROOM_TO_SQUARE = 1e-4
 _APART = 0.05
 """How far a path should end from the others, as a share of the longest."""
-# A segment's pull on the sheet falls with this power of the distance. It is high so that each
-# path has a floor of its own, wide enough for the grid to find.
+_FLOOR = 2
+"""How far a path's floor reaches to each side, in cells of the grid."""
+# A segment's pull on the floor falls with this power of the distance. It is high so that paths
+# that are close keep floors of their own.
 _FALL_OFF = 8
 _NEGLIGIBLE = 1e-9
 """A distance, in cells of the grid."""
@@ -47,9 +50,11 @@ class PathSurface:
     """A surface among the weights that passes through the paths, on which to draw their loss.
 
     It is seen from above a plane through the paths' common start. The plane alone would not do:
-    a path lies off it, and may have a thousandth of the loss there. So over each place the
-    sheet leaves the plane as the nearest paths do. That is Shepard's interpolation, here between
-    line segments. Where two paths cross in the picture, it cannot pass through both.
+    a path lies off it, and may have a thousandth of the loss there. So the sheet is made of flat
+    triangles between the paths' points, and a ridge on it is one that a blend of their weights has.
+    Each path has a floor that is parallel to the plane, wide enough for the grid to find. Beyond
+    the paths the sheet is parallel to the plane too. Where two paths cross in the picture, it
+    cannot pass through both.
 
     A path holds a row of weights for each of its `frames`, and `losses` has the loss of each. The
     view is a grid of square cells. Any `buffers` of those rows play no part in the plane. They are
@@ -103,6 +108,10 @@ class PathSurface:
 
         self._tails = np.delete(np.arange(len(points)), np.subtract(self._ends, 1))
         """A segment runs from each of these rows to the next."""
+        # Of the points in one cell, only the last is a corner.
+        cells = np.round(self._places / (self.across[1] - self.across[0]))
+        self._corners = len(cells) - 1 - np.unique(cells[::-1], axis=0, return_index=True)[1]
+        self._triangles = Triangles(self._places[self._corners] / np.ptp(self.across))
 
     def _principal_directions(self, count: int) -> Floats:
         """The orthonormal rows that hold most of the movement."""
@@ -164,6 +173,15 @@ class PathSurface:
 
     def _blend(self, places: Floats) -> Floats:
         """For each place, the share that each of the paths' points has in it."""
+        on_floor, distances = self._floor(places)
+        between = np.zeros_like(on_floor)
+        between[:, self._corners] = self._triangles.shares(places / np.ptp(self.across))
+        nearness = 1 / (1 + (distances[:, None] / _FLOOR) ** 2)
+        return np.asarray(nearness * on_floor + (1 - nearness) * between)
+
+    def _floor(self, places: Floats) -> tuple[Floats, Floats]:
+        """The shares of the nearest paths, by Shepard's interpolation between line segments, and
+        how many cells away those are."""
         cell = self.across[1] - self.across[0]
         tails, heads = self._tails, self._tails + 1
         segments = (self._places[heads] - self._places[tails]) / cell
@@ -178,7 +196,7 @@ class PathSurface:
         blend = np.zeros((len(places), len(self._places)))
         blend[:, tails] += pulls * (1 - along)
         blend[:, heads] += pulls * along
-        return blend
+        return blend, distances.min(axis=1)
 
 
 @np.errstate(all="ignore")
