@@ -57,7 +57,7 @@ class Triangles:
 
 def _ring(count: int, radius: float) -> Floats:
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.column_stack([radius * np.cos(angles), radius * np.sin(angles)])
 
 
 def _with_ones(points: Floats) -> Floats:
