@@ -1,5 +1,6 @@
 """A rule is right if it is the method, however it is written."""
 
+import re
 import textwrap
 
 import pytest
@@ -68,7 +69,19 @@ NEAR_MISSES = {
     "Yours is AdamW": ("adam", of_built_in("adamw")),
     "no eps": ("adam", adam("m / np.sqrt(s)")),
     "`step` is 0": ("adam", adam().replace("step + 1", "step")),
-    "does not follow the momentum": ("heavy-ball", HEAVY_BALL.replace("momentum *", "0.8 *")),
+    "does not follow the momentum": (
+        "heavy-ball",
+        HEAVY_BALL.replace("momentum *", "0.8 *").replace(", momentum", ""),
+    ),
+    "does not follow `momentum`.": ("heavy-ball", HEAVY_BALL.replace("momentum *", "0.8 *")),
+    "does not follow `lr`.": ("heavy-ball", HEAVY_BALL.replace(":\n", ":\n    lr = 0.1\n")),
+    "does not follow `eps`.": ("adam", adam("m / (np.sqrt(s) + 1e-8)")),
+    "does not follow `eps` or `beta1`.": (
+        "adam",
+        adam("m / (np.sqrt(s) + 1e-8)", "beta1=0.9, beta2=0.999, eps=1e-8", b1="0.9"),
+    ),
+    "right only if `beta2` is 0.999": ("adam", adam().replace("(1 - beta2) *", "0.001 *")),
+    "right only if `momentum` is 0.9": ("adam", adam().replace("momentum**t", "0.9**t")),
     "Yours is heavy ball": ("nesterov", HEAVY_BALL),
     "returns the move": ("heavy-ball", HEAVY_BALL.replace("x + state.v", "state.v")),
     "all of `state` starts at 0": (
@@ -164,6 +177,16 @@ def test_rmsprop_starts_with_its_settings_and_takes_their_other_names(decay):
         settings=f"lr, {decay}=0.9, epsilon=1e-7",
     )
     assert check(mine, text)["is_right"] is True
+    typed = text.replace("+ epsilon", "+ 1e-8")
+    assert "does not follow `epsilon`." in check(mine, typed)["message"]
+
+
+def test_no_setting_is_blamed_for_another_fault():
+    for text in (adam("2 * m / (np.sqrt(s) + eps)"), adam().replace("step + 1", "step")):
+        assert not re.search("follow|only if", verdict("adam", text)["message"])
+    # Uphill no sign ever turns, so Lion's path is the same at any momentum.
+    mine = course(lesson('ask = "Lion?"\nsame_as = "lion"', scenario=PARABOLA))
+    assert "part at update 1" in check(mine, of_built_in("lion").replace("- lr", "+ lr"))["message"]
 
 
 def test_a_teachers_guard_against_zero_need_not_be_guessed_unless_it_is_a_setting():

@@ -46,9 +46,12 @@ def check(rule: Rule, model: Rule, on_screen: list[Trial]) -> Verdict:
         return right(
             f"Right. Yours takes the same path as {theirs}, on other losses and settings too."
         )
+    slip = _known_slip(rule, model, attempts)
+    if not slip and (cause := _unfollowed_settings(rule, model, attempts)):
+        return wrong(cause)  # Where the paths part, perhaps in the tenth digit, would only hide it.
     visible = [one for one in failed if one.path.differs_from(one.models_path, _PLAIN_TO_SEE).any()]
     shown = (visible or failed)[0]
-    sentences = [_parting(shown, rule, model), _remark(rule, model, attempts)]
+    sentences = [_parting(shown, rule, model), slip or _remark(rule, model, attempts[-1])]
     if not shown.trial.is_on_screen:
         sentences.insert(0, _setting_of(shown))
         if on_screen and attempts[0].agrees:
@@ -156,14 +159,18 @@ def _point(x: Floats, digits: int = 4) -> str:
     return numbers if len(x) == 1 else f"({numbers})"
 
 
-def _remark(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
-    """Names the slip, if it is a well-known one."""
+def _known_slip(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
     for remark, slip in slips(model):
         if all(_is_like(rule, slip, one) for one in attempts if not one.trial.is_on_screen):
             return remark
-    if model.uses_momentum and _ignores_momentum(rule, model, attempts[-1]):
+    return ""
+
+
+def _remark(rule: Rule, model: Rule, last: Attempt) -> str:
+    shared = _shared_settings(rule, model, last)
+    lacks_momentum = model.uses_momentum and "momentum" not in shared.values()
+    if lacks_momentum and np.isfinite(last.path.positions).all() and not last.agrees:
         return "Yours does not follow the momentum. Take a parameter `momentum`, and use it."
-    last = attempts[-1]
     moves = np.diff(last.models_path.positions, axis=0)
     if len(moves) and np.allclose(last.path.positions[1], moves[0]):
         return "Yours returns the move. Return the next position: x plus the move."
@@ -181,9 +188,44 @@ def _is_like(rule: Rule, slip: Rule, attempt: Attempt) -> bool:
     return attempt.path.equals(_known_path(slip, tuple(settings.items()), attempt.trial.problem))
 
 
-def _ignores_momentum(rule: Rule, model: Rule, attempt: Attempt) -> bool:
-    other = attempt.trial._replace(momentum=attempt.trial.momentum / 2)
-    if not np.isfinite(attempt.path.positions).all() or attempt.agrees:
-        return False
-    settings, _ = trials.settings_for(other, rule, model)
-    return trials.path_of(rule, settings, other.problem, Effort()).equals(attempt.path)
+def _shared_settings(rule: Rule, model: Rule, attempt: Attempt) -> dict[str, str]:
+    """The model's name for each number that both are given, by the rule's name."""
+    known = {trials.name_in(rule, name, model): name for name in ("lr", *model.extra_settings)}
+    names = {own: known.get(own, "momentum") for own in attempt.settings if own in rule.numeric}
+    return {own: name for own, name in names.items() if name in model.numeric}
+
+
+def _names_read(rule: Rule) -> set[str]:
+    """Without those that a function always sets to a number."""
+    nodes = list(ast.walk(parsed(rule.text or "")))
+    read = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    for line in (line for n in nodes if isinstance(n, ast.FunctionDef) for line in n.body):
+        if isinstance(line, ast.Assign) and isinstance(line.value, ast.Constant):
+            read.discard(ast.unparse(line.targets[0]))
+    return read
+
+
+def _unfollowed_settings(rule: Rule, model: Rule, attempts: list[Attempt]) -> str:
+    """Names the settings that a rule takes, but ignores or has typed in as numbers."""
+    shared, read = _shared_settings(rule, model, attempts[0]), _names_read(rule)
+    if ignored := [f"`{name}`" for name in shared if name not in read]:
+        return (
+            f"Yours does not follow {' or '.join(ignored)}. A setting is tried at several values, "
+            "so use its name and not a typed number."
+        )
+
+    def agrees_at(attempt: Attempt, name: str, value: float) -> bool:
+        own, models = trials.settings_for(attempt.trial, rule, model)
+        own[name] = models[shared[name]] = value
+        problem = attempt.trial.problem
+        path = trials.path_of(rule, own, problem, Effort())
+        return path.equals(_known_path(model, tuple(models.items()), problem))
+
+    # A number that is typed in only one of a setting's places is right at that one value.
+    failed_first = sorted(attempts, key=lambda one: one.agrees)
+    for name in (name for name in shared if name != "lr"):
+        for value in dict.fromkeys([attempts[0].settings[name], rule.settings[name]]):
+            if value and all(agrees_at(one, name, value) for one in failed_first):
+                shown = typeset_number(value)
+                return f"Yours is right only if `{name}` is {shown}. Is that typed in somewhere?"
+    return ""
