@@ -39,6 +39,12 @@ def mark(
     marks = Marks(course, partial(teaching.opening_scene, course))
     with progress_bar("Marking") as progress:
         marks.mark(found, progress)
+    if not course_file and not any(row.work for row in marks.rows):
+        row = marks.rows[-1]  # Files that could not be read have no name, and so come first.
+        raise ValueError(
+            f"No file is a hand-in for the built-in course. {row.file.name}: {row.notes[0]} "
+            "For your own course, name its file first, as in: ravine mark course.toml handins"
+        )
 
     if csv:
         typer.echo(gradebook.by_answer(marks) if answers else gradebook.by_student(marks), nl=False)

@@ -159,6 +159,14 @@ def test_a_large_class_on_the_built_in_course_is_shared_among_processes(mark, mo
     assert [(row["student"], row["write 2"]) for row in rows] == [("adam", "0"), ("nesterov", "1")]
 
 
+def test_hand_ins_without_their_course_ask_for_its_file(ravine_command, tmp_path):
+    (tmp_path / "unreadable.json").touch()
+    status, out, error = ravine_command("mark", SAMPLE, tmp_path)
+    assert (status, out, error.count("\n")) == (2, "", 1)
+    assert "Optimisation 101" in error
+    assert "ravine mark course.toml handins" in error
+
+
 @pytest.mark.parametrize("paths", [[COURSE], [COURSE, "nowhere"], ["nowhere.toml", SAMPLE]])
 def test_nothing_to_mark_is_one_message(ravine_command, paths):
     status, out, error = ravine_command("mark", *paths)
