@@ -130,6 +130,8 @@ def test_a_student_does_each_kind_of_exercise(page, visit, axe):  # noqa: F811
 
     # A step of 1 lands on the minimum, and one of 0.1 leaves 0.9^5 of the way.
     button(page, "Next exercise").click()
+    expect(verdict(page)).to_contain_text("The goal is 5.")
+    expect(verdict(page)).to_have_class("neutral")
     box(page, "Step size").fill("1")
     expect(verdict(page)).to_have_class("right")
     expect(page.locator("[data-path=mine]")).to_have_count(0)

@@ -27,12 +27,12 @@ export function GoalAnswer({ task, text, mistake }: AnswerProps) {
   const isJudged = isShowing({ ...lab, scenario: withSliders(lesson, scenario, sliders) }, judged);
   const checked = useVerdict(task, shown);
   const verdict = isJudged ? checked : undefined;
+  const isAsItOpens = same(shown, answerOf(rule, slidersOf(lab, preset)));
 
   const before = useRef(sliders);
   useEffect(() => {
     const hasMoved = !same(before.current, sliders);
     before.current = sliders;
-    const isAsItOpens = same(shown, answerOf(rule, slidersOf(lab, preset)));
     const isTry = hasMoved ? !isAsItOpens : verdict?.is_right;
     if (isJudged && isTry && !same(shown, saved)) homework.attempt(task, shown);
   }, [JSON.stringify(sliders), verdict]);
@@ -48,6 +48,10 @@ export function GoalAnswer({ task, text, mistake }: AnswerProps) {
   const write = (text: string) => homework.attempt(task, answerOf(text || "\n", sliders));
   const isMarked = verdict?.line || (mistake && verdict?.is_right === false);
   const isHidden = isMarked || (secret && verdict?.is_right === null && !isSaved);
+  // How far the lesson starts from its goal is no failure of the student's.
+  const told = isAsItOpens && verdict?.is_right === false
+    ? { ...verdict, is_right: null }
+    : verdict;
   return (
     <>
       {text !== undefined && (
@@ -80,7 +84,7 @@ export function GoalAnswer({ task, text, mistake }: AnswerProps) {
           Save this as my answer
         </button>
       )}
-      <Result verdict={isHidden ? undefined : verdict} isAwaited={isJudged && !verdict} />
+      <Result verdict={isHidden ? undefined : told} isAwaited={isJudged && !verdict} />
       {!isSaved && homework.standing(task) !== "unanswered" && (
         <p class="note kept">
           {homework.standing(task) === "right"
