@@ -167,6 +167,11 @@ def test_no_lesson_hides_a_number_in_words():
         assert all(e.choices and not numbers(" ".join(e.choices)) for e in one.experiments)
 
 
+def test_no_answer_begins_with_a_yes_or_no_that_would_contradict_the_verdict_before_it():
+    answers = [e.answer for one in LESSONS.values() for e in one.experiments]
+    assert [text for text in answers if re.match(r"\s*(Yes|No|Never|Right|Wrong)[.,:]", text)] == []
+
+
 def test_descent(lesson):
     s = lesson("descent")
     slope, (first,) = s.panel("Update 1", ".equation b")[0], s.at(PLAIN)
