@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from ravine.rules.text import of_built_in
 from tests.lab.driving import box, button, linked, run_question, settled, slider, swipe
 
 pytestmark = [pytest.mark.phone, pytest.mark.late]
@@ -69,6 +70,21 @@ def test_the_answer_is_seen_with_the_picture_and_the_focus_stays(visit):
     expect(page.locator(".picture")).to_be_in_viewport(ratio=1)
 
     expect(button(page, "Run it again")).to_be_in_viewport()
+
+
+def test_typing_a_long_rule_moves_nothing_and_shows_its_verdict(visit):
+    page = visit("lesson=write")
+    expect(page.locator(".wordmark > span")).not_to_be_in_viewport()
+    editor, parts = page.get_by_role("textbox", name="Your rule"), page.locator(".room, .exercises")
+    editor.wait_for()
+    places = "parts => parts.map((part) => part.getBoundingClientRect().top + scrollY)"
+    before = parts.evaluate_all(places)
+    editor.fill(of_built_in("adam"))
+    page.evaluate("scrollTo(0, 0)")
+    expect(page.locator(".result .wrong")).to_be_in_viewport(ratio=0.99)
+    for part in (".as-read", ".player"):
+        expect(page.locator(part)).to_be_visible()
+    assert parts.evaluate_all(places) == before
 
 
 OVERLAPS = """(picture) => {
