@@ -97,7 +97,7 @@ def test_the_synthetic_table_needs_no_file(command):
         (["FILE"], ", ".join(map(repr, HOUSES))),
         (["FILE", "--target", "prize"], "Did you mean 'price'"),
         (["FILE", "--target", "price", "--plot", "fit.bmp"], "must end in"),
-        (["missing.csv", "--target", "price"], "No such file"),
+        (["missing.csv", "--target", "price"], "Error: missing.csv: No such file or directory."),
         ([], "--synthetic"),
         (["FILE", "--target", "price", "--lr", "cosine(0.1)"], "take schedules"),
     ],

@@ -53,5 +53,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="ravine")
     except (ValueError, OSError) as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename2 or error.filename}: {error.strerror}."
+        print(f"Error: {printable(message)}", file=sys.stderr)
         sys.exit(2)
