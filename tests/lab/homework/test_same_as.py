@@ -181,6 +181,17 @@ def test_rmsprop_starts_with_its_settings_and_takes_their_other_names(decay):
     assert "does not follow `epsilon`." in check(mine, typed)["message"]
 
 
+def test_the_search_for_a_typed_number_keeps_to_the_limit_on_work():
+    text = (
+        "def mine(x, gradient, state, lr, momentum=0.123):\n"
+        "    if momentum == 0.123:\n"
+        "        for _ in range(1000):\n"
+        "            state.w = state.w + 1\n"
+        "    return x - 2 * lr * gradient(x)"
+    )
+    assert "too much work" in verdict("heavy-ball", text)["message"]
+
+
 def test_no_setting_is_blamed_for_another_fault():
     for text in (adam("2 * m / (np.sqrt(s) + eps)"), adam().replace("step + 1", "step")):
         assert not re.search("follow|only if", verdict("adam", text)["message"])

@@ -76,13 +76,22 @@ def can_be_compared(model: Rule) -> bool:
 
 def _attempts(rule: Rule, model: Rule, chosen: list[Trial]) -> list[Attempt]:
     effort = Effort(SPARE_WORK, WORK_IN_UPDATE)
-    attempts = []
-    for trial in chosen:
-        own, models = trials.settings_for(trial, rule, model)
-        models_path = _known_path(model, tuple(models.items()), trial.problem)
-        path = trials.path_of(rule, own, trial.problem, effort)
-        attempts.append(Attempt(trial, own, path, models_path))
-    return attempts
+    return [
+        _attempt(rule, model, trial, *trials.settings_for(trial, rule, model), effort)
+        for trial in chosen
+    ]
+
+
+def _attempt(
+    rule: Rule,
+    model: Rule,
+    trial: Trial,
+    own: dict[str, Any],
+    models: dict[str, Any],
+    effort: Effort,
+) -> Attempt:
+    models_path = _known_path(model, tuple(models.items()), trial.problem)
+    return Attempt(trial, own, trials.path_of(rule, own, trial.problem, effort), models_path)
 
 
 def _differ_only_in_guards(rule: Rule, model: Rule, attempts: list[Attempt]) -> bool:
@@ -214,12 +223,12 @@ def _unfollowed_settings(rule: Rule, model: Rule, attempts: list[Attempt]) -> st
             "so use its name and not a typed number."
         )
 
+    effort = Effort(SPARE_WORK, WORK_IN_UPDATE)
+
     def agrees_at(attempt: Attempt, name: str, value: float) -> bool:
         own, models = trials.settings_for(attempt.trial, rule, model)
         own[name] = models[shared[name]] = value
-        problem = attempt.trial.problem
-        path = trials.path_of(rule, own, problem, Effort())
-        return path.equals(_known_path(model, tuple(models.items()), problem))
+        return _attempt(rule, model, attempt.trial, own, models, effort).agrees
 
     # A number that is typed in only one of a setting's places is right at that one value.
     failed_first = sorted(attempts, key=lambda one: one.agrees)
