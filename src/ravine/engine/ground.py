@@ -114,7 +114,7 @@ def _interpolating(
     The sheet has sharp folds, but the loss is smooth among the weights. So distances are taken
     there, between the points' outlines, and in cells of the grid.
     """
-    cell, (left, right), (bottom, top) = sheet.across[1] - sheet.across[0], *sheet.view
+    cell, (left, right), (bottom, top) = sheet.cell, *sheet.view
     grid = sheet.outlines_over(_every_pair(sheet.across, sheet.up)) / cell
     points, losses = sheet.outlines / cell, sheet.losses
     coarse = np.linspace(left, right, _FIRST_COLUMNS), np.linspace(bottom, top, _FIRST_ROWS)

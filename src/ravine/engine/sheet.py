@@ -105,11 +105,12 @@ class PathSurface:
         """Low and high along each direction."""
         self.across = np.linspace(self.view[0, 0], self.view[0, 1], columns)
         self.up = np.linspace(self.view[1, 0], self.view[1, 1], rows)
+        self.cell = self.across[1] - self.across[0]
 
         self._tails = np.delete(np.arange(len(points)), np.subtract(self._ends, 1))
         """A segment runs from each of these rows to the next."""
         # Of the points in one cell, only the last is a corner.
-        cells = np.round(self._places / (self.across[1] - self.across[0]))
+        cells = np.round(self._places / self.cell)
         self._corners = len(cells) - 1 - np.unique(cells[::-1], axis=0, return_index=True)[1]
         self._triangles = Triangles(self._places[self._corners] / np.ptp(self.across))
 
@@ -182,11 +183,10 @@ class PathSurface:
     def _floor(self, places: Floats) -> tuple[Floats, Floats]:
         """The shares of the nearest paths, by Shepard's interpolation between line segments, and
         how many cells away those are."""
-        cell = self.across[1] - self.across[0]
         tails, heads = self._tails, self._tails + 1
-        segments = (self._places[heads] - self._places[tails]) / cell
+        segments = (self._places[heads] - self._places[tails]) / self.cell
         lengths = np.linalg.norm(segments, axis=1) + _NEGLIGIBLE
-        from_tails = (places[:, None] - self._places[tails]) / cell
+        from_tails = (places[:, None] - self._places[tails]) / self.cell
         along = np.clip(np.sum(from_tails * segments, axis=2) / lengths**2, 0, 1)
         distances = np.linalg.norm(from_tails - along[..., None] * segments, axis=2) + _NEGLIGIBLE
 

@@ -1,4 +1,4 @@
-"""Delaunay's triangles between points of a plane. SciPy has them, but would double the site."""
+"""Delaunay's triangles between points of a plane. SciPy has them, but the site has no SciPy."""
 
 import numpy as np
 from numpy.typing import NDArray
